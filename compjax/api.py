@@ -1,0 +1,149 @@
+"""Running, sweeping and re-scoring experiments."""
+
+import contextlib
+import numbers
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from compjax.config import Config, MetaConfig, Role, RunOptions, TransferConfig
+from compjax.config.derived import config_from_json, for_evaluation, sweep_cells
+from compjax.config.fields import MAX_COUNT
+from compjax.errors import InputError
+from compjax.jobs import meta, transfer
+from compjax.runs import hosts
+from compjax.runs.execute import execute
+from compjax.runs.files import FORMAT, write_json
+from compjax.runs.job import Job
+from compjax.runs.loop import Cell
+from compjax.runs.results import Result
+from compjax.runs.store import RunDir
+
+PathLike = str | os.PathLike[str]
+MAX_SEEDS = 10_000
+
+
+def run(
+    config: Config,
+    *,
+    seeds: int = 1,
+    first_seed: int = 0,
+    out: PathLike | None = None,
+    **options: Any,
+) -> Result:
+    """Trains and scores a config, and returns what `result.json` holds.
+
+    The same call on the same `out` resumes, returns at once if it is finished, and trains only the
+    seeds that are new. Across hosts, every process makes the same call.
+
+    Args:
+        config: From `meta_config` or `transfer_config`.
+        seeds: How many seeds to run.
+        first_seed: The number of the first.
+        out: Where the result, the learning curves and the checkpoints go. None keeps nothing.
+        **options: `kernels`, `seeds_per_device`, `checkpoint_seconds` and `progress`.
+
+    Raises:
+        InputError: A setting, the data or `out` cannot be used.
+    """
+    chosen, numbered = _options(options), _seeds(seeds, first_seed)
+    job = build(config, chosen)
+    with _folder(out) as folder:
+        return execute([Cell(job, RunDir(folder))], numbered, chosen)[0]
+
+
+def sweep(
+    config: Config,
+    values: Mapping[str, Sequence[float]],
+    *,
+    seeds: int = 1,
+    first_seed: int = 0,
+    out: PathLike | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Runs every combination of `values` beside the seeds, in the same compiled program.
+
+    Each cell is an ordinary run, in a folder of `out` such as `alpha=1.0,eta=0.5`. Cells that differ
+    only in evaluation share their training. The other arguments are those of `run`.
+
+    Args:
+        values: Values by setting: `learning_rate`, and for transfer also `alpha`, `beta`, `eta`,
+            `gamma` and `inference_rate`.
+
+    Returns:
+        What `sweep.json` holds: the values as `sweep`, and each cell's result in `cells`.
+    """
+    chosen, numbered = _options(options), _seeds(seeds, first_seed)
+    configs = sweep_cells(config, values)
+    jobs = {name: build(cell, chosen) for name, cell in configs.items()}
+    with _folder(out) as folder:
+        cells = [Cell(job, RunDir(folder / name)) for name, job in jobs.items()]
+        summary = {
+            "format": FORMAT,
+            "sweep": {name: list(map(float, series)) for name, series in values.items()},
+            "cells": execute(cells, numbered, chosen),
+        }
+        hosts.on_leader(lambda: write_json(folder / "sweep.json", summary))
+        return summary
+
+
+def evaluate(run_dir: PathLike, *, out: PathLike | None = None, **settings: Any) -> Result:
+    """Scores every seed of a stored training under other evaluation settings.
+
+    Args:
+        run_dir: The `out` of a finished run. It is only read.
+        out: Where the new result goes. None keeps nothing.
+        **settings: Evaluation settings, such as `test_support` or `gamma`; a `row` or a `variant`
+            that shares the training; and the options of `run`.
+    """
+    names = RunOptions.names(*Role)
+    chosen = _options({name: settings.pop(name) for name in names if name in settings})
+    source = RunDir(Path(run_dir))
+    manifest = hosts.on_leader(source.manifest)
+    job = build(for_evaluation(config_from_json(manifest["config"]), settings), chosen, manifest)
+    source.check(job, None, manifest)
+    with _folder(out) as folder:
+        if folder.resolve() == source.path.resolve():
+            raise InputError("--out must differ from the run's own directory, whose result stays.")
+        return execute([Cell(job, RunDir(folder))], manifest["seeds"], chosen, source)[0]
+
+
+def build(config: Config, options: RunOptions, manifest: Mapping[str, Any] | None = None) -> Job:
+    tuned = options.kernels == "tuned"
+    if isinstance(config, MetaConfig):
+        return meta.build(config, tuned, manifest)
+    if isinstance(config, TransferConfig):
+        return transfer.build(config, tuned)
+    raise InputError(f"Expected a config from meta_config or transfer_config, not {config!r}.")
+
+
+def _options(given: Mapping[str, Any]) -> RunOptions:
+    options = RunOptions(**RunOptions.check(given))
+    if options.kernels != "auto":
+        return options
+    return options.replace(kernels="tuned" if jax.default_backend() == "cpu" else "plain")
+
+
+def _seeds(count: int, first: int) -> range:
+    for name, value, low, high in [
+        ("--seeds", count, 1, MAX_SEEDS),
+        ("--first-seed", first, 0, MAX_COUNT - MAX_SEEDS),
+    ]:
+        if not (isinstance(value, numbers.Integral) and low <= value <= high):
+            raise InputError(
+                f"{name} must be a whole number from {low} to {high:,}, not {value!r}."
+            )
+    return range(first, first + count)
+
+
+@contextlib.contextmanager
+def _folder(out: PathLike | None) -> Iterator[Path]:
+    if out is not None:
+        yield Path(out)
+        return
+    with tempfile.TemporaryDirectory(prefix="compjax-") as scratch:
+        yield Path(scratch)

@@ -1,0 +1,48 @@
+"""The command line: flags to configs, and errors to messages."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from compjax.cli import commands
+from compjax.cli.flags import make_parser
+from compjax.errors import HostError, InputError, Interrupted
+
+
+def _dispatch(arguments: Sequence[str] | None) -> str:
+    flags = vars(make_parser().parse_args(arguments))
+    name = flags.pop("command")
+    if name == "demo":
+        return commands.demo(flags)
+    return commands.evaluate(flags) if name == "evaluate" else commands.train(name, flags)
+
+
+def _fail(message: object, status: int) -> int:
+    print(f"compjax: {message}", file=sys.stderr, flush=True)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 2 for bad input, 1 for a failure, 128 + N after signal N."""
+    log, handler = logging.getLogger("compjax"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    log.propagate = False
+    try:
+        sys.stdout.write(_dispatch(arguments))
+    except InputError as error:
+        return _fail(error, 2)
+    except Interrupted as error:
+        return _fail(error, 128 + error.signal)
+    except KeyboardInterrupt:
+        return _fail("Stopped. Run the same command again to resume.", 128 + signal.SIGINT)
+    except OSError as error:
+        return _fail(error, 1)
+    except HostError as error:
+        os._exit(_fail(error, 1))  # an ordinary exit would wait for the process that is gone
+    finally:
+        log.removeHandler(handler)
+        log.propagate = True
+    return 0

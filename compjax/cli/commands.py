@@ -1,0 +1,88 @@
+"""What each command does. JAX loads only once the flags have been checked."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import compjax
+from compjax.config import ProcessOptions, Role, RunOptions, meta_config, transfer_config
+from compjax.errors import InputError
+from compjax.report import text
+from compjax.runs.files import default_path, to_json
+
+Flags = dict[str, Any]
+_log = logging.getLogger(__name__)
+
+
+def _take(flags: Flags, *names: str) -> Flags:
+    return {name: flags.pop(name) for name in names if name in flags}
+
+
+def _start(process: Flags) -> bool:
+    """Starts JAX, and says whether this is the process that prints."""
+    compjax.setup(**process)
+    from compjax.runs.hosts import is_leader
+
+    if not is_leader():
+        logging.getLogger("compjax").setLevel(logging.ERROR)
+    return is_leader()
+
+
+def _options(flags: Flags) -> tuple[Flags, Flags]:
+    process = ProcessOptions.check(_take(flags, *ProcessOptions.names(*Role)))
+    return process, RunOptions.check(_take(flags, *RunOptions.names(*Role)))
+
+
+def train(method: str, flags: Flags) -> str:
+    process, options = _options(flags)
+    options |= _take(flags, "seeds", "first_seed")
+    as_json, out, swept = flags.pop("json", False), flags.pop("out", None), flags.pop("sweep", [])
+    config = (meta_config if method == "meta" else transfer_config)(**flags)
+    values = dict(swept)
+    if len(values) < len(swept) or values.keys() & flags.keys():
+        raise InputError("Give a swept setting once: in one --sweep, and not in its own flag.")
+    out = out or default_path(config, *sorted(values))
+    prints = _start(process)
+    if values:
+        result = compjax.sweep(config, values, out=out, **options)
+        summary = text.sweep_summary(result)
+    else:
+        result = compjax.run(config, out=out, **options)
+        summary = text.summary(result)
+    _log.info("Stored in %s", out)
+    return (to_json(result) if as_json else summary + "\n") * prints
+
+
+def evaluate(flags: Flags) -> str:
+    process, options = _options(flags)
+    as_json = flags.pop("json", False)
+    prints = _start(process)
+    result = compjax.evaluate(**flags, **options)
+    return (to_json(result) if as_json else text.summary(result) + "\n") * prints
+
+
+def demo(flags: Flags) -> str:
+    process, options = _options(flags)
+    out = flags.get("out", Path("runs", "demo"))
+    prints = _start(process)
+    plan = {
+        "row-A": (meta_config(row="A"), 2),
+        "words-standard": (transfer_config(task="words", variant="standard", preset="paper"), 5),
+        "words-proposed": (transfer_config(task="words", variant="proposed", preset="paper"), 5),
+    }
+    results = []
+    for number, (name, (config, seeds)) in enumerate(plan.items(), start=1):
+        _log.info("Run %d of %d: %s", number, len(plan), name)
+        results.append(compjax.run(config, seeds=seeds, out=out / name, **options))
+    row, standard, proposed = results
+    sections = [
+        'META: training shows "jump" only on its own. Every test command combines it.',
+        text.summary(row),
+        text.examples(row),
+        "TRANSFER: name two joined months. No test pair occurs in training.",
+        text.summary(standard),
+        text.summary(proposed),
+        text.examples(proposed),
+        f"Stored in {out}\n",
+    ]
+    return "\n\n".join(sections) * prints

@@ -1,0 +1,125 @@
+"""Declaring, checking and storing settings. Each declaration also makes a command-line flag."""
+
+import dataclasses
+import enum
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+from compjax.errors import InputError, nearest
+
+Groups = tuple[tuple[str, ...], ...]
+MAX_COUNT = 2**31 - 1
+
+
+class Role(enum.Enum):
+    """What a setting decides, and so which runs can share a training."""
+
+    DEFAULTS = enum.auto()  # only fills in other settings
+    TRAINING = enum.auto()
+    EVALUATION = enum.auto()
+
+
+def setting(
+    default: Any,
+    help: str,
+    role: Role = Role.TRAINING,
+    *,
+    at_least: float = 0,
+    at_most: float = MAX_COUNT,
+    traced: bool = False,
+) -> Any:
+    """A dataclass field. A `traced` one reaches kernels as an array, so a sweep can vary it."""
+    metadata = {"help": help, "role": role, "range": (at_least, at_most), "traced": traced}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def base_type(field: dataclasses.Field[Any]) -> Any:
+    """The field's type without its `| None`."""
+    if typing.get_origin(field.type) in (typing.Union, types.UnionType):
+        return typing.get_args(field.type)[0]
+    return field.type
+
+
+def _groups(value: Any) -> Groups | None:
+    """Reads "a b", ["a", "b"] and [["a", "b"]] as one group."""
+    if isinstance(value, str):
+        value = value.split()
+    if not isinstance(value, Sequence):
+        return None
+    if all(isinstance(word, str) for word in value):
+        value = [value]
+    groups = [group.split() if isinstance(group, str) else group for group in value]
+    if all(isinstance(g, Sequence) and all(isinstance(word, str) for word in g) for g in groups):
+        return tuple(tuple(group) for group in groups)
+    return None
+
+
+def checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """`value` as the plain Python type that `field` declares."""
+    kind = base_type(field)
+    if value is None and kind is not field.type:
+        return None
+    if typing.get_origin(kind) is Literal:
+        choices = {str(choice): choice for choice in typing.get_args(kind)}
+        if str(value) in choices:
+            return choices[str(value)]
+        expected = "one of " + ", ".join(choices)
+    elif kind in (int, float):
+        low, high = field.metadata["range"]
+        number = numbers.Integral if kind is int else numbers.Real
+        is_number = isinstance(value, number) and not isinstance(value, bool)
+        if is_number and math.isfinite(value) and low <= value <= high:
+            return kind(value)
+        expected = f"a {'whole ' * (kind is int)}number from {low} to {high:,}"
+    elif kind == Groups:
+        if (groups := _groups(value)) is not None:
+            return groups
+        expected = "words, or lists of words"
+    else:
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if isinstance(value, kind):
+            return value
+        expected = f"a {kind.__name__}"
+    raise InputError(f"{flag(field.name)} must be {expected}, not {value!r}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A frozen dataclass whose fields are checked when it is made."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Checks some settings by name, before the others are known."""
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        for name in values.keys() - fields.keys():
+            raise InputError(f"There is no setting {name!r}.{nearest(name, fields)}")
+        return {name: checked(fields[name], value) for name, value in values.items()}
+
+    @classmethod
+    def names(cls, *roles: Role, traced: bool = False) -> list[str]:
+        """The settings in these roles: all of them, or only the traced ones."""
+        return [
+            field.name
+            for field in dataclasses.fields(cls)
+            if field.metadata["role"] in roles and (field.metadata["traced"] or not traced)
+        ]
+
+    def select(self, *roles: Role, traced: bool = False) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names(*roles, traced=traced)}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these settings changed. It fills in no defaults."""
+        return dataclasses.replace(self, **self.check(changes))

@@ -1,0 +1,139 @@
+"""Settings, rows and presets of meta seq2seq."""
+
+import dataclasses
+from typing import Any, ClassVar, Literal
+
+from compjax.config.base import Config
+from compjax.config.fields import Groups, Role, setting
+
+Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
+Support = Literal["uniform", "safe", "primitives"]
+HoldOut = Literal["meaning", "identity", "none"]
+
+_WORDS = (
+    "words, or verbs, all or none; repeat the flag for another group; word:all is the word itself"
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MetaConfig(Config):
+    """Every setting of a meta run. `meta_config` makes one; the defaults here are the paper's."""
+
+    method: ClassVar[str] = "meta"
+
+    row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
+    learner: Literal["meta-seq2seq", "seq2seq"] = setting(
+        "meta-seq2seq", "seq2seq is the baseline: no memory and no permutations"
+    )
+    split: str = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
+
+    command_words: Groups = setting((("verbs",),), f"permuted in commands: {_WORDS}")
+    target_words: Groups = setting((("verbs",),), "permuted in targets, given in the same way")
+    hold_out: HoldOut = setting(
+        "meaning",
+        "never train on tasks that keep every word's meaning, on the identity, or on none",
+    )
+    lexicon: str | None = setting(
+        None, "a file with a word and its token on each line (default: found from the data)"
+    )
+    train_support: Literal["uniform", "safe"] = setting("uniform", "supports in training")
+    support_size: int = setting(20, "examples in a uniform or safe support", at_least=1)
+    query_size: int = setting(20, "queries in an episode", at_least=1)
+
+    width: int = setting(200, "size of embeddings and hidden states", at_least=1)
+    layers: int = setting(2, "layers of each LSTM", at_least=1)
+    dropout: float = setting(0.5, "dropout on embeddings and between layers", at_most=0.99)
+    memory: bool = setting(True, "read the support through a key-value memory")
+    attention: bool = setting(True, "let the decoder attend to every step of the command")
+    support_loss: bool = setting(True, "query the support's examples too")
+
+    episodes: int = setting(10_000, "training episodes, one update each", at_least=1)
+    learning_rate: float = setting(1e-3, "Adam's learning rate", traced=True)
+    decay_after: float = setting(0.5, "share of the episodes at the full rate", at_most=1)
+    decay: float = setting(0.1, "factor on the rate after that", at_most=1)
+    clip_norm: float = setting(50.0, "largest gradient norm", at_least=1e-6)
+
+    test_support: Support = setting("primitives", "supports at test time", Role.EVALUATION)
+    eval_samples: int | None = setting(
+        None,
+        "queries scored per distribution (default: the whole test split, and 2,000 in training)",
+        Role.EVALUATION,
+        at_least=1,
+    )
+
+    @property
+    def label(self) -> str:
+        return "-".join(filter(None, ["meta", self.row, self.preset]))
+
+    @property
+    def paper(self) -> dict[str, float]:
+        """The paper's figures for the row, unless a setting has changed what the row means."""
+        if self.row is None:
+            return {}
+        named = meta_config(row=self.row)
+        defining = [*ROWS[self.row], "split", "learner", "memory", "attention", "support_loss"]
+        if any(getattr(self, name) != getattr(named, name) for name in defining):
+            return {}
+        return dict(zip(["train_accuracy", "test_accuracy"], _TABLES[self.row][4:], strict=True))
+
+
+# W_c, W_t, the supports in training and at test time, and the paper's train and test accuracy.
+_TABLES: dict[str, tuple[str, str, str, str, float, float]] = {
+    "A": ("verbs", "verbs", "uniform", "primitives", 100, 99.7),
+    "B": ("walk run look", "WALK RUN LOOK", "uniform", "primitives", 100, 0),
+    "C": ("verbs", "none", "uniform", "primitives", 100, 0),
+    "D": ("none", "verbs", "uniform", "primitives", 100, 50.0),
+    "E": ("run look jump", "RUN LOOK JUMP", "uniform", "primitives", 100, 97.0),
+    "F": ("run look jump", "LOOK JUMP", "uniform", "primitives", 100, 100),
+    "G": ("look jump", "LOOK JUMP RUN", "uniform", "primitives", 100, 0),
+    "H": ("look jump", "LOOK JUMP", "uniform", "primitives", 100, 0),
+    "I": ("verbs and after", "verbs", "safe", "safe", 96.1, 94.3),
+    "J": ("all", "verbs", "safe", "safe", 92.5, 84.2),
+    "K": ("all", "all", "safe", "safe", 11.1, 0),
+    "1": ("verbs", "verbs", "uniform", "primitives", 99.8, 99.4),
+    "2": ("verbs", "verbs", "uniform", "uniform", 99.8, 84.7),
+    "3": ("verbs", "verbs", "uniform", "safe", 99.7, 100),
+    "4": ("verbs", "verbs", "safe", "safe", 99.7, 99.9),
+    "5": ("verbs and after", "verbs", "uniform", "uniform", 73.5, 48.3),
+    "6": ("verbs and after", "verbs", "safe", "safe", 97.0, 94.6),
+}
+ROWS = {
+    row: dict(zip(["command_words", "target_words", "train_support", "test_support"], cells[:4]))
+    for row, cells in _TABLES.items()
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "quick": {
+        "width": 64,
+        "layers": 1,
+        "dropout": 0.1,
+        "episodes": 6_000,
+        "learning_rate": 3e-3,
+        "decay_after": 0.75,
+    },
+}
+LEARNERS: dict[str, dict[str, Any]] = {
+    "meta-seq2seq": {},
+    "seq2seq": {
+        "memory": False,
+        "command_words": "none",
+        "target_words": "none",
+        "hold_out": "none",
+        "test_support": "uniform",
+    },
+}
+
+
+def meta_config(**settings: Any) -> MetaConfig:
+    """Resolves a meta run's settings, which are named as the flags of `compjax meta` are.
+
+    The preset (`quick` unless given), the row and the learner fill in defaults, in that order.
+    Any other setting overrides them.
+
+    >>> config = meta_config(row="B", preset="paper", episodes=500)
+    >>> config.command_words, config.width, config.episodes
+    ((('walk', 'run', 'look'),), 200, 500)
+    """
+    given = {"preset": "quick"} | MetaConfig.check(settings)
+    defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
+    return MetaConfig(**defaults | LEARNERS[given.get("learner", "meta-seq2seq")] | given)

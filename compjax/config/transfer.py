@@ -1,0 +1,121 @@
+"""Settings, variants and presets of latent optimization."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+from compjax.config.base import Config
+from compjax.config.fields import Role, setting
+from compjax.errors import InputError
+
+Variant = Literal["proposed", "standard", "no-noise", "no-auxiliary", "no-manifold"]
+L2 = Literal["norm", "sum", "mean"]
+
+_L2 = "the Euclidean norm, or the sum or mean of squares"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransferConfig(Config):
+    """Every setting of a transfer run. `transfer_config` makes one; the defaults are the paper's."""
+
+    method: ClassVar[str] = "transfer"
+
+    task: Literal["overlap", "words", "colored"] = setting("overlap", "the data set")
+    variant: Variant = setting("proposed", "a row of the paper's table 1", Role.DEFAULTS)
+    validation: bool = setting(
+        False, "for tuning: score on the last sixth of the training images, and train on the rest"
+    )
+
+    latent_size: int = setting(32, "units in each component's latent", at_least=1)
+    pool_stride: Literal[1, 2] = setting(2, "stride of the extractor's 2x2 max pool")
+    padding: Literal["valid", "same"] = setting("valid", "padding of the extractor's convolutions")
+    center_pixels: bool = setting(False, "scale pixels to [-0.5, 0.5] rather than [0, 1]")
+
+    steps: int = setting(1_000, "training steps", at_least=1)
+    batch_size: int = setting(500, "samples in a training step", at_least=1)
+    learning_rate: float = setting(1e-3, "Adam's learning rate in training", traced=True)
+    alpha: float = setting(1.0, "weight of the reconstruction error", traced=True)
+    beta: float = setting(0.3, "weight of the hidden penalty", traced=True)
+    eta: float = setting(1.0, "standard deviation of the noise on latents", traced=True)
+    reconstruction_l2: L2 = setting("norm", f"the reconstruction error in training: {_L2}")
+    hidden_l2: L2 = setting("mean", "the hidden penalty, in the same terms")
+
+    inference_steps: int = setting(100, "steps of the search; 0 for none", Role.EVALUATION)
+    inference_rate: float = setting(
+        0.3, "Adam's learning rate in the search", Role.EVALUATION, traced=True
+    )
+    gamma: float = setting(0.03, "weight of the manifold distance", Role.EVALUATION, traced=True)
+    memory_size: int = setting(500, "training latents in the memory", Role.EVALUATION, at_least=1)
+    inference_l2: L2 = setting("norm", "the reconstruction error in the search", Role.EVALUATION)
+    manifold_l2: L2 = setting("mean", "the manifold distance", Role.EVALUATION)
+    eval_samples: int = setting(
+        2_000,
+        "samples scored per distribution; words has 50 strings in each, and scores them all",
+        Role.EVALUATION,
+        at_least=1,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.task == "words":
+            object.__setattr__(self, "eval_samples", 50)
+        if self.alpha == 0:
+            object.__setattr__(self, "inference_steps", 0)
+
+    def check_kept(self, given: Mapping[str, Any]) -> None:
+        if given.get("inference_steps") and not self.inference_steps:
+            raise InputError("--inference-steps needs a decoder, and at alpha 0 none is trained.")
+
+    @property
+    def label(self) -> str:
+        return f"transfer-{self.task}-{self.variant}-{self.preset}"
+
+    @property
+    def paper(self) -> dict[str, float]:
+        """The paper's figures for the variant, unless a setting has changed what it means."""
+        named = transfer_config(task=self.task, variant=self.variant)
+        defining = ["alpha", "beta", "eta", "gamma", "inference_steps"]
+        if any(bool(getattr(self, name)) != bool(getattr(named, name)) for name in defining):
+            return {}
+        train, test = _TABLE[self.variant][self.task]
+        return {"train_accuracy": train, "test_accuracy": test}
+
+
+# The paper's table 1: accuracy on seen and on unseen combinations.
+_TABLE: dict[str, dict[str, tuple[float, float]]] = {
+    "standard": {"overlap": (89.6, 49.3), "words": (100, 27.0), "colored": (99.0, 48.8)},
+    "no-noise": {"overlap": (79.8, 44.2), "words": (100, 11.3), "colored": (96.9, 37.7)},
+    "no-auxiliary": {"overlap": (88.7, 51.1), "words": (100, 46.8), "colored": (98.7, 10.6)},
+    "no-manifold": {"overlap": (69.8, 60.8), "words": (99.8, 51.9), "colored": (92.4, 81.8)},
+    "proposed": {"overlap": (81.1, 69.4), "words": (100, 51.2), "colored": (96.2, 91.2)},
+}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "proposed": {},
+    "standard": {"alpha": 0, "beta": 0, "eta": 0, "inference_steps": 0},
+    "no-noise": {"eta": 0},
+    "no-auxiliary": {"alpha": 0, "inference_steps": 0},
+    "no-manifold": {"gamma": 0},
+}
+_WORDS = {"beta": 0.1, "gamma": 0.01}
+_QUICK_IMAGES = {"steps": 600, "batch_size": 80, "learning_rate": 3e-3, "eval_samples": 200}
+
+
+def transfer_config(**settings: Any) -> TransferConfig:
+    """Resolves a transfer run's settings, which are named as the flags of `compjax transfer` are.
+
+    The task, the preset (`quick` unless given) and the variant fill in defaults, in that order.
+    Any other setting overrides them. Words is quick as it is, and has one size for both presets.
+
+    >>> config = transfer_config(task="words", variant="no-noise")
+    >>> config.beta, config.eta
+    (0.1, 0.0)
+    """
+    given = {"preset": "quick"} | TransferConfig.check(settings)
+    defaults: dict[str, Any] = {}
+    if given.get("task") == "words":
+        defaults = _WORDS
+    elif given["preset"] == "quick":
+        defaults = _QUICK_IMAGES
+    config = TransferConfig(**defaults | VARIANTS[given.get("variant", "proposed")] | given)
+    config.check_kept(given)
+    return config

@@ -1,0 +1,46 @@
+"""Command-target pairs, and their padded token arrays."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+Words = tuple[str, ...]
+Pair = tuple[Words, Words]
+
+END = 0
+"""The id that ends and pads every sequence. A vocabulary's words have the ids from 1 on."""
+
+
+class Split(NamedTuple):
+    train: Sequence[Pair]
+    test: Sequence[Pair]
+
+
+def checksum(pairs: Iterable[Pair]) -> str:
+    """The SHA-256 of the pairs, in their order, as SCAN's lines."""
+    lines = (f"IN: {' '.join(command)} OUT: {' '.join(target)}\n" for command, target in pairs)
+    return hashlib.sha256("".join(lines).encode()).hexdigest()
+
+
+def vocabulary(sequences: Iterable[Words]) -> Words:
+    return tuple(sorted(set().union(*sequences)))
+
+
+def word_ids(words: Words) -> dict[str, int]:
+    return {word: index for index, word in enumerate(words, start=1)}
+
+
+def encode(sequences: Sequence[Words], words: Words) -> tuple[np.ndarray, np.ndarray]:
+    """Padded tokens, and lengths that count the end token."""
+    ids = word_ids(words)
+    sizes = np.array([len(sequence) for sequence in sequences], np.int32)
+    tokens = np.full((len(sequences), sizes.max() + 1), END, np.int32)
+    filled = np.arange(tokens.shape[1]) < sizes[:, None]
+    tokens[filled] = [ids[word] for sequence in sequences for word in sequence]
+    return tokens, sizes + 1
+
+
+def decode(tokens: Iterable[int], words: Words) -> str:
+    return " ".join(words[token - 1] for token in tokens if token != END)

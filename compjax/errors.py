@@ -1,0 +1,27 @@
+"""The errors that end a run with a message."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A setting, a file or a run directory cannot be used. The message names the cause."""
+
+
+class HostError(RuntimeError):
+    """Another process of the run is gone."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped training, after a checkpoint was stored."""
+
+    def __init__(self, signal: int, step: int) -> None:
+        super().__init__(f"Stopped at step {step}. Run the same command again to resume.")
+        self.signal = signal
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the nearest known word, or nothing where none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[matches[0]]!r}?" if matches else ""

@@ -1,0 +1,1 @@
+"""Joining a config with its data and its kernels. Everything is checked here, before compiling."""

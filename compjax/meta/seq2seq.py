@@ -1,0 +1,194 @@
+"""Meta seq2seq (Lake 2019): an attentive LSTM encoder-decoder with a memory of the support."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from compjax.data.pairs import END
+from compjax.meta.corpus import Examples, Sequences
+from compjax.meta.episodes import Episode
+from compjax.ops.lstm import Layer, Reading, cell, lstm
+from compjax.ops.packing import map_tokens
+
+
+def _uniform(fan_in: int) -> Callable[..., Array]:
+    """PyTorch's default for LSTM and linear layers, with which the paper's model was trained."""
+    bound = 1 / math.sqrt(fan_in)
+    return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+
+def _valid(sequences: Sequences) -> Array:
+    return jnp.arange(sequences.tokens.shape[1])[None] < sequences.lengths[:, None]
+
+
+def _attend(queries: Array, keys: Array, values: Array, mask: Array | None = None) -> Array:
+    scores = queries @ keys.mT / math.sqrt(keys.shape[-1])
+    return jax.nn.softmax(scores, where=mask) @ values
+
+
+def _affine(weights: tuple[Array, Array], x: Array) -> Array:
+    y = x @ weights[0]
+    return y + jnp.broadcast_to(weights[1], y.shape)
+
+
+def _head(weights: list[tuple[Array, Array]], x: Array) -> Array:
+    for hidden in weights[:-1]:
+        x = jnp.tanh(_affine(hidden, x))
+    return _affine(weights[-1], x)
+
+
+class Reader(nn.Module):
+    """An embedding and an LSTM over it."""
+
+    vocabulary: int
+    directions: int
+    spec: "MetaSeq2Seq"
+
+    def setup(self) -> None:
+        width = self.spec.width
+        self.embedding = self.param(
+            "embedding", nn.initializers.normal(1), (self.vocabulary, width)
+        )
+        layers = []
+        for depth in range(self.spec.layers):
+            sizes = [(width * self.directions if depth else width,), (width,), ()]
+            weights = [
+                self.param(f"{name}_{depth}", _uniform(width), (self.directions, *size, 4 * width))
+                for name, size in zip(Layer._fields, sizes, strict=True)
+            ]
+            layers.append(Layer(*weights))
+        self.stack = tuple(layers)
+
+    def __call__(self, sequences: Sequences, initial: Array | None = None) -> Reading:
+        key = self.make_rng("dropout") if self.has_rng("dropout") else None
+        rate, tuned = self.spec.dropout, self.spec.tuned
+        return lstm(key, self.embedding, self.stack, *sequences, initial, rate=rate, tuned=tuned)
+
+
+class Network(nn.Module):
+    """The model's weights and its forward passes."""
+
+    spec: "MetaSeq2Seq"
+
+    def setup(self) -> None:
+        spec, width = self.spec, self.spec.width
+
+        def affine(name: str, inputs: int, outputs: int) -> tuple[Array, Array]:
+            kernel = self.param(f"{name}_kernel", _uniform(inputs), (inputs, outputs))
+            return kernel, self.param(f"{name}_bias", _uniform(inputs), (outputs,))
+
+        self.command_encoder = Reader(spec.command_vocabulary, 2, spec)
+        self.decoder = Reader(spec.target_vocabulary, 1, spec)
+        if spec.memory:
+            self.target_encoder = Reader(spec.target_vocabulary, 2, spec)
+            self.context = affine("context", 2 * width, width)
+        hidden = [affine("attention", 2 * width, width)] if spec.attention else []
+        self.head = (*hidden, affine("output", width, spec.target_vocabulary))
+
+    def contexts(self, support: Examples, commands: Sequences, with_support: bool) -> Array:
+        """One context for each step of each command; `with_support` puts the support's first.
+
+        A support command is read once, and serves both as a key and as a query.
+        """
+        skip = 0 if with_support else support.count
+        if not (self.spec.memory or with_support):
+            return self.command_encoder(commands).steps
+        commands = _stack(support.commands, commands)
+        reading = self.command_encoder(commands)
+        steps = reading.steps[skip:]
+        if not self.spec.memory:
+            return steps
+        keys, values = reading.final[: support.count], self.target_encoder(support.targets).final
+        read = _attend(steps.reshape(-1, self.spec.width), keys, values).reshape(steps.shape)
+        return jnp.tanh(_affine(self.context, jnp.concatenate([steps, read], axis=-1)))
+
+    def features(self, states: Array, contexts: Array, commands: Sequences) -> Array:
+        if not self.spec.attention:
+            return states
+        read = _attend(states, contexts, contexts, _valid(commands)[:, None])
+        return jnp.concatenate([states, read], axis=-1)
+
+    def __call__(self, episode: Episode) -> tuple[Array, Sequences]:
+        """Teacher-forced logits, and the targets that they predict."""
+        support, (commands, targets) = episode
+        contexts = self.contexts(support, commands, self.spec.support_loss)
+        if self.spec.support_loss:
+            commands, targets = map(_stack, support, episode.queries)
+        # END is never read as an input, so its embedding serves as the start token's.
+        previous = jnp.pad(targets.tokens[:, :-1], ((0, 0), (1, 0)), constant_values=END)
+        states = self.decoder(targets._replace(tokens=previous), _last(contexts, commands)).steps
+        features = self.features(states, contexts, commands)
+        tuned = self.spec.tuned
+        return map_tokens(_head, self.head, features, targets.lengths, tuned=tuned), targets
+
+    def decode(self, support: Examples, commands: Sequences, limit: int) -> tuple[Array, Array]:
+        """Greedy decoding, which stops once every sequence has ended."""
+        contexts = self.contexts(support, commands, with_support=False)
+        layers = self.decoder.stack
+        first_projection = self.decoder.embedding @ layers[0].input_kernel
+
+        def advance(carry: Any) -> Any:
+            step, token, ended, states, output, finite = carry
+            states = list(states)
+            for depth, layer in enumerate(layers):
+                below = states[depth - 1][0]
+                projected = below @ layer.input_kernel if depth else first_projection[:, token]
+                states[depth] = cell(layer, states[depth], projected)
+            features = self.features(states[-1][0].swapaxes(0, 1), contexts, commands)
+            logits = _head(self.head, features[:, 0])
+            token = jnp.where(ended, END, logits.argmax(axis=-1))
+            finite &= jnp.isfinite(logits).all()
+            return step + 1, token, token == END, states, output.at[:, step].set(token), finite
+
+        start = _last(contexts, commands)[None]
+        output = jnp.full((len(contexts), limit), END)
+        ended = jnp.zeros(len(contexts), bool)
+        carry = 0, output[:, 0], ended, [(start, start)] * len(layers), output, jnp.array(True)
+        return lax.while_loop(lambda c: (c[0] < limit) & ~c[2].all(), advance, carry)[-2:]
+
+
+def _last(contexts: Array, commands: Sequences) -> Array:
+    return contexts[jnp.arange(len(contexts)), commands.lengths - 1]
+
+
+def _stack(*parts: Sequences) -> Sequences:
+    time = max(part.tokens.shape[1] for part in parts)
+    tokens = [jnp.pad(part.tokens, ((0, 0), (0, time - part.tokens.shape[1]))) for part in parts]
+    return Sequences(jnp.concatenate(tokens), jnp.concatenate([part.lengths for part in parts]))
+
+
+@dataclasses.dataclass(frozen=True)
+class MetaSeq2Seq:
+    """The paper's learner. Without `memory` it is a plain seq2seq model, blind to the support."""
+
+    command_vocabulary: int  # both sizes count END
+    target_vocabulary: int
+    width: int
+    layers: int
+    dropout: float
+    memory: bool
+    attention: bool
+    support_loss: bool
+    tuned: bool
+
+    def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
+        return Network(dataclasses.replace(self, tuned=False)).init(key, episode)["params"]
+
+    def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
+        """Cross-entropy per target token."""
+        logits, targets = Network(self).apply({"params": params}, episode, rngs={"dropout": key})
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets.tokens)
+        return jnp.mean(losses, where=_valid(targets))
+
+    def predict(
+        self, params: PyTree, support: Examples, commands: Sequences, limit: int
+    ) -> tuple[Int[Array, "queries limit"], Bool[Array, ""]]:
+        return Network(self).apply({"params": params}, support, commands, limit, method="decode")

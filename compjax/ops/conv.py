@@ -1,0 +1,143 @@
+"""The 3x3 convolutions of the transfer models, on (batch, height, width, channels) images.
+
+Inside a loop, XLA's CPU convolution gradients run at a few percent of the machine's peak. The tuned
+forms are shifts and matmuls, whose gradients are shifts and matmuls too. They want batches small
+enough to stay in cache. Kernels are (3, 3, inputs, outputs) in both forms.
+"""
+
+import itertools
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+Padding = Literal["valid", "same"]
+Image = Float[Array, "batch height width channels"]
+
+_LAYOUT = ("NHWC", "HWIO", "NHWC")
+_TAPS = list(itertools.product(range(3), repeat=2))
+_PHASES = list(itertools.product(range(2), repeat=2))
+# Along one axis, a stride-2 transposed convolution is out[2i] = k[0] x[i-1] + k[2] x[i] and
+# out[2i+1] = k[1] x[i]. These are the (tap, shift) terms of the even and the odd phase.
+_TERMS = (((0, 1), (2, 0)), ((1, 0),))
+
+
+class Conv(NamedTuple):
+    kernel: Float[Array, "3 3 inputs outputs"]
+    bias: Float[Array, " outputs"]
+
+
+def _biased(x: Array, bias: Array) -> Array:
+    return x + bias[None, None, None]
+
+
+def _matmul(x: Array, kernel: Array) -> Array:
+    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+
+
+def _shift(x: Array, down: int, right: int) -> Array:
+    """Moves the contents of axes 1 and 2, and fills in zeros."""
+    padding = [(0, 0, 0), (down, -down, 0), (right, -right, 0)] + [(0, 0, 0)] * (x.ndim - 3)
+    return lax.pad(x, jnp.zeros((), x.dtype), padding)
+
+
+def _pad(x: Array, padding: Padding) -> Array:
+    return jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))) if padding == "same" else x
+
+
+def _correlate(x: Array, kernel: Array) -> Array:
+    """An unpadded convolution, as one matmul over gathered patches."""
+    height, width = x.shape[1] - 2, x.shape[2] - 2
+    patches = jnp.concatenate([x[:, i : i + height, j : j + width] for i, j in _TAPS], axis=-1)
+    return _matmul(patches, kernel.reshape(-1, kernel.shape[-1]))
+
+
+def conv_relu(x: Image, layer: Conv, padding: Padding, *, tuned: bool) -> Array:
+    """A convolution and a ReLU."""
+    if tuned:
+        y = _correlate(_pad(x, padding), layer.kernel)
+    else:
+        y = lax.conv_general_dilated(x, layer.kernel, (1, 1), padding.upper(), None, None, _LAYOUT)
+    return jax.nn.relu(_biased(y, layer.bias))
+
+
+def conv_relu_pool(x: Image, layer: Conv, padding: Padding, stride: int, *, tuned: bool) -> Array:
+    """A convolution, a ReLU and a 2x2 max pool.
+
+    The tuned form convolves each corner of the pool's windows apart, so that pooling is an
+    elementwise maximum, and the bias and ReLU touch a quarter of the values.
+    """
+    if not tuned:
+        y = conv_relu(x, layer, padding, tuned=False)
+        window, strides = (1, 2, 2, 1), (1, stride, stride, 1)
+        return lax.reduce_window(y, -jnp.inf, lax.max, window, strides, "VALID")
+    x = _pad(x, padding).transpose(3, 0, 1, 2)
+    height, width = ((size - 4) // stride + 1 for size in x.shape[2:])
+
+    def window(i: int, j: int) -> Array:
+        limits = (*x.shape[:2], i + (height - 1) * stride + 1, j + (width - 1) * stride + 1)
+        return lax.slice(x, (0, 0, i, j), limits, (1, 1, stride, stride))
+
+    # Each pooled value sees 4x4 pixels. Gather those once, and place the kernel in each corner.
+    patches = jnp.stack([window(i, j) for i in range(4) for j in range(4)])
+    patches = patches.reshape(16 * len(x), -1).T
+    best = None
+    for a, b in _PHASES:
+        kernel = jnp.pad(layer.kernel, ((a, 1 - a), (b, 1 - b), (0, 0), (0, 0)))
+        corner = patches @ kernel.reshape(patches.shape[1], -1)
+        # Ties go to the first corner, as in the plain form.
+        best = corner if best is None else jnp.where(corner > best, corner, best)
+    return jax.nn.relu(_biased(best.reshape(x.shape[1], height, width, -1), layer.bias))
+
+
+def _upsample_phases(x: Array, layer: Conv) -> list[Array]:
+    """The four sub-pixel phases of `upsample_relu`. No product with an inserted zero is formed."""
+    shifted = {shift: _shift(x, *shift) for shift in _PHASES}
+    phases = []
+    for a, b in _PHASES:
+        terms = itertools.product(_TERMS[a], _TERMS[b])
+        first, *rest = (_matmul(shifted[s, t], layer.kernel[i, j]) for (i, s), (j, t) in terms)
+        phases.append(jax.nn.relu(_biased(sum(rest, first), layer.bias)))
+    return phases
+
+
+def _interleave(phases: list[Array]) -> Array:
+    batch, height, width, _ = phases[0].shape
+    rows = [jnp.concatenate(pair, axis=-1) for pair in (phases[:2], phases[2:])]
+    return jnp.stack(rows, axis=2).reshape(batch, 2 * height, 2 * width, -1)
+
+
+def upsample_relu(x: Image, layer: Conv, *, tuned: bool) -> Array:
+    """A transposed convolution with stride 2 and SAME padding, and a ReLU."""
+    if tuned:
+        return _interleave(_upsample_phases(x, layer))
+    y = lax.conv_transpose(x, layer.kernel, (2, 2), "SAME", dimension_numbers=_LAYOUT)
+    return jax.nn.relu(_biased(y, layer.bias))
+
+
+def upsample_relu_conv(x: Image, first: Conv, last: Conv, *, tuned: bool) -> Array:
+    """`upsample_relu`, then a transposed convolution with stride 1 to a few channels.
+
+    The tuned form never interleaves the large image in between. It projects each phase onto the
+    last kernel's taps, and shifts those few planes into place.
+    """
+    if not tuned:
+        y = upsample_relu(x, first, tuned=False)
+        y = lax.conv_transpose(y, last.kernel, (1, 1), "SAME", dimension_numbers=_LAYOUT)
+        return _biased(y, last.bias)
+    batch, height, width, _ = x.shape
+    taps = last.kernel.transpose(0, 1, 3, 2).reshape(-1, last.kernel.shape[2])
+    planes = {
+        phase: (taps @ y.reshape(-1, y.shape[-1]).T).reshape(3, 3, -1, height, width)
+        for phase, y in zip(_PHASES, _upsample_phases(x, first), strict=True)
+    }
+    outputs = []
+    for a, b in _PHASES:
+        terms = []
+        for i, j in _TAPS:
+            (down, row), (right, column) = divmod(a + i - 1, 2), divmod(b + j - 1, 2)
+            terms.append(_shift(planes[row, column][i, j], -down, -right))
+        outputs.append(sum(terms[1:], terms[0]).reshape(-1, batch, height, width))
+    return _biased(_interleave([y.transpose(1, 2, 3, 0) for y in outputs]), last.bias)

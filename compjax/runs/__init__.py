@@ -1,0 +1,1 @@
+"""Seeds over devices, checkpoints, results and progress. Nothing here knows either method."""

@@ -1,0 +1,190 @@
+"""Carrying jobs from wherever their directories stand to their results."""
+
+import contextlib
+import dataclasses
+import functools
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from compjax.config import RunOptions
+from compjax.errors import InputError
+from compjax.runs import checkpoint, curves, environment, hosts, loop
+from compjax.runs.checkpoint import Snapshot
+from compjax.runs.devices import Wave
+from compjax.runs.job import Job
+from compjax.runs.loop import Cell, Training
+from compjax.runs.results import Outcome, Result
+from compjax.runs.store import RunDir
+from compjax.training import Scores, State
+
+_log = logging.getLogger(__name__)
+
+
+def execute(
+    cells: Sequence[Cell], seeds: Sequence[int], options: RunOptions, source: RunDir | None = None
+) -> list[Result]:
+    """Trains and scores whatever the cells still lack.
+
+    Cells may differ only in traced settings, and in the kernels that those imply. With a `source`,
+    nothing is trained: the finished checkpoints there are scored.
+    """
+    config = cells[0].job.config
+    with contextlib.ExitStack() as stack:
+
+        def claim() -> list[dict[int, Outcome]]:
+            for cell in cells:
+                stack.enter_context(cell.out.locked())
+            return [cell.out.claim(cell.job) for cell in cells]
+
+        mine = [[cell.job.config, cell.job.checksums] for cell in cells], list(seeds)
+        if hosts.largest(hosts.on_leader(lambda: mine) != mine)[0]:
+            raise InputError("The processes of this run differ in their settings, seeds or data.")
+        earlier = hosts.on_leader(claim)
+        stack.enter_context(jax.default_matmul_precision(config.matmul_precision))
+        # Cells with equal kernels run side by side, and those with equal rates share a training.
+        groups: dict[Any, dict[Any, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cell, finished in zip(cells, earlier, strict=True):
+            job = cell.job
+            for seed in (seed for seed in seeds if seed not in finished):
+                groups[job.trainer, job.evaluator][seed, *job.train_hyper.values()].append(cell)
+        for group in groups.values():
+            _Group(
+                [Training(key[0], served) for key, served in group.items()], options, source
+            ).run()
+        return hosts.on_leader(
+            lambda: [
+                c.out.finish(c.job, done, seeds) for c, done in zip(cells, earlier, strict=True)
+            ]
+        )
+
+
+@dataclasses.dataclass
+class _Group:
+    """Trainings that share their compiled kernels and their data."""
+
+    trainings: list[Training]
+    options: RunOptions
+    source: RunDir | None
+
+    def __post_init__(self) -> None:
+        # The plan counts seeds that an interrupted run had finished too. A resumed run then compiles
+        # the very programs that the first did, and rounds as they do.
+        self.job = self.trainings[0].job
+        self.wave = Wave.plan(len(self.trainings), self.options.seeds_per_device)
+        scored = sum(len(training.cells) for training in self.trainings[: self.wave.size])
+        self.score_wave = Wave.plan(scored, self.options.seeds_per_device)
+
+    @functools.cached_property
+    def train_data(self) -> PyTree:
+        return self.wave.share(self.job.train_data)
+
+    @functools.cached_property
+    def eval_data(self) -> PyTree:
+        return self.score_wave.share(self.job.eval_data)
+
+    @functools.cached_property
+    def like(self) -> State:
+        arguments = loop.seed_key(0), self.job.train_data, loop.scalars(self.job.train_hyper)
+        return jax.eval_shape(self.job.trainer.init, *arguments)
+
+    def run(self) -> None:
+        for trainings in self.wave.split(hosts.on_leader(self._unfinished)):
+            self._finish([self.trainings[index] for index in trainings])
+
+    def _unfinished(self) -> list[int]:
+        """Also marks the seeds that an interrupted run had finished as resumed."""
+        indexes = []
+        for index, (seed, cells) in enumerate(self.trainings):
+            outcomes = [cell.out.outcome(seed) for cell in cells]
+            if not all(outcomes):
+                indexes.append(index)
+            for cell, outcome in zip(cells, outcomes, strict=True):
+                if outcome and not outcome.resumed_from_step and not self.source:
+                    cell.out.save_outcome(seed, outcome._replace(resumed_from_step=self.job.steps))
+        return indexes
+
+    def _load(self, training: Training) -> Snapshot | None:
+        homes = [self.source] if self.source else [cell.out for cell in training.cells]
+        folders = filter(checkpoint.files, (home.seed_folder(training.seed) for home in homes))
+        found = filter(None, (checkpoint.load(folder, self.like) for folder in folders))
+        snapshot = max(found, key=lambda snapshot: snapshot.step, default=None)
+        if self.source and (step := snapshot.step if snapshot else 0) < self.job.steps:
+            raise InputError(
+                f"Seed {training.seed} in {self.source.path} stands at step {step} of "
+                f"{self.job.steps}. Run its command again to finish it."
+            )
+        return snapshot
+
+    def _start(self, trainings: Sequence[Training]) -> list[Snapshot]:
+        stored = hosts.on_leader(lambda: [self._load(training) for training in trainings])
+        if all(stored):
+            return list(filter(None, stored))
+        keys = self.wave.stack([loop.seed_key(training.seed) for training in trainings])
+        hyper = self.wave.stack([loop.scalars(training.job.train_hyper) for training in trainings])
+        states = self.wave.init(self.job.trainer, keys, hyper, self.train_data)
+        fresh = self.wave.unstack(states, len(trainings))
+        return [old or Snapshot(state, {}) for old, state in zip(stored, fresh, strict=True)]
+
+    def _train(self, trainings: Sequence[Training], snapshots: list[Snapshot]) -> None:
+        """Seeds that are behind catch up first, since a wave moves in step."""
+        for training, snapshot in zip(trainings, snapshots, strict=True):
+            if snapshot.step:
+                _log.info("Seed %d resumes from step %d.", training.seed, snapshot.step)
+            # A cell that joins a sweep late gets its own copy of a finished training.
+            if snapshot.step == self.job.steps and len(training.cells) > 1:
+                loop.save([training], [snapshot])
+        while (start := min(snapshot.step for snapshot in snapshots)) < self.job.steps:
+            stop = min((s.step for s in snapshots if s.step > start), default=self.job.steps)
+            behind = [index for index, snapshot in enumerate(snapshots) if snapshot.step == start]
+            chosen = [trainings[i] for i in behind], [snapshots[i] for i in behind]
+            reached = loop.train(self.wave, *chosen, stop, self.train_data, self.options)
+            for index, snapshot in zip(behind, reached, strict=True):
+                snapshots[index] = snapshot
+
+    def _finish(self, trainings: Sequence[Training]) -> None:
+        snapshots = self._start(trainings)
+        resumed = [0 if self.source else snapshot.step for snapshot in snapshots]
+        if not self.source:
+            self._train(trainings, snapshots)
+        items = [
+            (cell, training.seed, snapshot, step)
+            for training, snapshot, step in zip(trainings, snapshots, resumed, strict=True)
+            for cell in training.cells
+        ]
+        for batch in self.score_wave.split(items):
+            seeds = [(cell.job, seed, snapshot) for cell, seed, snapshot, _ in batch]
+            scored = loop.score(self.score_wave, seeds, self.eval_data, self.options)
+            for (cell, seed, snapshot, step), scores in zip(batch, scored, strict=True):
+                outcome = _outcome(cell.job, snapshot, scores, step, self.options)
+                hosts.on_leader(functools.partial(cell.out.save_outcome, seed, outcome))
+
+
+def _outcome(
+    job: Job, snapshot: Snapshot, scores: Scores, step: int, options: RunOptions
+) -> Outcome:
+    finite = (
+        bool(scores.finite)
+        and curves.is_finite(snapshot.curves)
+        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshot.state.params))
+    )
+    counts = {name: (int(right), int(total)) for name, (right, total) in scores.counts.items()}
+    return Outcome(
+        metrics={name: 100 * n / total if finite else None for name, (n, total) in counts.items()},
+        samples={name: total for name, (_, total) in counts.items()},
+        examples=job.describe(scores.examples) if finite else [],
+        curves=curves.means(snapshot.curves, job.steps),
+        environment={
+            **environment.describe(),
+            "kernels": options.kernels,
+            "matmul_precision": job.config.matmul_precision,
+            "numerics": job.numerics,
+            "data_checksums": dict(job.checksums),
+        },
+        resumed_from_step=step,
+    )

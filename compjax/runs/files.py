@@ -1,0 +1,64 @@
+"""Reading and atomically writing the files of a run."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from compjax.config import Config
+from compjax.errors import InputError
+
+FORMAT = 1
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once all of it is on the disk."""
+    partial = path.with_name(".partial")  # one writer holds a run's lock, so one name serves
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        message = f"Could not write {path}: {error.strerror}. What was stored before is intact."
+        raise OSError(error.errno, message) from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def to_json(content: Any, indent: int | None = 2) -> str:
+    return json.dumps(content, indent=indent, allow_nan=False) + "\n"
+
+
+def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
+    with atomic(path) as file:
+        file.write(to_json({"format": FORMAT, **content}, indent).encode())
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    """A file from `write_json`, or None where there is none."""
+    if not path.is_file():
+        return None
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged, or compjax did not write it: move it away."
+        ) from error
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, which needs a newer compjax.")
+    return content
+
+
+def default_path(config: Config, *more: Any) -> Path:
+    """A folder that the same settings always name, so that the same command resumes."""
+    digest = hashlib.sha256(to_json([config.to_json(), *more]).encode()).hexdigest()
+    return Path("runs", f"{config.label}-{digest[:8]}")

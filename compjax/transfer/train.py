@@ -1,0 +1,89 @@
+"""Training the extractor, the predictor and the decoder together (algorithm 1, left)."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, PRNGKeyArray, PyTree
+
+from compjax.latents import L2, l2
+from compjax.ops.batching import mean_and_grad
+from compjax.training import Hyper, State, stream
+from compjax.transfer.compositions import Composition, Distribution, sample
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """The paper's g, f and h. A variant with no reconstruction has no decoder."""
+
+    extractor: nn.Module
+    predictor: nn.Module
+    decoder: nn.Module | None
+
+    def init(self, key: PRNGKeyArray, x: Array) -> PyTree:
+        latents, variables = self.extractor.init_with_output(stream(key, "extractor"), x)
+        params = {"extractor": variables["params"]}
+        for name in ("predictor", "decoder"):
+            if (module := getattr(self, name)) is not None:
+                params[name] = module.init(stream(key, name), latents)["params"]
+        return params
+
+    def apply(self, name: str, params: PyTree, x: Array) -> Any:
+        return getattr(self, name).apply({"params": params[name]}, x)
+
+    def reconstruction_error(self, params: PyTree, latents: Array, x: Array, reading: L2) -> Array:
+        return l2((self.apply("decoder", params, latents) - x).reshape(len(x), -1), reading)
+
+
+@dataclasses.dataclass(frozen=True)
+class Trainer:
+    """The static part of a training. Its data is the training distribution and nothing else."""
+
+    composition: Composition
+    model: Model
+    batch_size: int
+    reconstruction_l2: L2
+    hidden_l2: L2
+    micro_batch: int | None
+
+    def init(self, key: PRNGKeyArray, data: Distribution, hyper: Hyper) -> State:
+        x, _ = sample(key, self.composition, data, jnp.arange(1))
+        params = self.model.init(stream(key, "init"), x)
+        opt_state = optax.adam(hyper["learning_rate"]).init(params)
+        return State(key, jnp.zeros((), jnp.int32), params, opt_state)
+
+    def losses(self, params: PyTree, batch: PyTree, hyper: Hyper) -> dict[str, Array]:
+        """Per sample: `CE(y, f(h')) + alpha L2(x - h(h')) + beta L2(h)`, with `h' = h + eta noise`."""
+        x, labels, noise_keys = batch
+        latents = self.model.apply("extractor", params, x)
+        noise = jax.vmap(lambda key: jax.random.normal(key, latents.shape[1:]))(noise_keys)
+        noisy = latents + hyper["eta"] * noise
+        logits = self.model.apply("predictor", params, noisy)
+        entropies = map(optax.softmax_cross_entropy_with_integer_labels, logits, labels.T)
+        terms = {
+            "cross_entropy": jnp.stack(list(entropies)).sum(axis=0),
+            "hidden": l2(latents, self.hidden_l2).sum(axis=1),
+        }
+        loss = terms["cross_entropy"] + hyper["beta"] * terms["hidden"]
+        if self.model.decoder is not None:
+            error = self.model.reconstruction_error(params, noisy, x, self.reconstruction_l2)
+            terms["reconstruction"] = error
+            loss += hyper["alpha"] * error
+        return {"loss": loss, **terms}
+
+    def step(
+        self, state: State, data: Distribution, hyper: Hyper
+    ) -> tuple[State, dict[str, Array]]:
+        index = jnp.arange(self.batch_size)
+        x, labels = sample(stream(state.key, "batches", state.step), self.composition, data, index)
+        noise_keys = jax.random.split(stream(state.key, "noise", state.step), self.batch_size)
+        info, grads = mean_and_grad(
+            lambda params, batch: self.losses(params, batch, hyper),
+            state.params,
+            (x, labels, noise_keys),
+            self.micro_batch,
+        )
+        return state.update(optax.adam(hyper["learning_rate"]), grads), info
