@@ -116,7 +116,7 @@ def _packed(
             x = dropout(x, take_rows(seeds[depth].ravel(), layout.token), rate)
         x = jnp.stack(orient([x] * directions))
         y = packed_layer(layer, x, initial, layout.starts, layout.blocks)
-        outputs = orient(list(y))
+        outputs = orient(jnp.unstack(y))
     steps = move_rows(sum(outputs[1:], outputs[0]), layout.row.ravel(), layout.token)
     last = layout.row[jnp.arange(batch), lengths - 1]
     return Reading(steps.reshape(batch, time, -1), y[:, last].sum(axis=0))

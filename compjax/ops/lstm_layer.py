@@ -32,6 +32,14 @@ def _by_row(x: Array) -> Array:
     return x.swapaxes(0, 1).reshape(x.shape[1], BLOCK_ROWS, -1)
 
 
+def _times_transposed(x: Array, kernel: Array) -> Array:
+    """`x @ kernel.mT`. With the large operand on the left, XLA neither transposes nor repacks it.
+
+    The barriers keep XLA from folding this back into the slower form.
+    """
+    return lax.optimization_barrier(kernel @ lax.optimization_barrier(x.mT)).mT
+
+
 def _forward(
     layer: Layer, x: Array, initial: Array | None, starts: Array, blocks: Array
 ) -> tuple[Array, Any]:
@@ -47,8 +55,9 @@ def _forward(
         gates = jnp.tanh(total * scale) * scale + (1 - scale)
         i, f, g, o = jnp.split(gates, 4, axis=-1)
         next_c = f * c + i * g
-        next_h = o * jnp.tanh(next_c)
-        return (next_h, next_c), (next_h, h, c, gates)
+        squashed = jnp.tanh(next_c)
+        next_h = o * squashed
+        return (next_h, next_c), (next_h, h, c, squashed, gates)
 
     def run_block(block: Array, carry: Any) -> Any:
         state, y, saved = carry
@@ -65,7 +74,7 @@ def _forward(
 
     zeros = jnp.zeros((directions, LANES, width), x.dtype)
     shape = (rows // BLOCK_ROWS, BLOCK_STEPS, directions, LANES)
-    saved = [jnp.zeros((*shape, size), x.dtype) for size in (width, width, 4 * width)]
+    saved = [jnp.zeros((*shape, size), x.dtype) for size in (width, width, width, 4 * width)]
     y = jnp.zeros((directions, rows, width), x.dtype)
     _, y, saved = lax.fori_loop(0, blocks, run_block, ((zeros, zeros), y, saved))
     return y, (layer, x, initial, starts, blocks, saved)
@@ -73,13 +82,10 @@ def _forward(
 
 def _backward(residuals: Any, dy: Array) -> tuple[Layer, Array, Array | None, None, None]:
     layer, x, initial, starts, blocks, saved = residuals
-    hidden_transposed = layer.hidden_kernel.mT
-    input_transposed = layer.input_kernel.mT
 
     def step(later: tuple[Array, Array], inputs: Any) -> tuple[tuple[Array, Array], Any]:
-        dy, start, c, gates = inputs
+        dy, start, c, squashed, gates = inputs
         i, f, g, o = jnp.split(gates, 4, axis=-1)
-        squashed = jnp.tanh(f * c + i * g)
         dh = later[0] + dy
         dc = later[1] + dh * o * (1 - squashed**2)
         parts = [
@@ -89,16 +95,16 @@ def _backward(residuals: Any, dy: Array) -> tuple[Layer, Array, Array | None, No
             dh * squashed * o * (1 - o),
         ]
         dgates = jnp.concatenate(parts, axis=-1)
-        dh, dc = dgates @ hidden_transposed, dc * f
+        dh, dc = _times_transposed(dgates, layer.hidden_kernel), dc * f
         dfirst = None if initial is None else jnp.where(start, dh + dc, 0)
         return (jnp.where(start, 0, dh), jnp.where(start, 0, dc)), (dgates, dfirst)
 
     def run_block(done: Array, carry: Any) -> Any:
         later, dlayer, dx, dinitial = carry
         block = blocks - 1 - done
-        h, c, gates = (lax.dynamic_index_in_dim(part, block, keepdims=False) for part in saved)
+        h, *parts = (lax.dynamic_index_in_dim(part, block, keepdims=False) for part in saved)
         start = _by_step(get_block(starts, block)[None])
-        inputs = _by_step(get_block(dy, block, 1)), start, c, gates
+        inputs = _by_step(get_block(dy, block, 1)), start, *parts
         later, (dgates, dfirst) = lax.scan(step, later, inputs, reverse=True)
         dgates = _by_row(dgates)
         dlayer = Layer(
@@ -106,7 +112,7 @@ def _backward(residuals: Any, dy: Array) -> tuple[Layer, Array, Array | None, No
             dlayer.hidden_kernel + _by_row(h).mT @ dgates,
             dlayer.bias + dgates.sum(axis=1),
         )
-        dx = set_block(dx, dgates @ input_transposed, block, 1)
+        dx = set_block(dx, _times_transposed(dgates, layer.input_kernel), block, 1)
         if initial is not None:
             dinitial = set_block(dinitial, _by_row(dfirst).sum(axis=0), block)
         return later, dlayer, dx, dinitial

@@ -1,8 +1,8 @@
 """Kernels written for one seed, vmapped on each device and sharded over devices."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from functools import partial
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
 import jax
@@ -59,39 +59,51 @@ class Wave:
         whole = hosts.gather(tree)
         return [jax.tree.map(lambda x, seed=seed: x[seed, ...], whole) for seed in range(count)]
 
-    def _spread(self, kernel: Callable[..., Any], per_seed: tuple, shared: tuple) -> PyTree:
-        def on_device(per_seed: tuple, shared: tuple) -> PyTree:
-            if self.width > 1:
-                return jax.vmap(lambda args: kernel(*args, *shared))(per_seed)
-            # The same as a vmap over one seed, without its batch axis on every matmul.
-            output = kernel(*jax.tree.map(lambda x: x[0], per_seed), *shared)
-            return jax.tree.map(lambda y: y[None], output)
-
-        return jax.shard_map(
-            on_device, mesh=self.mesh, in_specs=(_SEEDS, _SHARED), out_specs=_SEEDS, check_vma=False
-        )(per_seed, shared)
-
-    @partial(jax.jit, static_argnums=(0, 1))
     def init(self, trainer: Trainer, keys: Array, hyper: Hyper, data: PyTree) -> State:
-        def kernel(key: Array, hyper: Hyper, data: PyTree) -> State:
-            return trainer.init(key, data, hyper)
+        return _spread(self, _init, trainer)((keys, hyper), (data,))
 
-        return self._spread(kernel, (keys, hyper), (data,))
-
-    @partial(jax.jit, static_argnums=(0, 1, 2))
     def advance(
         self, trainer: Trainer, steps: int, states: State, hyper: Hyper, data: PyTree
     ) -> tuple[State, dict[str, Array]]:
-        def kernel(state: State, hyper: Hyper, data: PyTree) -> tuple[State, dict[str, Array]]:
-            return lax.scan(lambda state, _: trainer.step(state, data, hyper), state, length=steps)
+        return _spread(self, _advance, trainer, steps)((states, hyper), (data,))
 
-        return self._spread(kernel, (states, hyper), (data,))
-
-    @partial(jax.jit, static_argnums=(0, 1))
     def score(
         self, evaluator: Evaluator, seeds: tuple[Array, PyTree, Hyper], data: PyTree, part: Array
     ) -> Scores:
-        def kernel(key: Array, params: PyTree, hyper: Hyper, data: PyTree, part: Array) -> Scores:
-            return evaluator(key, params, data, hyper, part)
+        return _spread(self, _score, evaluator)(seeds, (data, part))
 
-        return self._spread(kernel, seeds, (data, part))
+
+def _init(trainer: Trainer, key: Array, hyper: Hyper, data: PyTree) -> State:
+    return trainer.init(key, data, hyper)
+
+
+def _advance(
+    trainer: Trainer, steps: int, state: State, hyper: Hyper, data: PyTree
+) -> tuple[State, dict[str, Array]]:
+    return lax.scan(lambda state, _: trainer.step(state, data, hyper), state, length=steps)
+
+
+def _score(
+    evaluator: Evaluator, key: Array, params: PyTree, hyper: Hyper, data: PyTree, part: Array
+) -> Scores:
+    return evaluator(key, params, data, hyper, part)
+
+
+@functools.lru_cache(maxsize=64)
+def _spread(wave: Wave, function: Callable[..., Any], *static: Hashable) -> Callable[..., Any]:
+    """Compiles `function(*static, *per_seed, *shared)` as a function of those two tuples."""
+    kernel = functools.partial(function, *static)
+
+    def on_device(per_seed: tuple, shared: tuple) -> PyTree:
+        if wave.width > 1:
+            return jax.vmap(lambda args: kernel(*args, *shared))(per_seed)
+        # The same as a vmap over one seed, without its batch axis on every matmul.
+        output = kernel(*jax.tree.map(lambda x: x[0], per_seed), *shared)
+        return jax.tree.map(lambda y: y[None], output)
+
+    sharded = jax.shard_map(
+        on_device, mesh=wave.mesh, in_specs=(_SEEDS, _SHARED), out_specs=_SEEDS, check_vma=False
+    )
+    # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
+    options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
+    return jax.jit(sharded, compiler_options=options)
