@@ -65,10 +65,10 @@ def sweep(
     out: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Runs every combination of `values` beside the seeds, in the same compiled program.
+    """Runs every combination of `values` beside the seeds, in one compiled program.
 
-    Each cell is an ordinary run, in a folder of `out` such as `alpha=1.0,eta=0.5`. Cells that differ
-    only in evaluation share their training. The other arguments are those of `run`.
+    Each cell is an ordinary run, in a folder of `out` such as `alpha=1.0,eta=0.5`. Cells that
+    differ only in evaluation share their training. The other arguments are those of `run`.
 
     Args:
         values: Values by setting: `learning_rate`, and for transfer also `alpha`, `beta`, `eta`,

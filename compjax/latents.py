@@ -44,7 +44,7 @@ def optimize_latents(
     Each step is `z <- z + optimizer(grad loss_fn(z))`. The search works under `jit`, `vmap` and
     `grad`. To treat samples independently, write the loss of one and `vmap` the whole call.
 
-    To differentiate through Adam, give it `eps_root > 0`, such as `optax.adam(0.1, eps_root=1e-12)`.
+    To differentiate through Adam, give it `eps_root`, as in `optax.adam(0.1, eps_root=1e-12)`.
     Its square root otherwise has an infinite slope at a zero gradient, which gives NaN. Line
     searches, such as that of `optax.lbfgs`, are while loops: they allow `jvp` but not `grad`.
 

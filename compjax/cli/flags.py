@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import compjax
-from compjax.config import MetaConfig, ProcessOptions, Role, RunOptions, TransferConfig
+from compjax.config import Config, MetaConfig, ProcessOptions, Role, RunOptions, TransferConfig
 from compjax.config.fields import Groups, Settings, base_type, flag
 from compjax.errors import InputError
 
@@ -75,11 +75,12 @@ def make_parser() -> argparse.ArgumentParser:
     epilog = "[Brackets] give the paper's values, which a preset, a row or a variant may replace."
     out_help = "where the run goes, and resumes from (default: a folder in runs/)"
     json_help = "print the result as one JSON object"
-    for name, config, text in [
-        ("meta", MetaConfig, "Meta-train seq2seq on a family of permuted tasks."),
-        ("transfer", TransferConfig, "Train with a decoder, and search latents at inference time."),
-    ]:
-        method = command(name, text, epilog=epilog)
+    methods: dict[type[Config], str] = {
+        MetaConfig: "Meta-train seq2seq on a family of permuted tasks.",
+        TransferConfig: "Train with a decoder, and search latents at inference time.",
+    }
+    for config, text in methods.items():
+        method = command(config.method, text, epilog=epilog)
         _add(method, config, config.names(Role.DEFAULTS))
         method.add_argument("--seeds", type=int, metavar="N", help="seeds to run (default: 1)")
         method.add_argument("--first-seed", type=int, metavar="S", help="the first (default: 0)")

@@ -97,10 +97,8 @@ _TABLES: dict[str, tuple[str, str, str, str, float, float]] = {
     "5": ("verbs and after", "verbs", "uniform", "uniform", 73.5, 48.3),
     "6": ("verbs and after", "verbs", "safe", "safe", 97.0, 94.6),
 }
-ROWS = {
-    row: dict(zip(["command_words", "target_words", "train_support", "test_support"], cells[:4]))
-    for row, cells in _TABLES.items()
-}
+_COLUMNS = ["command_words", "target_words", "train_support", "test_support"]
+ROWS = {row: dict(zip(_COLUMNS, cells[:4], strict=True)) for row, cells in _TABLES.items()}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "quick": {
@@ -134,6 +132,6 @@ def meta_config(**settings: Any) -> MetaConfig:
     >>> config.command_words, config.width, config.episodes
     ((('walk', 'run', 'look'),), 200, 500)
     """
-    given = {"preset": "quick"} | MetaConfig.check(settings)
+    given: dict[str, Any] = {"preset": "quick"} | MetaConfig.check(settings)
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
     return MetaConfig(**defaults | LEARNERS[given.get("learner", "meta-seq2seq")] | given)

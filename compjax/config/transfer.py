@@ -16,7 +16,7 @@ _L2 = "the Euclidean norm, or the sum or mean of squares"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransferConfig(Config):
-    """Every setting of a transfer run. `transfer_config` makes one; the defaults are the paper's."""
+    """Every setting of a transfer run. `transfer_config` makes one; defaults are the paper's."""
 
     method: ClassVar[str] = "transfer"
 
@@ -110,7 +110,7 @@ def transfer_config(**settings: Any) -> TransferConfig:
     >>> config.beta, config.eta
     (0.1, 0.0)
     """
-    given = {"preset": "quick"} | TransferConfig.check(settings)
+    given: dict[str, Any] = {"preset": "quick"} | TransferConfig.check(settings)
     defaults: dict[str, Any] = {}
     if given.get("task") == "words":
         defaults = _WORDS

@@ -124,7 +124,7 @@ def build(config: MetaConfig, tuned: bool, manifest: Mapping[str, Any] | None = 
     learner = MetaSeq2Seq(*sizes, **{name: getattr(config, name) for name in shape}, tuned=tuned)
     trainer = Trainer(learner, config.train_support, config.support_size, config.query_size)
     data = TrainData(pool, family)
-    test_samples = min(config.eval_samples or test.count, test.count)
+    test_samples = min(config.eval_samples or test.size, test.size)
     train_samples = config.eval_samples or _TRAIN_SAMPLES
     checksums = {name: pairs.checksum(half) for name, half in split._asdict().items()}
     checksums["lexicon"] = hashlib.sha256(repr(lexicon).encode()).hexdigest()

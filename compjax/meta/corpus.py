@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, Int
+from jaxtyping import Array, ArrayLike, Int
 
 from compjax.data.pairs import END, Split, Words, encode
 
@@ -13,8 +13,8 @@ from compjax.data.pairs import END, Split, Words, encode
 class Sequences(NamedTuple):
     """Tokens, ended and padded with `END`. A length counts the end token."""
 
-    tokens: Int[ArrayLike, "*batch time"]
-    lengths: Int[ArrayLike, "*batch"]
+    tokens: Int[Array, "*batch time"]
+    lengths: Int[Array, "*batch"]
 
 
 class Examples(NamedTuple):
@@ -22,7 +22,7 @@ class Examples(NamedTuple):
     targets: Sequences
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return np.size(self.commands.lengths)
 
     def take(self, lines: ArrayLike) -> "Examples":
@@ -43,8 +43,8 @@ def make_corpus(split: Split, words: Words, tokens: Words) -> tuple[Pool, Exampl
     """The training pool and the test examples."""
     train, test = (
         Examples(
-            Sequences(*encode([pair[0] for pair in half], words)),
-            Sequences(*encode([pair[1] for pair in half], tokens)),
+            Sequences._make(encode([pair[0] for pair in half], words)),
+            Sequences._make(encode([pair[1] for pair in half], tokens)),
         )
         for half in split
     )

@@ -23,7 +23,7 @@ class Episode(NamedTuple):
 
 def uniform_support(key: PRNGKeyArray, pool: Pool, size: int) -> Int[Array, " size"]:
     """Lines drawn independently, so that a duplicated line is that much more likely."""
-    return jax.random.randint(key, (size,), 0, pool.examples.count)
+    return jax.random.randint(key, (size,), 0, pool.examples.size)
 
 
 def safe_support(
@@ -32,8 +32,8 @@ def safe_support(
     """Uniform lines, given that they hold every word of `queries` that training has.
 
     Whole supports are redrawn until one covers the queries, which is exact. Where words are so rare
-    that 32 draws fail, lines of the last are replaced by lines that hold a missing word. That always
-    covers, at any size that `check_support` accepts.
+    that 32 draws fail, the first lines of the last draw give way to lines that hold a missing word.
+    That always covers, at any size that `check_support` accepts.
     """
     commands = jnp.asarray(pool.examples.commands.tokens)
     postings, offsets = jnp.asarray(pool.postings), jnp.asarray(pool.offsets)
@@ -76,7 +76,7 @@ def check_support(pool: Pool, kind: Support, size: int, query_words: int) -> Non
             "The training data has no one-word command, so there is no primitive support. "
             "Pass --test-support safe or uniform."
         )
-    needed = min(query_words, np.count_nonzero(np.diff(pool.offsets)))
+    needed = min(query_words, int(np.count_nonzero(np.diff(pool.offsets))))
     if kind == "safe" and size < needed:
         raise InputError(
             f"A support of {size} is too small to be always safe: an episode's queries can hold "

@@ -79,7 +79,7 @@ class Evaluator:
     ) -> tuple[Array, Array, dict[str, Array]]:
         """Test queries come in random groups, each with its own support from the training lines."""
         count, size = self.test_samples, self.trainer.query_size
-        lines = jax.random.permutation(stream(key, "test order"), data.test.count)[:count]
+        lines = jax.random.permutation(stream(key, "test order"), data.test.size)[:count]
         order = jnp.arange(count)
         if self.support == "primitives":
             # With one support for all, grouping cannot change a prediction. Groups of like length

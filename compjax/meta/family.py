@@ -90,7 +90,7 @@ def is_held_out(task: Task, family: Family) -> Bool[Array, ""]:
         has_meaning, lexicon[task.commands] == task.targets[lexicon], task.commands == words
     )
     is_meant = jnp.zeros(tokens.size, bool).at[lexicon].max(has_meaning)
-    return family.holds_out & word_kept.all() & (is_meant | (task.targets == tokens)).all()
+    return word_kept.all() & (is_meant | (task.targets == tokens)).all() & family.holds_out
 
 
 def _permute_within(key: PRNGKeyArray, groups: ArrayLike) -> Array:

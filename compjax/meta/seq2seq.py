@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -39,7 +39,7 @@ def _affine(weights: tuple[Array, Array], x: Array) -> Array:
     return y + jnp.broadcast_to(weights[1], y.shape)
 
 
-def _head(weights: list[tuple[Array, Array]], x: Array) -> Array:
+def _head(weights: Sequence[tuple[Array, Array]], x: Array) -> Array:
     for hidden in weights[:-1]:
         x = jnp.tanh(_affine(hidden, x))
     return _affine(weights[-1], x)
@@ -98,7 +98,7 @@ class Network(nn.Module):
 
         A support command is read once, and serves both as a key and as a query.
         """
-        skip = 0 if with_support else support.count
+        skip = 0 if with_support else support.size
         if not (self.spec.memory or with_support):
             return self.command_encoder(commands).steps
         commands = _stack(support.commands, commands)
@@ -106,7 +106,7 @@ class Network(nn.Module):
         steps = reading.steps[skip:]
         if not self.spec.memory:
             return steps
-        keys, values = reading.final[: support.count], self.target_encoder(support.targets).final
+        keys, values = reading.final[: support.size], self.target_encoder(support.targets).final
         read = _attend(steps.reshape(-1, self.spec.width), keys, values).reshape(steps.shape)
         return jnp.tanh(_affine(self.context, jnp.concatenate([steps, read], axis=-1)))
 
@@ -184,11 +184,11 @@ class MetaSeq2Seq:
 
     def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
         """Cross-entropy per target token."""
-        logits, targets = Network(self).apply({"params": params}, episode, rngs={"dropout": key})
+        logits, targets = Network(self).bind({"params": params}, rngs={"dropout": key})(episode)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets.tokens)
         return jnp.mean(losses, where=_valid(targets))
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
     ) -> tuple[Int[Array, "queries limit"], Bool[Array, ""]]:
-        return Network(self).apply({"params": params}, support, commands, limit, method="decode")
+        return Network(self).bind({"params": params}).decode(support, commands, limit)

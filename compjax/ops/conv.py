@@ -71,8 +71,9 @@ def conv_relu_pool(x: Image, layer: Conv, padding: Padding, stride: int, *, tune
     """
     if not tuned:
         y = conv_relu(x, layer, padding, tuned=False)
-        window, strides = (1, 2, 2, 1), (1, stride, stride, 1)
-        return lax.reduce_window(y, -jnp.inf, lax.max, window, strides, "VALID")
+        return lax.reduce_window(
+            y, -jnp.inf, lax.max, (1, 2, 2, 1), (1, stride, stride, 1), "VALID"
+        )
     x = _pad(x, padding).transpose(3, 0, 1, 2)
     height, width = ((size - 4) // stride + 1 for size in x.shape[2:])
 
@@ -83,12 +84,10 @@ def conv_relu_pool(x: Image, layer: Conv, padding: Padding, stride: int, *, tune
     # Each pooled value sees 4x4 pixels. Gather those once, and place the kernel in each corner.
     patches = jnp.stack([window(i, j) for i in range(4) for j in range(4)])
     patches = patches.reshape(16 * len(x), -1).T
-    best = None
-    for a, b in _PHASES:
-        kernel = jnp.pad(layer.kernel, ((a, 1 - a), (b, 1 - b), (0, 0), (0, 0)))
-        corner = patches @ kernel.reshape(patches.shape[1], -1)
-        # Ties go to the first corner, as in the plain form.
-        best = corner if best is None else jnp.where(corner > best, corner, best)
+    kernels = (jnp.pad(layer.kernel, ((a, 1 - a), (b, 1 - b), (0, 0), (0, 0))) for a, b in _PHASES)
+    best, *others = (patches @ kernel.reshape(patches.shape[1], -1) for kernel in kernels)
+    for corner in others:
+        best = jnp.where(corner > best, corner, best)  # ties go to the first, as in the plain form
     return jax.nn.relu(_biased(best.reshape(x.shape[1], height, width, -1), layer.bias))
 
 

@@ -69,7 +69,10 @@ def _forward(
             else _by_step(get_block(initial, block)[None])
         )
         state, (h, *parts) = lax.scan(step, state, (projected, start, first))
-        saved = [lax.dynamic_update_index_in_dim(*pair, block, 0) for pair in zip(saved, parts)]
+        saved = [
+            lax.dynamic_update_index_in_dim(*pair, block, 0)
+            for pair in zip(saved, parts, strict=True)
+        ]
         return state, set_block(y, _by_row(h), block, 1), saved
 
     zeros = jnp.zeros((directions, LANES, width), x.dtype)

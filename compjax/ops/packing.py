@@ -118,7 +118,8 @@ def _map_blocks_backward(f: RowFunction, saved: Any, dy: Array) -> tuple[PyTree,
         dparams, dx = jax.vjp(f, params, get_block(x, block))[1](get_block(dy, block))
         return jax.tree.map(jnp.add, grads[0], dparams), set_block(grads[1], dx, block)
 
-    return *lax.fori_loop(0, blocks, add, jax.tree.map(jnp.zeros_like, (params, x))), None
+    dparams, dx = lax.fori_loop(0, blocks, add, jax.tree.map(jnp.zeros_like, (params, x)))
+    return dparams, dx, None
 
 
 _map_blocks.defvjp(lambda f, *args: (_map_blocks(f, *args), args), _map_blocks_backward)

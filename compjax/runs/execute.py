@@ -73,8 +73,8 @@ class _Group:
     source: RunDir | None
 
     def __post_init__(self) -> None:
-        # The plan counts seeds that an interrupted run had finished too. A resumed run then compiles
-        # the very programs that the first did, and rounds as they do.
+        # The plan also counts seeds that an interrupted run had finished. A resumed run then
+        # compiles the very programs that the first did, and rounds as they do.
         self.job = self.trainings[0].job
         self.wave = Wave.plan(len(self.trainings), self.options.seeds_per_device)
         scored = sum(len(training.cells) for training in self.trainings[: self.wave.size])

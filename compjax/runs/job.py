@@ -1,7 +1,7 @@
 """What a method hands over to be run."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ from compjax.config import Config
 from compjax.training import Hyper, Scores, State
 
 
-class Trainer(Protocol):
+class Trainer(Hashable, Protocol):
     """A hashable value: equal trainers share one compilation."""
 
     def init(self, key: PRNGKeyArray, data: Any, hyper: Hyper) -> State: ...
@@ -21,7 +21,7 @@ class Trainer(Protocol):
         ...
 
 
-class Evaluator(Protocol):
+class Evaluator(Hashable, Protocol):
     """A hashable value that scores parameters, in parts that each take the same memory."""
 
     @property

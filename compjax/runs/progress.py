@@ -7,6 +7,8 @@ from tqdm import tqdm
 
 from compjax.runs import hosts
 
+_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]"
+
 
 def bar(title: str, total: int, start: int = 0, *, enabled: bool) -> "tqdm[Any]":
     """A bar with the time left. In a log file, it prints once in ten seconds."""
@@ -18,5 +20,5 @@ def bar(title: str, total: int, start: int = 0, *, enabled: bool) -> "tqdm[Any]"
         mininterval=0.2 if sys.stderr.isatty() else 10,
         maxinterval=60,
         dynamic_ncols=True,
-        bar_format="{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]",
+        bar_format=_FORMAT,
     )

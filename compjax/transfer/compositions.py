@@ -9,7 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt8
 
-MONTHS = tuple("january february march april may june july august september october".split())
+MONTHS = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+)
 COLORS = ("red", "blue", "green")
 _LETTERS = 27  # padding, then a to z
 
@@ -17,7 +28,7 @@ _LETTERS = 27  # padding, then a to z
 class Source(NamedTuple):
     """Raw items, sorted by class: those of class `c` are `items[offsets[c] : offsets[c + 1]]`."""
 
-    items: UInt8[ArrayLike, "count *item"]
+    items: UInt8[ArrayLike, "count ..."]
     offsets: Int[ArrayLike, " offsets"]
 
 

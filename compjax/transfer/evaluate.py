@@ -25,7 +25,7 @@ class EvalData(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Evaluator:
-    """The static part of an evaluation, which takes `part_size` samples per distribution at a time."""
+    """The static part of an evaluation. Each part scores `part_size` samples per distribution."""
 
     trainer: Trainer
     samples: int

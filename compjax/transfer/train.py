@@ -56,7 +56,7 @@ class Trainer:
         return State(key, jnp.zeros((), jnp.int32), params, opt_state)
 
     def losses(self, params: PyTree, batch: PyTree, hyper: Hyper) -> dict[str, Array]:
-        """Per sample: `CE(y, f(h')) + alpha L2(x - h(h')) + beta L2(h)`, with `h' = h + eta noise`."""
+        """Per sample: `CE(y, f(z')) + alpha L2(x - h(z')) + beta L2(z)`; `z' = z + eta noise`."""
         x, labels, noise_keys = batch
         latents = self.model.apply("extractor", params, x)
         noise = jax.vmap(lambda key: jax.random.normal(key, latents.shape[1:]))(noise_keys)

@@ -1,0 +1,91 @@
+"""Tests run on two CPU devices, with strict ranks, and checked shapes in the kernels."""
+
+import os
+import subprocess
+import sys
+
+import hypothesis
+import jax
+import numpy as np
+import pytest
+from jaxtyping import install_import_hook
+
+from compjax.data import download
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+install_import_hook(
+    ["compjax.ops.dropout", "compjax.ops.lstm", "compjax.latents"], "beartype.beartype"
+)
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """One cache for all workers and child processes, so that each program compiles once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COMPJAX_CACHE_DIR", str(folder))
+        patch.setenv("JAX_PLATFORMS", "cpu")
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(folder / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_downloads(monkeypatch):
+    """A download from anywhere but loopback fails the test."""
+    real = download._download
+
+    def guarded(resource, destination):
+        assert resource.url.startswith("http://127.0.0.1:"), f"would download {resource.url}"
+        real(resource, destination)
+
+    monkeypatch.setattr(download, "_download", guarded)
+
+
+def _needs(path):
+    if not download.provided(path):
+        pytest.skip(f"COMPJAX_DATA_DIR holds no {path}")
+
+
+@pytest.fixture
+def real_mnist():
+    _needs("mnist/train-images-idx3-ubyte.gz")
+
+
+@pytest.fixture
+def real_scan():
+    _needs("scan/SCAN-master.zip")
+
+
+@pytest.fixture
+def start():
+    """Starts the command line in a child process, which is killed when the test ends."""
+    children = []
+
+    def start(*arguments, **options):
+        command = [sys.executable, "-m", "compjax", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        children.append(subprocess.Popen(command, **pipes, **options))
+        return children[-1]
+
+    yield start
+    for child in children:
+        child.kill()
+        child.communicate()
+
+
+@pytest.fixture
+def fake_digits(monkeypatch):
+    """Noise in the place of MNIST."""
+    from compjax.jobs import transfer
+    from compjax.transfer.compositions import make_source
+
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 28, 28), np.uint8)
+    source = make_source(pixels, np.arange(30) % 10)
+    monkeypatch.setattr(transfer, "_digits", lambda validation: (source, source))

@@ -1,0 +1,61 @@
+import json
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import compjax
+
+TINY_WORDS = {
+    "task": "words",
+    "steps": 100,
+    "batch_size": 32,
+    "inference_steps": 5,
+    "memory_size": 20,
+}
+TINY_META = {"width": 8, "episodes": 4, "support_size": 13, "query_size": 4, "eval_samples": 10}
+
+
+def tiny_words(**settings):
+    return compjax.transfer_config(**TINY_WORDS | settings)
+
+
+def tiny_meta(**settings):
+    return compjax.meta_config(**TINY_META | settings)
+
+
+def as_flags(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def normal(rng, *shape):
+    return rng.normal(size=shape).astype(np.float32)
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    """Each leaf agrees to within `tolerance` of its largest value."""
+    chex.assert_trees_all_equal_shapes(actual, expected)
+    for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        assert np.isfinite(b).all()
+        np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * np.abs(b).max() + 1e-9)
+
+
+def with_gradients(f):
+    """`f`'s value, and the gradient for its first argument of an uneven sum of that value."""
+
+    def both(*arguments):
+        value, pull_back = jax.vjp(lambda first: f(first, *arguments[1:]), arguments[0])
+        weights = jax.tree.map(lambda y: jnp.cos(jnp.arange(y.size) * 1.0).reshape(y.shape), value)
+        return value, pull_back(weights)
+
+    return jax.jit(both)
+
+
+def last_checkpoint(out, seed):
+    with np.load(max((out / "checkpoint" / f"seed-{seed}").glob("step-*.npz"))) as stored:
+        return dict(stored)
+
+
+def read_json(path):
+    return json.loads(path.read_text())

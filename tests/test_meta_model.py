@@ -1,0 +1,137 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_close, tiny_meta
+
+import compjax
+from compjax.data.pairs import END
+from compjax.jobs.meta import build
+from compjax.meta.corpus import Examples, Sequences
+from compjax.meta.episodes import Episode
+from compjax.meta.evaluate import exact_match
+from compjax.meta.seq2seq import Network
+from compjax.runs.loop import scalars
+
+KEY = jax.random.key(0)
+
+
+@pytest.fixture(scope="module")
+def job():
+    return build(tiny_meta(row="A", layers=2, dropout=0.3), tuned=False)
+
+
+@pytest.fixture(scope="module")
+def episode(job):
+    return jax.jit(job.trainer.episode)(KEY, job.train_data)
+
+
+def weights(learner, episode):
+    """Large ones, so that every path matters."""
+    rng = np.random.default_rng(0)
+    shapes = jax.eval_shape(learner.init, KEY, episode)
+    return jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.7, x.shape), x.dtype), shapes)
+
+
+def logits(learner, params, episode):
+    return jax.jit(Network(learner).apply)({"params": params}, episode)[0]
+
+
+def test_paper_size():
+    job = build(compjax.meta_config(row="A", preset="paper"), tuned=True)
+    state = jax.eval_shape(job.trainer.init, KEY, job.train_data, scalars(job.train_hyper))
+    assert round(sum(x.size for x in jax.tree.leaves(state.params)), -4) == 4_020_000
+
+
+def test_twins_agree_on_the_loss_and_its_gradient(job, episode):
+    params = weights(job.trainer.learner, episode)
+    twins = (dataclasses.replace(job.trainer.learner, tuned=tuned) for tuned in (True, False))
+    results = [jax.jit(jax.value_and_grad(twin.loss, 1))(KEY, params, episode) for twin in twins]
+    assert_close(*results, 1e-3)
+
+
+@pytest.mark.parametrize("switch", [{}, {"attention": False}, {"memory": False}])
+def test_greedy_decoding_is_the_argmax_under_teacher_forcing(job, episode, switch):
+    learner = dataclasses.replace(job.trainer.learner, support_loss=False, **switch)
+    params, (support, (commands, _)) = weights(learner, episode), episode
+    params["output_bias"] = params["output_bias"].at[END].add(-1)
+    tokens, finite = jax.jit(learner.predict, static_argnums=3)(params, support, commands, 9)
+    lengths = np.minimum((tokens != END).sum(axis=1) + 1, 9)
+    forced = logits(
+        learner, params, Episode(support, Examples(commands, Sequences(tokens, lengths)))
+    )
+    assert finite
+    assert lengths.max() > 2
+    np.testing.assert_array_equal(forced.argmax(axis=-1), tokens)
+
+
+def test_only_the_memory_reads_the_support(job, episode):
+    other = episode._replace(support=episode.support.take(np.zeros(13, int)))
+    for memory in (True, False):
+        learner = dataclasses.replace(job.trainer.learner, memory=memory, support_loss=False)
+        outputs = [logits(learner, weights(learner, episode), e) for e in (episode, other)]
+        assert np.allclose(*outputs) != memory
+
+
+def test_the_support_loss_adds_the_support_as_queries_and_padding_changes_nothing(job, episode):
+    learner = job.trainer.learner
+    params = weights(learner, episode)
+    both = logits(learner, params, episode)
+    padded = jax.tree.map(lambda x: jnp.pad(x, ((0, 0), (0, 3))) if x.ndim == 2 else x, episode)
+    without = dataclasses.replace(learner, support_loss=False)
+    assert_close(logits(without, params, padded)[:, :-3], both[13:])
+    assert_close(logits(without, params, Episode(padded.support, episode.support)), both[:13])
+
+
+def test_exact_match_needs_the_whole_sequence_and_its_end():
+    predicted = jnp.array([[1, 2, 0, 0], [1, 2, 2, 0], [1, 0, 0, 0], [1, 2, 2, 2]])
+    assert exact_match(predicted, jnp.array([[1, 2, 0]] * 4)).tolist() == [True] + [False] * 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Constant:
+    """A learner that answers `params` to every command."""
+
+    def predict(self, params, support, commands, limit):
+        answer = jnp.pad(params, (0, limit - len(params)))
+        return jnp.tile(answer[None], (len(commands.lengths), 1)), jnp.array(True)
+
+
+@pytest.mark.parametrize("support", ["primitives", "uniform"])
+def test_every_test_command_is_scored_once(support):
+    job = build(compjax.meta_config(row="A", test_support=support), tuned=False)
+    trainer = dataclasses.replace(job.trainer, learner=Constant())
+    evaluator = jax.jit(dataclasses.replace(job.evaluator, trainer=trainer))
+    targets = job.eval_data.test.targets
+    # The longest target stands in the last group, which repeats fill up.
+    for line in (targets.lengths.argmax(), targets.lengths.argmin()):
+        expected = (targets.tokens == targets.tokens[line]).all(axis=1).sum()
+        counts = evaluator(KEY, targets.tokens[line], job.eval_data, {}, 0).counts
+        assert list(map(int, counts["test_accuracy"])) == [expected, 7_706]
+
+
+def test_the_rate_drops_after_its_share_of_the_episodes(job):
+    @dataclasses.dataclass(frozen=True)
+    class Slope:
+        def init(self, key, episode):
+            return jnp.zeros(())
+
+        def loss(self, key, params, episode):
+            return params
+
+    job = build(tiny_meta(learning_rate=1.0, decay_after=0.5, episodes=4), tuned=False)
+    trainer, hyper = dataclasses.replace(job.trainer, learner=Slope()), scalars(job.train_hyper)
+    state, step, path = trainer.init(KEY, job.train_data, hyper), jax.jit(trainer.step), []
+    for _ in range(4):
+        state, _ = step(state, job.train_data, hyper)
+        path.append(float(state.params))
+    assert path == pytest.approx([-1, -2, -2.1, -2.2], rel=1e-4)
+
+
+def test_meta_seq2seq_learns_new_uses_of_jump():
+    config = compjax.meta_config(row="A", episodes=2000, eval_samples=300)
+    metrics = compjax.run(config, progress=False)["metrics"]
+    assert metrics["train_accuracy"]["mean"] > 40
+    assert metrics["test_accuracy"]["mean"] > 30
