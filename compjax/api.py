@@ -1,6 +1,7 @@
 """Running, sweeping and re-scoring experiments."""
 
 import contextlib
+import dataclasses
 import numbers
 import os
 import tempfile
@@ -105,6 +106,7 @@ def evaluate(run_dir: PathLike, *, out: PathLike | None = None, **settings: Any)
     source = RunDir(Path(run_dir))
     manifest = hosts.on_leader(source.manifest)
     job = build(for_evaluation(config_from_json(manifest["config"]), settings), chosen, manifest)
+    job = dataclasses.replace(job, numerics=manifest["numerics"])  # those of the training
     source.check(job, None, manifest)
     with _folder(out) as folder:
         if folder.resolve() == source.path.resolve():

@@ -18,7 +18,8 @@ TINY_META = {"width": 8, "episodes": 4, "support_size": 13, "query_size": 4, "ev
 
 
 def tiny_words(**settings):
-    return compjax.transfer_config(**TINY_WORDS | settings)
+    searchless = {"inference_steps": 0} if settings.get("variant") == "standard" else {}
+    return compjax.transfer_config(**TINY_WORDS | searchless | settings)
 
 
 def tiny_meta(**settings):

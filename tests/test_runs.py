@@ -161,12 +161,13 @@ def test_another_job_is_refused_with_the_reason(copy, monkeypatch):
     with RunDir(copy).locked(), pytest.raises(InputError, match="Another process"):
         run(copy)
     monkeypatch.setattr(transfer, "NUMERICS", transfer.NUMERICS + 1)
-    for action in (run, compjax.evaluate):
-        with pytest.raises(InputError, match="trains differently"):
-            action(copy)
-    monkeypatch.setattr(transfer, "_checksum", lambda source: "other")
-    with pytest.raises(InputError, match="other data"):
+    with pytest.raises(InputError, match="trains differently"):
         run(copy)
+    assert compjax.evaluate(copy, progress=False) == read_json(copy / "result.json")
+    monkeypatch.setattr(transfer, "_checksum", lambda source: "other")
+    for action in (run, compjax.evaluate):
+        with pytest.raises(InputError, match="other data"):
+            action(copy)
     assert {path: path.read_bytes() for path in copy.rglob("*.json")} == before
 
 

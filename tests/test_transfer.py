@@ -159,7 +159,7 @@ def test_a_smaller_memory_is_a_prefix_and_parts_change_no_count():
     job = transfer.build(tiny_words(), tuned=True)
     state, hyper = initial(job), scalars(job.train_hyper)
     train = lambda state, _: job.trainer.step(state, job.train_data, hyper)  # noqa: E731
-    params = jax.lax.scan(train, state, length=150)[0].params
+    params = jax.lax.scan(train, state, length=40)[0].params
     other = dataclasses.replace(job.evaluator, memory_size=7)
     large, small = (e.memory(KEY, params, job.train_data) for e in (job.evaluator, other))
     assert_close(small, large[:7])

@@ -1,22 +1,37 @@
 """The command line: flags to configs, and errors to messages."""
 
+import contextlib
 import logging
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from compjax.cli import commands
 from compjax.cli.flags import make_parser
 from compjax.errors import HostError, InputError, Interrupted
 
 
+@contextlib.contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keeps standard output for the result. Native code, such as Gloo, prints there too."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def _dispatch(arguments: Sequence[str] | None) -> str:
     flags = vars(make_parser().parse_args(arguments))
     name = flags.pop("command")
-    if name == "demo":
-        return commands.demo(flags)
-    return commands.evaluate(flags) if name == "evaluate" else commands.train(name, flags)
+    with _stdout_to_stderr():
+        if name == "demo":
+            return commands.demo(flags)
+        return commands.evaluate(flags) if name == "evaluate" else commands.train(name, flags)
 
 
 def _fail(message: object, status: int) -> int:

@@ -98,7 +98,9 @@ _TABLES: dict[str, tuple[str, str, str, str, float, float]] = {
     "6": ("verbs and after", "verbs", "safe", "safe", 97.0, 94.6),
 }
 _COLUMNS = ["command_words", "target_words", "train_support", "test_support"]
-ROWS = {row: dict(zip(_COLUMNS, cells[:4], strict=True)) for row, cells in _TABLES.items()}
+ROWS: dict[str, dict[str, Any]] = {
+    row: dict(zip(_COLUMNS, cells[:4], strict=True)) for row, cells in _TABLES.items()
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "quick": {

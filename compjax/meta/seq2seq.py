@@ -93,17 +93,25 @@ class Network(nn.Module):
         hidden = [affine("attention", 2 * width, width)] if spec.attention else []
         self.head = (*hidden, affine("output", width, spec.target_vocabulary))
 
+    def declare(self) -> list[Array]:
+        """Sets up every part, and so makes the weights, without tracing a forward pass."""
+        readers = [self.command_encoder, self.decoder]
+        return [
+            reader.embedding
+            for reader in readers + ([self.target_encoder] if self.spec.memory else [])
+        ]
+
     def contexts(self, support: Examples, commands: Sequences, with_support: bool) -> Array:
         """One context for each step of each command; `with_support` puts the support's first.
 
         A support command is read once, and serves both as a key and as a query.
         """
-        skip = 0 if with_support else support.size
         if not (self.spec.memory or with_support):
             return self.command_encoder(commands).steps
-        commands = _stack(support.commands, commands)
-        reading = self.command_encoder(commands)
-        steps = reading.steps[skip:]
+        reading = self.command_encoder(_stack(support.commands, commands))
+        steps = reading.steps
+        if not with_support:
+            steps = steps[support.size :, : commands.tokens.shape[1]]
         if not self.spec.memory:
             return steps
         keys, values = reading.final[: support.size], self.target_encoder(support.targets).final
@@ -180,7 +188,7 @@ class MetaSeq2Seq:
     tuned: bool
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
-        return Network(dataclasses.replace(self, tuned=False)).init(key, episode)["params"]
+        return Network(self).init(key, method="declare")["params"]
 
     def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
         """Cross-entropy per target token."""

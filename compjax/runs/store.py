@@ -88,7 +88,7 @@ class RunDir:
                 advice += ", or score this training again with `compjax evaluate`"
         elif identity["data_checksums"] != job.checksums:
             reason = "a run on other data: the checksums differ"
-        elif config and identity["numerics"] != job.numerics:
+        elif identity["numerics"] != job.numerics:
             reason = "a run from a version of compjax that trains differently"
         else:
             return

@@ -1,0 +1,140 @@
+"""Times our tuned path, our plain twin and PyTorch, side by side, at the papers' sizes.
+
+    python experiments/benchmark.py [--rounds 5] [--only WORK ...] [--out FILE]
+
+It takes about 20 minutes on two cores, and needs MNIST, the `benchmark` extra and an idle machine.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import published
+from benchmarking.harness import Contender, race, spread, time_to_checkpoint
+
+from compjax.data import scan
+
+SEEDS = range(4)
+# Steps in one round on a CPU: for the tuned path, the plain twin and PyTorch.
+STEPS = {"meta_training": (20, 3, 4), "overlap_training": (2, 1, 1), "overlap_search": (5, 1, 2)}
+STARTS = {
+    "meta": ["meta", "--row=A", "--preset=paper", "--episodes=2"],
+    "overlap": ["transfer", "--task=overlap", "--preset=paper", "--steps=2", "--batch-size=20"],
+}
+
+
+def useful_flops(work: str) -> float:
+    """The matmuls of one step, without padding. A backward pass is twice a forward one."""
+    if work == "meta_training":
+        lines = scan.load("addprim_jump").train
+        command, target = np.mean([[len(side) + 1 for side in pair] for pair in lines], axis=0)
+        square = 200 * 200
+        encoder, decoder, mixer = 2 * (8 + 12) * square, 2 * 8 * square, 2 * square
+        forward = 40 * command * (encoder + mixer) + 20 * target * encoder
+        return float(3 * 2 * (forward + 40 * target * (decoder + mixer)))
+    pixels, extractor = 26 * 26 * 9 * 32, 11 * 11 * 288 * 64 + 7744 * 32
+    decoder = 32 * 1568 + 49 * 288 * 64 + 196 * 576 * 32 + 784 * 288
+    # Neither the pixels nor, in the search, the weights need a gradient.
+    passes = 2 * decoder if work == "overlap_search" else 3 * (extractor + decoder) + 2 * pixels
+    return 500 * 2 * 2 * passes
+
+
+def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
+    on_cpu, cores = machine["device_kind"] == "cpu", machine["cores"]
+    tuned, plain, torch = STEPS[work] if on_cpu else (100, 100, 100)
+
+    def pytorch(processes: int, micro_batch: int | None) -> Contender:
+        options = {"threads": cores // processes, "micro_batch": micro_batch}
+        return Contender(
+            "pytorch", work, [SEEDS[i::processes] for i in range(processes)], torch, options
+        )
+
+    contenders = {
+        "matmul": Contender("ours", "matmul", [SEEDS], 400, {"kernels": None, "width": None}),
+        "tuned": Contender("ours", work, [SEEDS], tuned, {"kernels": "tuned", "width": None}),
+        "pytorch": pytorch(1, None),
+        "plain": Contender("ours", work, [SEEDS], plain, {"kernels": "plain", "width": None}),
+    }
+    micro_batch = None if work == "meta_training" else 50
+    if micro_batch:
+        contenders["pytorch, micro-batches"] = pytorch(1, micro_batch)
+    if on_cpu:
+        name = "pytorch, process per core" + (", micro-batches" if micro_batch else "")
+        contenders[name] = pytorch(min(cores, len(SEEDS)), micro_batch)
+        contenders["tuned, all seeds vmapped"] = contenders["tuned"]._replace(
+            steps=max(2, tuned // 3), options={"kernels": "tuned", "width": len(SEEDS)}
+        )
+    results = race(contenders, rounds)
+    peak, flops = results.pop("matmul")["gflops"], useful_flops(work)
+    baseline = np.array(results["pytorch"]["seconds_per_step"]["rounds"])
+    for result in results.values():
+        seconds = result["seconds_per_step"]
+        result["speedup"] = spread((baseline / seconds["rounds"]).tolist())
+        result["share_of_peak"] = flops / 1e9 / seconds["median"] / peak["median"]
+    return {"useful_gflop_per_step": flops / 1e9, "matmul_gflops": peak, "contenders": results}
+
+
+def decoding(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
+    options = {"kernels": "tuned" if machine["device_kind"] == "cpu" else "plain", "width": None}
+    works = {"decoding": ("meta_decoding", 1), "training": ("meta_training", 10)}
+    results = race(
+        {k: Contender("ours", w, [SEEDS], n, options) for k, (w, n) in works.items()}, rounds
+    )
+    decode, episode = (results[name]["seconds_per_step"] for name in works)
+    return {"seconds": decode, "share_of_training": decode["median"] / (10_000 * episode["median"])}
+
+
+def start_up(arguments: list[str], rounds: int) -> dict[str, Any]:
+    times = []
+    for _ in range(rounds):
+        with tempfile.TemporaryDirectory() as cache:
+            times.append(
+                [time_to_checkpoint([*arguments, "--seeds=4"], Path(cache)) for _ in range(2)]
+            )
+    cold, warm = zip(*times, strict=True)
+    return {"cold_seconds": spread(cold), "warm_seconds": spread(warm)}
+
+
+def describe_machine() -> dict[str, Any]:
+    """Asks a child, so that this process holds no device and little memory."""
+    script = (
+        "import json; from compjax.runs import environment, process;"
+        "process.setup(); print(json.dumps(environment.describe() | {'cores': process.cores()}))"
+    )
+    machine: dict[str, Any] = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    machine["versions"]["torch"] = metadata.version("torch")
+    return machine
+
+
+def main() -> None:
+    works = [*STEPS, "decoding", "start_up"]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--rounds", type=int, default=5, help="at most 3 for decoding and start_up")
+    parser.add_argument("--only", nargs="+", choices=works, default=works)
+    parser.add_argument("--out", type=Path, default=Path("runs", "benchmark.json"))
+    flags, machine = parser.parse_args(), describe_machine()
+    report: dict[str, Any] = {"format": 1, "environment": machine, "seeds": len(SEEDS)}
+    flags.out.parent.mkdir(parents=True, exist_ok=True)
+    for work in flags.only:
+        if work == "decoding":
+            report[work] = decoding(min(flags.rounds, 3), machine)
+        elif work == "start_up":
+            report[work] = {
+                name: start_up(line, min(flags.rounds, 3)) for name, line in STARTS.items()
+            }
+        else:
+            report[work] = compare(work, flags.rounds, machine)
+        flags.out.write_text(json.dumps(report, indent=1) + "\n")
+        print(published.benchmark({work: report[work]}), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The contenders and the harness of `experiments/benchmark.py`."""

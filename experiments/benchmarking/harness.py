@@ -1,0 +1,104 @@
+"""Timing contenders in turn, each in processes of its own so that memory and threads stay apart."""
+
+import importlib
+import multiprocessing
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, NamedTuple
+
+MIB = 2**20
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss, in bytes
+
+
+class Contender(NamedTuple):
+    module: str  # in this package, with `prepare` and `device_memory`
+    work: str
+    shares: Sequence[range]  # each process's seeds
+    steps: int  # in one timed round
+    options: Mapping[str, Any]
+
+
+def spread(values: Sequence[float]) -> dict[str, Any]:
+    return {
+        "median": statistics.median(values),
+        "min": min(values),
+        "max": max(values),
+        "rounds": list(values),
+    }
+
+
+def _serve(pipe: Connection, contender: Contender, seeds: range) -> None:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # contenders share a GPU
+    module = importlib.import_module(f"{__package__}.{contender.module}")
+    work = module.prepare(contender.work, seeds, contender.steps, **contender.options)
+    pipe.send(None)
+    while pipe.recv():
+        done = work()
+        pipe.send(done if contender.work == "matmul" else None)
+    rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * RSS_UNIT
+    pipe.send((rss, module.device_memory()))
+
+
+def _ask(pipes: Sequence[Connection], go: bool) -> tuple[float, list[Any]]:
+    time.sleep(0.3)  # idle threads of the last contender spin for a while
+    start = time.perf_counter()
+    for pipe in pipes:
+        pipe.send(go)
+    answers = [pipe.recv() for pipe in pipes]
+    return time.perf_counter() - start, answers
+
+
+def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict[str, Any]]:
+    """One warm-up round, then `rounds` timed ones, in which the contenders take turns."""
+    context = multiprocessing.get_context("spawn")
+    pipes: dict[str, list[Connection]] = {name: [] for name in contenders}
+    for name, contender in contenders.items():
+        for seeds in contender.shares:
+            ours, theirs = context.Pipe()
+            context.Process(target=_serve, args=(theirs, contender, seeds), daemon=True).start()
+            theirs.close()
+            pipes[name].append(ours)
+    for pipe in (pipe for each in pipes.values() for pipe in each):
+        pipe.recv()
+    timings = [{name: _ask(pipes[name], True) for name in contenders} for _ in range(rounds + 1)]
+    results: dict[str, dict[str, Any]] = {}
+    for name, contender in contenders.items():
+        first, *seconds = (timing[name][0] for timing in timings)
+        host, device = zip(*_ask(pipes[name], False)[1], strict=True)
+        if contender.work == "matmul":
+            (flops,) = timings[0][name][1]
+            results[name] = {"gflops": spread([flops / each / 1e9 for each in seconds])}
+            continue
+        units = contender.steps * sum(map(len, contender.shares))
+        results[name] = {
+            "seconds_per_step": spread([each / units for each in seconds]),
+            "steps_per_round": contender.steps,
+            "warm_up_seconds": max(0, first - statistics.median(seconds)),
+            "peak_memory_mib": sum(host) // MIB,
+            "peak_device_memory_mib": sum(device) // MIB if all(device) else None,
+        }
+    return results
+
+
+def time_to_checkpoint(arguments: Sequence[str], cache: Path) -> float:
+    """Seconds from starting the command line to its first checkpoint."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "compjax", *arguments, "--no-progress", "--out", out]
+        start = time.perf_counter()
+        with subprocess.Popen(command, env=environment) as child:
+            while not any(Path(out).glob("checkpoint/*/step-*.npz")):
+                if child.poll() is not None:
+                    raise RuntimeError(f"{command} ended with status {child.returncode}.")
+                time.sleep(0.02)
+            seconds = time.perf_counter() - start
+            child.kill()
+    return seconds

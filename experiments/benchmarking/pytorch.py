@@ -1,0 +1,199 @@
+"""Both methods in PyTorch, at the papers' sizes, with the mathematics of ours.
+
+Data is tokenized once, LSTMs take packed sequences, support commands are encoded once, padding is
+trimmed, Adam is fused and images are channels-last.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+
+from compjax.data import mnist, pairs, scan
+
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+Step = Callable[[], Tensor]
+
+
+class Reader(nn.Module):
+    def __init__(self, vocabulary: int, width: int, bidirectional: bool) -> None:
+        super().__init__()
+        self.embedding, self.dropout = nn.Embedding(vocabulary, width), nn.Dropout(0.5)
+        self.lstm = nn.LSTM(width, width, 2, dropout=0.5, bidirectional=bidirectional)
+
+    def forward(
+        self, tokens: Tensor, lengths: Tensor, initial: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        packed = pack_padded_sequence(tokens, lengths, batch_first=True, enforce_sorted=False)
+        packed = packed._replace(data=self.dropout(self.embedding(packed.data)))
+        state = None if initial is None else (initial.expand(2, -1, -1).contiguous(),) * 2
+        output, (final, _) = self.lstm(packed, state)
+        steps = pad_packed_sequence(output, batch_first=True)[0]
+        if self.lstm.bidirectional:
+            return sum(steps.chunk(2, dim=-1)), final[-2] + final[-1]
+        return steps, final[-1]
+
+
+class MetaSeq2Seq(nn.Module):
+    def __init__(self, words: int, tokens: int, width: int = 200) -> None:
+        super().__init__()
+        self.command_encoder = Reader(words, width, True)
+        self.target_encoder = Reader(tokens, width, True)
+        self.decoder = Reader(tokens, width, False)
+        self.context, self.attention = nn.Linear(2 * width, width), nn.Linear(2 * width, width)
+        self.output = nn.Linear(width, tokens)
+
+    def forward(
+        self, commands: Tensor, widths: Tensor, targets: Tensor, lengths: Tensor, support: int
+    ) -> Tensor:
+        """The loss of an episode whose first `support` examples are its support."""
+        steps, final = self.command_encoder(commands, widths)
+        values = self.target_encoder(targets[:support], lengths[:support])[1]
+        scale = 1 / math.sqrt(steps.shape[-1])
+        read = (steps @ final[:support].T * scale).softmax(-1) @ values
+        contexts = self.context(torch.cat([steps, read], -1)).tanh()
+        last = contexts[torch.arange(len(contexts)), widths - 1]
+        states = self.decoder(functional.pad(targets, (1, -1)), lengths, last)[0]
+        padding = (torch.arange(contexts.shape[1]) >= widths[:, None]).to(DEVICE)
+        scores = (states @ contexts.mT * scale).masked_fill(padding[:, None], -math.inf)
+        real = (torch.arange(states.shape[1]) < lengths[:, None]).to(DEVICE)
+        features = torch.cat([states, scores.softmax(-1) @ contexts], -1)[real]
+        logits = self.output(self.attention(features).tanh())
+        return functional.cross_entropy(logits, targets[:, : real.shape[1]][real])
+
+
+def meta_training(seed: int, micro_batch: int | None) -> Step:
+    """Row A."""
+    sides = list(zip(*scan.load("addprim_jump").train, strict=True))
+    vocabularies = [pairs.vocabulary(side) for side in sides]
+    data = list(map(pairs.encode, sides, vocabularies))
+    verbs = [[i for w, i in pairs.word_ids(v).items() if w in scan.VERBS] for v in vocabularies]
+    model = MetaSeq2Seq(*(len(words) + 1 for words in vocabularies)).to(DEVICE)
+    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+    rng = np.random.default_rng(seed)
+
+    def step() -> Tensor:
+        orders = rng.permutation(4), rng.permutation(4)
+        while np.array_equal(*orders):  # both vocabularies sort their verbs alike
+            orders = rng.permutation(4), rng.permutation(4)
+        lines, episode = rng.integers(len(sides[0]), size=40), []
+        for (tokens, lengths), ids, order in zip(data, verbs, orders, strict=True):
+            names = np.arange(tokens.max() + 1)
+            names[ids] = np.array(ids)[order]
+            episode += [torch.tensor(names[tokens[lines]], device=DEVICE)]
+            episode += [torch.tensor(lengths[lines]).long()]
+        optimizer.zero_grad()
+        loss = model(*episode, 20)
+        loss.backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 50)
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+class Overlap(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.extractors = nn.ModuleList(
+            nn.Sequential(
+                *(nn.Conv2d(1, 32, 3), nn.ReLU(True), nn.MaxPool2d(2)),
+                *(nn.Conv2d(32, 64, 3), nn.ReLU(True), nn.Flatten(), nn.Linear(7744, 32)),
+            )
+            for _ in range(2)
+        )
+        self.predictors = nn.ModuleList(nn.Linear(32, 10) for _ in range(2))
+        self.decoders = nn.ModuleList(
+            nn.Sequential(
+                *(nn.Linear(32, 1568), nn.ReLU(True), nn.Unflatten(1, (32, 7, 7))),
+                *(nn.ConvTranspose2d(32, 64, 3, 2, 1, 1), nn.ReLU(True)),
+                *(nn.ConvTranspose2d(64, 32, 3, 2, 1, 1), nn.ReLU(True)),
+                nn.ConvTranspose2d(32, 1, 3, 1, 1),
+            )
+            for _ in range(2)
+        )
+        self.to(DEVICE, memory_format=torch.channels_last)
+
+    def extract(self, x: Tensor) -> Tensor:
+        return torch.stack([extractor(x) for extractor in self.extractors])
+
+    def error(self, latents: Tensor, x: Tensor) -> Tensor:
+        image = sum(decoder(z) for decoder, z in zip(self.decoders, latents, strict=True)) / 2
+        return (image - x).flatten(1).norm(dim=1)
+
+
+def _overlap_batches(seed: int) -> Callable[[], tuple[Tensor, Tensor]]:
+    train = mnist.load()[0]
+    pixels, labels = (torch.tensor(part, device=DEVICE) for part in train)
+    rng, odd = np.random.default_rng(seed), train.labels % 2 == 1
+    halves = np.flatnonzero(odd), np.flatnonzero(~odd)
+
+    def batch() -> tuple[Tensor, Tensor]:
+        index = torch.tensor(np.hstack([rng.choice(half, (2, 250)) for half in halves]))
+        first, second = pixels[index] / 255
+        return ((first + second.mT) / 2)[:, None], labels[index].long()
+
+    return batch
+
+
+def overlap_training(seed: int, micro_batch: int | None) -> Step:
+    model, batch, size = Overlap(), _overlap_batches(seed), micro_batch or 500
+    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+
+    def step() -> Tensor:
+        images, labels = batch()
+        optimizer.zero_grad()
+        for x, y in zip(images.split(size), labels.split(size, dim=1), strict=True):
+            latents = model.extract(x)
+            noisy = latents + torch.randn_like(latents)
+            loss = model.error(noisy, x).sum() + 0.3 * latents.square().mean(-1).sum()
+            for predictor, z, label in zip(model.predictors, noisy, y, strict=True):
+                loss = loss + functional.cross_entropy(predictor(z), label, reduction="sum")
+            (loss / 500).backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def overlap_search(seed: int, micro_batch: int | None) -> Step:
+    model, batch, size = Overlap().requires_grad_(False), _overlap_batches(seed), micro_batch or 500
+    memory, pieces = model.extract(batch()[0]), batch()[0].split(size)
+    latents = [model.extract(x).requires_grad_() for x in pieces]
+    optimizer = torch.optim.Adam(latents, 0.3, fused=True)
+
+    def step() -> Tensor:
+        optimizer.zero_grad()
+        for x, z in zip(pieces, latents, strict=True):
+            nearest = torch.cdist(z.detach(), memory).argmin(-1, keepdim=True)
+            distance = (z - memory.take_along_dim(nearest, 1)).square().mean(-1).sum()
+            loss = model.error(z, x).sum() + 0.03 * distance
+            loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def prepare(
+    work: str, seeds: range, steps: int, threads: int, micro_batch: int | None
+) -> Callable[[], float]:
+    """A function that takes each seed `steps` further, one seed after another."""
+    torch.set_num_threads(threads)
+    torch.backends.cudnn.allow_tf32 = False  # float32, as ours
+    make = {f.__name__: f for f in (meta_training, overlap_training, overlap_search)}[work]
+    trainings = [make(seed, micro_batch) for seed in seeds]
+
+    def advance() -> float:
+        """Reading the losses waits for the device."""
+        return float(sum([step() for step in trainings for _ in range(steps)]))
+
+    return advance
+
+
+def device_memory() -> int | None:
+    return torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else None
