@@ -82,6 +82,7 @@ def sweep(
     configs = sweep_cells(config, values)
     jobs = {name: build(cell, chosen) for name, cell in configs.items()}
     with _folder(out) as folder:
+        hosts.on_leader(lambda: RunDir(folder).claim_for_sweep(config, values))
         cells = [Cell(job, RunDir(folder / name)) for name, job in jobs.items()]
         summary = {
             "format": FORMAT,
@@ -107,7 +108,7 @@ def evaluate(run_dir: PathLike, *, out: PathLike | None = None, **settings: Any)
     manifest = hosts.on_leader(source.manifest)
     job = build(for_evaluation(config_from_json(manifest["config"]), settings), chosen, manifest)
     job = dataclasses.replace(job, numerics=manifest["numerics"])  # those of the training
-    source.check(job, None, manifest)
+    source.check_origin(job, manifest)
     with _folder(out) as folder:
         if folder.resolve() == source.path.resolve():
             raise InputError("--out must differ from the run's own directory, whose result stays.")

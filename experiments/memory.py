@@ -17,7 +17,7 @@ from benchmarking.harness import MIB, RSS_UNIT
 
 BRIEF = {"meta": "--episodes 50", "transfer": "--steps 5 --inference-steps 2"}
 COMMANDS = {"meta": "meta --row A", "transfer": "transfer --task overlap --validation"}
-TENFOLD_STEPS = {"meta": "--episodes 60000", "transfer": "--steps 6000 --batch-size 20"}
+TENFOLD_STEPS = {"meta": "--episodes 70000", "transfer": "--steps 6000 --batch-size 20"}
 TENFOLD_SAMPLES = {"meta": "--eval-samples 20000", "transfer": "--eval-samples 2000"}
 
 

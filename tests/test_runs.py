@@ -204,6 +204,24 @@ def test_each_cell_of_a_sweep_equals_its_own_run(reference, tmp_path, trained):
     assert len({str(cell["metrics"]) for cell in sweep["cells"]}) == 4
 
 
+def test_a_sweep_grows_but_never_mixes_with_another_run(copy, tmp_path, trained):
+    def sweep(out, values, **settings):
+        return compjax.sweep(tiny_words(**settings), values, seeds=2, out=out, progress=False)
+
+    out = tmp_path / "sweep"
+    sweep(out, {"gamma": [0.01]})
+    for action, cause in [
+        (lambda: run(out), "holds a sweep"),
+        (lambda: sweep(copy, {"gamma": [1]}), "holds a single run"),
+        (lambda: sweep(out, {"eta": [1]}), "holds a sweep over gamma"),
+        (lambda: sweep(out, {"gamma": [1]}, steps=50), "--steps 100"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            action()
+    assert len(sweep(out, {"gamma": [0.01, 1]})["cells"]) == 2
+    assert trained == [(0, 0), (1, 0)]
+
+
 def test_a_sweep_may_include_no_decoder():
     cells = compjax.sweep(tiny_words(), {"alpha": [0, 1]}, seeds=2, progress=False)["cells"]
     assert ["test_accuracy_before_search" in cell["metrics"] for cell in cells] == [False, True]

@@ -7,11 +7,11 @@ from typing import Any
 
 from compjax.config.base import Config
 from compjax.config.fields import Role, flag
-from compjax.config.meta import MetaConfig, meta_config
+from compjax.config.meta import ROWS, MetaConfig
 from compjax.config.transfer import TransferConfig, transfer_config
 from compjax.errors import InputError, nearest
 
-MAX_CELLS = 1_000
+MAX_CELLS = 200  # each holds an open lock file
 
 
 def config_from_json(stored: Mapping[str, Any]) -> Config:
@@ -46,8 +46,8 @@ def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
     label = "row" if isinstance(config, MetaConfig) else "variant"
     for name in changes.keys() - {label, *config.names(Role.EVALUATION)}:
         raise InputError(f"{flag(name)} belongs to training, so an evaluation cannot change it.")
-    if label in changes:
-        implied = _implied(config, label, changes[label])
+    if changes.get(label) is not None:
+        implied = _implied(config, changes[label])
         for name in config.names(Role.TRAINING):
             if implied.get(name, getattr(config, name)) != getattr(config, name):
                 raise InputError(
@@ -59,9 +59,12 @@ def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
     return changed
 
 
-def _implied(config: Config, label: str, value: str) -> dict[str, Any]:
-    """The settings that change when `label` goes from the config's value to `value`."""
-    make = meta_config if isinstance(config, MetaConfig) else transfer_config
-    fixed = {name: getattr(config, name) for name in ("preset", "task") if hasattr(config, name)}
-    old, new = (make(**fixed, **{label: x}).select(*Role) for x in (getattr(config, label), value))
+def _implied(config: Config, value: str) -> dict[str, Any]:
+    """The settings that a row fixes, or those that change with the variant."""
+    if not isinstance(config, TransferConfig):
+        return config.check(ROWS[value])
+    old, new = (
+        transfer_config(preset=config.preset, task=config.task, variant=variant).select(*Role)
+        for variant in (config.variant, value)
+    )
     return {name: new[name] for name in new if new[name] != old[name]}

@@ -107,8 +107,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "width": 64,
         "layers": 1,
         "dropout": 0.1,
-        "episodes": 6_000,
-        "learning_rate": 3e-3,
+        "episodes": 7_000,
+        "learning_rate": 5e-3,
         "decay_after": 0.75,
     },
 }

@@ -3,10 +3,10 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Container, Sequence
 
 import jax
 import numpy as np
@@ -47,21 +47,29 @@ def execute(
             raise InputError("The processes of this run differ in their settings, seeds or data.")
         earlier = hosts.on_leader(claim)
         stack.enter_context(jax.default_matmul_precision(config.matmul_precision))
-        # Cells with equal kernels run side by side, and those with equal rates share a training.
-        groups: dict[Any, dict[Any, list[Cell]]] = defaultdict(lambda: defaultdict(list))
-        for cell, finished in zip(cells, earlier, strict=True):
-            job = cell.job
-            for seed in (seed for seed in seeds if seed not in finished):
-                groups[job.trainer, job.evaluator][seed, *job.train_hyper.values()].append(cell)
-        for group in groups.values():
-            _Group(
-                [Training(key[0], served) for key, served in group.items()], options, source
-            ).run()
-        return hosts.on_leader(
-            lambda: [
-                c.out.finish(c.job, done, seeds) for c, done in zip(cells, earlier, strict=True)
-            ]
-        )
+        for trainings in _plan(cells, earlier, seeds):
+            _Group(trainings, options, source).run()
+
+        def finish() -> list[Result]:
+            pairs = zip(cells, earlier, strict=True)
+            return [cell.out.finish(cell.job, done, seeds) for cell, done in pairs]
+
+        return hosts.on_leader(finish)
+
+
+def _plan(
+    cells: Sequence[Cell], earlier: Sequence[Container[int]], seeds: Sequence[int]
+) -> list[list[Training]]:
+    """The trainings still needed, grouped by their kernels. Cells with equal rates share one."""
+    sharing = defaultdict(list)
+    for cell, finished in zip(cells, earlier, strict=True):
+        kernels = cell.job.trainer, cell.job.evaluator
+        sharing[kernels, tuple(cell.job.train_hyper.values())].append((cell, finished))
+    groups = defaultdict(list)
+    for ((kernels, _), members), seed in itertools.product(sharing.items(), seeds):
+        if waiting := [cell for cell, finished in members if seed not in finished]:
+            groups[kernels].append(Training(seed, waiting, [cell.out for cell, _ in members]))
+    return list(groups.values())
 
 
 @dataclasses.dataclass
@@ -100,7 +108,7 @@ class _Group:
     def _unfinished(self) -> list[int]:
         """Also marks the seeds that an interrupted run had finished as resumed."""
         indexes = []
-        for index, (seed, cells) in enumerate(self.trainings):
+        for index, (seed, cells, _) in enumerate(self.trainings):
             outcomes = [cell.out.outcome(seed) for cell in cells]
             if not all(outcomes):
                 indexes.append(index)
@@ -110,7 +118,7 @@ class _Group:
         return indexes
 
     def _load(self, training: Training) -> Snapshot | None:
-        homes = [self.source] if self.source else [cell.out for cell in training.cells]
+        homes = [self.source] if self.source else training.homes
         folders = filter(checkpoint.files, (home.seed_folder(training.seed) for home in homes))
         found = filter(None, (checkpoint.load(folder, self.like) for folder in folders))
         snapshot = max(found, key=lambda snapshot: snapshot.step, default=None)
@@ -137,7 +145,7 @@ class _Group:
             if snapshot.step:
                 _log.info("Seed %d resumes from step %d.", training.seed, snapshot.step)
             # A cell that joins a sweep late gets its own copy of a finished training.
-            if snapshot.step == self.job.steps and len(training.cells) > 1:
+            if snapshot.step == self.job.steps and len(training.homes) > 1:
                 loop.save([training], [snapshot])
         while (start := min(snapshot.step for snapshot in snapshots)) < self.job.steps:
             stop = min((s.step for s in snapshots if s.step > start), default=self.job.steps)

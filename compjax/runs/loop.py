@@ -37,6 +37,7 @@ class Training(NamedTuple):
 
     seed: int
     cells: Sequence[Cell]
+    homes: Sequence[RunDir]  # may hold it already: those cells' directories, and finished ones
 
     @property
     def job(self) -> Job:

@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
 
-from compjax.config import Role, config_from_json
+from compjax.config import Config, Role, config_from_json
 from compjax.config.fields import flag
 from compjax.errors import InputError
 from compjax.runs import results
@@ -30,6 +30,9 @@ class RunDir:
     @property
     def _manifest(self) -> Path:
         return self.path / "checkpoint" / "manifest.json"
+
+    def _cell_manifests(self) -> list[Path]:
+        return sorted(self.path.glob("*=*/checkpoint/manifest.json"))
 
     def seed_folder(self, seed: int) -> Path:
         return self.path / "checkpoint" / f"seed-{seed}"
@@ -62,10 +65,11 @@ class RunDir:
     def claim(self, job: Job) -> dict[int, Outcome]:
         """Refuses a directory that holds another job, and returns the seeds of its result."""
         manifest, result = read_json(self._manifest), read_json(self.path / "result.json")
-        if manifest:
-            self.check(job, manifest["config"], manifest)
-        if result:
-            self.check(job, result["config"], result["environment"])
+        if any(self._cell_manifests()):
+            raise self._holds("a sweep")
+        for stored in filter(None, (manifest, result)):
+            self._check_config(job.config, stored["config"])
+            self.check_origin(job, stored.get("environment", stored))
         if not manifest:
             with atomic(self._manifest.with_name("data.npz")) as file:
                 np.savez_compressed(file, allow_pickle=False, **job.arrays)
@@ -73,26 +77,39 @@ class RunDir:
             write_json(self._manifest, {"config": job.config.to_json(), **identity, **job.manifest})
         return results.to_outcomes(result, read_json(self.path / "curves.json")) if result else {}
 
-    def check(self, job: Job, config: dict[str, Any] | None, identity: dict[str, Any]) -> None:
-        """Refuses a stored config, data or numerics that are not the job's."""
-        asked = job.config.to_json()
-        stored = config_from_json(config).to_json() if config else asked
-        changed = [name for name in asked if stored.get(name) != asked[name]]
-        advice = "Choose another --out"
-        if "method" in changed:
-            reason = f"a {stored['method']} run"
-        elif changed:
-            pairs = (f"{flag(name)} {stored[name]} (now {asked[name]})" for name in changed)
-            reason = "a run with " + ", ".join(pairs)
-            if not set(changed) & set(job.config.names(Role.TRAINING)):
-                advice += ", or score this training again with `compjax evaluate`"
-        elif identity["data_checksums"] != job.checksums:
-            reason = "a run on other data: the checksums differ"
-        elif identity["numerics"] != job.numerics:
-            reason = "a run from a version of compjax that trains differently"
-        else:
-            return
-        raise InputError(f"{self.path} holds {reason}. {advice}.")
+    def claim_for_sweep(self, config: Config, swept: Collection[str]) -> None:
+        """Refuses a directory that holds a single run, or a sweep around another config."""
+        if self._manifest.exists() or (self.path / "result.json").exists():
+            raise self._holds("a single run, not a sweep")
+        for path in self._cell_manifests():
+            names = {part.partition("=")[0] for part in path.parents[1].name.split(",")}
+            if names != set(swept):
+                raise self._holds(f"a sweep over {', '.join(sorted(names))}")
+            # The search's length follows from alpha, where that is 0.
+            varied = {*swept, "inference_steps"} if "alpha" in swept else swept
+            self._check_config(config, (read_json(path) or {})["config"], ignore=varied)
+
+    def check_origin(self, job: Job, stored: Mapping[str, Any]) -> None:
+        """Refuses stored data checksums or numerics that are not the job's."""
+        if stored["data_checksums"] != job.checksums:
+            raise self._holds("a run on other data: the checksums differ")
+        if stored["numerics"] != job.numerics:
+            raise self._holds("a run from a version of compjax that trains differently")
+
+    def _check_config(
+        self, config: Config, stored: Mapping[str, Any], ignore: Collection[str] = ()
+    ) -> None:
+        if stored["method"] != config.method:
+            raise self._holds(f"a {stored['method']} run")
+        old, new = config_from_json(stored).to_json(), config.to_json()
+        if changed := [name for name in new if old[name] != new[name] and name not in ignore]:
+            pairs = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
+            retrains = set(changed) & set(config.names(Role.TRAINING))
+            advice = "" if retrains else ", or score this training again with `compjax evaluate`"
+            raise self._holds(f"a run with {pairs}", advice)
+
+    def _holds(self, what: str, advice: str = "") -> InputError:
+        return InputError(f"{self.path} holds {what}. Choose another --out{advice}.")
 
     def outcome(self, seed: int) -> Outcome | None:
         stored = read_json(self.seed_folder(seed) / "outcome.json")

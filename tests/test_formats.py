@@ -1,0 +1,56 @@
+"""What format 1 stores must keep opening. A change here needs a migration."""
+
+import jax
+import pytest
+from helpers import read_json, tiny_meta, tiny_words
+from published import RESULTS
+
+from compjax import api
+from compjax.config import RunOptions, config_from_json
+from compjax.runs import checkpoint, results
+from compjax.runs.loop import scalars, seed_key
+
+
+def array_names(config):
+    job = api.build(config, RunOptions(kernels="tuned"))
+    state = jax.eval_shape(job.trainer.init, seed_key(0), job.train_data, scalars(job.train_hyper))
+    return set(checkpoint._named(state))
+
+
+def with_adam(weights, place):
+    homes = ("params", f"{place}/mu", f"{place}/nu")
+    return {"key", "step", f"{place}/count", *(f"{h}/{name}" for h in homes for name in weights)}
+
+
+def test_meta_checkpoint_names():
+    readers = ("command_encoder", "target_encoder", "decoder")
+    parts = ("embedding", "input_kernel_0", "hidden_kernel_0", "bias_0")
+    weights = [f"{reader}/{part}" for reader in readers for part in parts]
+    weights += [f"{a}_{b}" for a in ("context", "attention", "output") for b in ("kernel", "bias")]
+    assert array_names(tiny_meta()) == with_adam(weights, "opt_state/1/0")
+
+
+DENSE = [f"{part}/dense{depth}_{{}}/" for part in ("extractor", "decoder") for depth in (1, 2, 3)]
+CONVOLUTIONAL = [
+    *(f"extractor/{name}" for name in ("conv1_{}_", "conv2_{}_", "dense_{}/")),
+    *(f"decoder/{name}" for name in ("dense_{}/", "conv1_{}_", "conv2_{}_", "conv3_{}_")),
+]
+
+
+@pytest.mark.parametrize(("task", "layers"), [("words", DENSE), ("overlap", CONVOLUTIONAL)])
+def test_transfer_checkpoint_names(fake_digits, task, layers):
+    every = [*layers, "predictor/dense_{}/"]
+    weights = [
+        layer.format(k) + end for layer in every for k in (0, 1) for end in ("kernel", "bias")
+    ]
+    assert array_names(tiny_words(task=task)) == with_adam(weights, "opt_state/0")
+
+
+def test_published_results_open():
+    paths = list(RESULTS.rglob("result.json"))
+    assert paths
+    for path in paths:
+        result = read_json(path)
+        assert config_from_json(result["config"]).to_json().items() >= result["config"].items()
+        outcomes = results.to_outcomes(result, read_json(path.with_name("curves.json")))
+        assert all(outcomes[seed].curves["loss"] for seed in result["seeds"])
