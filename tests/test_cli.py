@@ -37,6 +37,7 @@ WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
         ("meta --row Z", "--row"),
         ("meta --epis 3", "unrecognized"),
         ("meta --episodes 0", "--episodes must be a whole number from 1"),
+        ("meta --width 1000000", "--width must be a whole number from 1 to 8,192"),
         ("meta --dropout 1", "--dropout must be"),
         ("meta --learning-rate nan", "--learning-rate must be"),
         ("meta --seeds 0", "--seeds must be"),
@@ -124,6 +125,21 @@ def test_demo_prints_both_methods_beside_the_papers(cli, monkeypatch):
     assert status == 0
     for expected in ("row A", "99.7", "standard", "27.0", "proposed", "51.2", "jump", "->"):
         assert expected in output
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ("A", [552, 100, 100, 100]),
+        ("B", [30, 0, 0, 0]),
+        ("C", [23, 100, 0, 0]),
+        ("D", [23, 0, 100, 0]),
+    ],
+)
+def test_audit(cli, row, expected):
+    found = json.loads(cli(f"audit --row {row} --json")[1])
+    assert [found[name] for name in ("tasks", "commands", "targets", "pairs")] == expected
+    assert (found["train_examples"], found["test_examples"]) == (14_670, 7_706)
 
 
 def test_help_and_import_load_no_jax():

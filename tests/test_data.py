@@ -66,6 +66,7 @@ def test_lexicon_leaves_out_words_that_always_stand_together():
     "content",
     [
         b"jump JUMP\nrun RUN\n",
+        b'"jump","JUMP"\n"run","RUN"\n',
         b"\xef\xbb\xbfjump\tJUMP \r\n\r\nrun,RUN",
         "jump;JUMP\r\nrun;RUN\r\n".encode("utf-16"),
     ],

@@ -23,10 +23,10 @@ def test_published_tables_are_fresh():
 
 
 def test_documented_commands_parse():
-    pattern = re.compile(r"compjax ((?:demo|meta|transfer|evaluate)\b[^'\n]*)")
+    pattern = re.compile(r"compjax ((?:demo|meta|transfer|audit|evaluate)\b[^'\n]*)")
     lines = [line for block in blocks("sh") for line in pattern.findall(block)]
     commands = {make_parser().parse_args(shlex.split(line)).command for line in lines}
-    assert commands == {"demo", "meta", "transfer", "evaluate"}
+    assert commands == {"demo", "meta", "transfer", "audit", "evaluate"}
 
 
 def test_readme_example_runs():

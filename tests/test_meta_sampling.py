@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import tiny_meta
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compjax import InputError
@@ -14,6 +14,7 @@ from compjax.data import pairs, scan
 from compjax.data.pairs import Split
 from compjax.jobs.meta import build
 from compjax.meta import episodes
+from compjax.meta.audit import exposure
 from compjax.meta.corpus import make_corpus
 from compjax.meta.family import count_tasks, make_family, sample_task
 
@@ -59,8 +60,12 @@ LEXICONS = st.tuples(st.permutations([1, 2, 3, 4]), st.sets(st.integers(1, 4))).
 )
 
 
-@given(GROUPS, GROUPS, LEXICONS, st.sampled_from(["meaning", "identity", "none"]))
-def test_tasks_are_uniform_over_exactly_those_not_held_out(words, tokens, lexicon, hold_out):
+HOLD_OUTS = st.sampled_from(["meaning", "identity", "none"])
+IDS = st.lists(st.integers(1, 4), min_size=1, max_size=3).map(tuple)
+LINES = st.lists(st.tuples(IDS, IDS), min_size=4, max_size=12)
+
+
+def allowed_tasks(words, tokens, lexicon, hold_out):
     def held_out(c, t):
         entries = set(lexicon.items()) if hold_out == "meaning" else set()
         others_fixed = all(c[w] == w for w in set(range(5)) - {w for w, _ in entries}) and all(
@@ -69,13 +74,35 @@ def test_tasks_are_uniform_over_exactly_those_not_held_out(words, tokens, lexico
         return hold_out != "none" and others_fixed and {(c[w], t[x]) for w, x in entries} == entries
 
     everything = itertools.product(every_permutation(words), every_permutation(tokens))
-    allowed = {task for task in everything if not held_out(*task)}
+    return {task for task in everything if not held_out(*task)}
+
+
+@given(GROUPS, GROUPS, LEXICONS, HOLD_OUTS)
+def test_tasks_are_uniform_over_exactly_those_not_held_out(words, tokens, lexicon, hold_out):
+    allowed = allowed_tasks(words, tokens, lexicon, hold_out)
     family = make_family((5, 5), words, tokens, lexicon, hold_out)
     tasks = [map(tuple, side.tolist()) for side in draw_tasks(KEYS, family)]
     counts, expected = Counter(zip(*tasks, strict=True)), len(KEYS) / len(allowed)
     assert counts.keys() == allowed
     assert count_tasks(family) == len(allowed)
     assert all(abs(count - expected) < 5 * expected**0.5 for count in counts.values())
+
+
+@settings(max_examples=100)
+@given(GROUPS, GROUPS, LEXICONS, HOLD_OUTS, LINES)
+def test_audit_equals_trying_every_task(words, tokens, lexicon, hold_out, train):
+    def renamed(tasks):
+        return {
+            (tuple(c[w] for w in x), tuple(t[w] for w in y)) for c, t in tasks for x, y in train
+        }
+
+    made = renamed(allowed_tasks(words, tokens, lexicon, hold_out))
+    test = renamed(allowed_tasks(words, tokens, lexicon, "none")) | {((1, 1, 1, 1), (2,))}
+    pool, examples = make_corpus(Split(train, sorted(test)), (1, 2, 3, 4), (1, 2, 3, 4))
+    found = exposure(pool.examples, examples, make_family((5, 5), words, tokens, lexicon, hold_out))
+    for name, part in [("commands", slice(1)), ("targets", slice(1, 2)), ("pairs", slice(2))]:
+        shown, asked = ({line[part] for line in lines} for lines in (made, test))
+        assert found[name] == pytest.approx(100 * len(shown & asked) / len(asked))
 
 
 def test_a_family_with_only_held_out_tasks_is_refused():

@@ -27,11 +27,8 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 def _dispatch(arguments: Sequence[str] | None) -> str:
     flags = vars(make_parser().parse_args(arguments))
-    name = flags.pop("command")
     with _stdout_to_stderr():
-        if name == "demo":
-            return commands.demo(flags)
-        return commands.evaluate(flags) if name == "evaluate" else commands.train(name, flags)
+        return commands.COMMANDS[flags.pop("command")](flags)
 
 
 def _fail(message: object, status: int) -> int:
@@ -57,6 +54,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error, 1)
     except HostError as error:
         os._exit(_fail(error, 1))  # an ordinary exit would wait for the process that is gone
+    except RuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        return _fail("A device is out of memory. Lower --seeds-per-device, or the sizes.", 1)
     finally:
         log.removeHandler(handler)
         log.propagate = True

@@ -1,11 +1,12 @@
 """What each command does. JAX loads only once the flags have been checked."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import compjax
-from compjax.config import ProcessOptions, Role, RunOptions, meta_config, transfer_config
+from compjax.config import Config, ProcessOptions, Role, RunOptions, meta_config, transfer_config
 from compjax.errors import InputError
 from compjax.report import text
 from compjax.runs.files import default_path, to_json
@@ -33,11 +34,11 @@ def _options(flags: Flags) -> tuple[Flags, Flags]:
     return process, RunOptions.check(_take(flags, *RunOptions.names(*Role)))
 
 
-def train(method: str, flags: Flags) -> str:
+def _train(make_config: Callable[..., Config], flags: Flags) -> str:
     process, options = _options(flags)
     options |= _take(flags, "seeds", "first_seed")
     as_json, out, swept = flags.pop("json", False), flags.pop("out", None), flags.pop("sweep", [])
-    config = (meta_config if method == "meta" else transfer_config)(**flags)
+    config = make_config(**flags)
     values = dict(swept)
     if len(values) < len(swept) or values.keys() & flags.keys():
         raise InputError("Give a swept setting once: in one --sweep, and not in its own flag.")
@@ -59,6 +60,15 @@ def evaluate(flags: Flags) -> str:
     prints = _start(process)
     result = compjax.evaluate(**flags, **options)
     return (to_json(result) if as_json else text.summary(result) + "\n") * prints
+
+
+def audit(flags: Flags) -> str:
+    as_json = flags.pop("json", False)
+    config = meta_config(**flags)
+    from compjax.jobs import meta
+
+    found = meta.audit(config)
+    return to_json(found) if as_json else text.audit(found) + "\n"
 
 
 def demo(flags: Flags) -> str:
@@ -86,3 +96,13 @@ def demo(flags: Flags) -> str:
         f"Stored in {out}\n",
     ]
     return "\n\n".join(sections) * prints
+
+
+COMMANDS: dict[str, Callable[[Flags], str]] = {
+    "demo": demo,
+    "meta": lambda flags: _train(meta_config, flags),
+    "transfer": lambda flags: _train(transfer_config, flags),
+    "audit": audit,
+    "evaluate": evaluate,
+}
+"""Each takes the flags that were given, and returns what to print."""

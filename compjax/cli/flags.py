@@ -97,6 +97,12 @@ def make_parser() -> argparse.ArgumentParser:
         _add(method.add_argument_group("evaluation"), config, config.names(Role.EVALUATION))
         _add_running(method, out_help)
 
+    audit = command("audit", "Measure how much of the test set a family shows in training.")
+    _add(
+        audit, MetaConfig, ["row", "split", "command_words", "target_words", "hold_out", "lexicon"]
+    )
+    audit.add_argument("--json", action="store_true", help=json_help)
+
     evaluate = command(
         "evaluate",
         "Score a stored training under other evaluation settings.",

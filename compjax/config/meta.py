@@ -37,11 +37,13 @@ class MetaConfig(Config):
         None, "a file with a word and its token on each line (default: found from the data)"
     )
     train_support: Literal["uniform", "safe"] = setting("uniform", "supports in training")
-    support_size: int = setting(20, "examples in a uniform or safe support", at_least=1)
-    query_size: int = setting(20, "queries in an episode", at_least=1)
+    support_size: int = setting(
+        20, "examples in a uniform or safe support", at_least=1, at_most=4_096
+    )
+    query_size: int = setting(20, "queries in an episode", at_least=1, at_most=4_096)
 
-    width: int = setting(200, "size of embeddings and hidden states", at_least=1)
-    layers: int = setting(2, "layers of each LSTM", at_least=1)
+    width: int = setting(200, "size of embeddings and hidden states", at_least=1, at_most=8_192)
+    layers: int = setting(2, "layers of each LSTM", at_least=1, at_most=16)
     dropout: float = setting(0.5, "dropout on embeddings and between layers", at_most=0.99)
     memory: bool = setting(True, "read the support through a key-value memory")
     attention: bool = setting(True, "let the decoder attend to every step of the command")

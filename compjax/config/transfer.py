@@ -26,13 +26,13 @@ class TransferConfig(Config):
         False, "for tuning: score on the last sixth of the training images, and train on the rest"
     )
 
-    latent_size: int = setting(32, "units in each component's latent", at_least=1)
+    latent_size: int = setting(32, "units in each component's latent", at_least=1, at_most=4_096)
     pool_stride: Literal[1, 2] = setting(2, "stride of the extractor's 2x2 max pool")
     padding: Literal["valid", "same"] = setting("valid", "padding of the extractor's convolutions")
     center_pixels: bool = setting(False, "scale pixels to [-0.5, 0.5] rather than [0, 1]")
 
     steps: int = setting(1_000, "training steps", at_least=1)
-    batch_size: int = setting(500, "samples in a training step", at_least=1)
+    batch_size: int = setting(500, "samples in a training step", at_least=1, at_most=100_000)
     learning_rate: float = setting(1e-3, "Adam's learning rate in training", traced=True)
     alpha: float = setting(1.0, "weight of the reconstruction error", traced=True)
     beta: float = setting(0.3, "weight of the hidden penalty", traced=True)
@@ -45,7 +45,9 @@ class TransferConfig(Config):
         0.3, "Adam's learning rate in the search", Role.EVALUATION, traced=True
     )
     gamma: float = setting(0.03, "weight of the manifold distance", Role.EVALUATION, traced=True)
-    memory_size: int = setting(500, "training latents in the memory", Role.EVALUATION, at_least=1)
+    memory_size: int = setting(
+        500, "training latents in the memory", Role.EVALUATION, at_least=1, at_most=100_000
+    )
     inference_l2: L2 = setting("norm", "the reconstruction error in the search", Role.EVALUATION)
     manifold_l2: L2 = setting("mean", "the manifold distance", Role.EVALUATION)
     eval_samples: int = setting(

@@ -48,7 +48,7 @@ def read(path: str) -> list[tuple[int, str, str]]:
         raise InputError(f"The lexicon {path} is not text.")
     entries = []
     for number, line in enumerate(str(text).splitlines(), start=1):
-        cells = line.replace(",", " ").replace(";", " ").split()
+        cells = [cell.strip('"') for cell in line.replace(",", " ").replace(";", " ").split()]
         if len(cells) == 2:
             entries.append((number, cells[0], cells[1]))
         elif cells:

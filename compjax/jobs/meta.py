@@ -15,6 +15,7 @@ from compjax.data import lexicon as lexicons
 from compjax.data import pairs, scan
 from compjax.data.pairs import Words
 from compjax.errors import InputError, nearest
+from compjax.meta.audit import exposure
 from compjax.meta.corpus import make_corpus
 from compjax.meta.episodes import check_support
 from compjax.meta.evaluate import EvalData, Evaluator
@@ -160,3 +161,16 @@ def build(config: MetaConfig, tuned: bool, manifest: Mapping[str, Any] | None = 
         },
         notes=_lexicon_notes(lexicon, groups) if config.hold_out == "meaning" else (),
     )
+
+
+def audit(config: MetaConfig) -> dict[str, Any]:
+    """The family's size, and how much of the test set it can show in training."""
+    job = build(config.replace(train_support="uniform", test_support="uniform"), tuned=False)
+    (pool, family), test = job.eval_data
+    return {
+        "tasks": count_tasks(family),
+        **exposure(pool.examples, test, family),
+        "train_examples": pool.examples.size,
+        "test_examples": test.size,
+        "notes": list(job.notes),
+    }

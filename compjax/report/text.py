@@ -79,3 +79,12 @@ def sweep_summary(sweep: Mapping[str, Any]) -> str:
         scores = [mean_std(cell["metrics"][name]) for name in _METRICS[:2]]
         rows.append([*values, *scores, " ".join(map(str, cell["diverged"])) or "none"])
     return "\n".join([title(cells[0]), table(rows), *cells[0]["notes"]])
+
+
+def audit(found: Mapping[str, Any]) -> str:
+    rows = [[name, f"{found[name]:.1f}%"] for name in ("commands", "targets", "pairs")]
+    heading = (
+        f"From {found['train_examples']:,} training lines, {found['tasks']:,} tasks can make this "
+        f"share of the distinct items in {found['test_examples']:,} test lines:"
+    )
+    return "\n".join([heading, table(rows), *found["notes"]])

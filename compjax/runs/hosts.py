@@ -27,6 +27,8 @@ def _collective() -> Iterator[None]:
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" in str(error):
+            raise
         raise HostError(
             "Another process of this run has stopped. Start them all again to resume. "
             f"({str(error).splitlines()[0]})"
