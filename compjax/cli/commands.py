@@ -76,9 +76,9 @@ def demo(flags: Flags) -> str:
     out = flags.get("out", Path("runs", "demo"))
     prints = _start(process)
     plan = {
-        "row-A": (meta_config(row="A"), 2),
-        "words-standard": (transfer_config(task="words", variant="standard", preset="paper"), 5),
-        "words-proposed": (transfer_config(task="words", variant="proposed", preset="paper"), 5),
+        "row-A": (meta_config(row="A", episodes=5_000), 2),
+        "words-standard": (transfer_config(task="words", variant="standard", preset="paper"), 4),
+        "words-proposed": (transfer_config(task="words", variant="proposed", preset="paper"), 4),
     }
     results = []
     for number, (name, (config, seeds)) in enumerate(plan.items(), start=1):
@@ -86,7 +86,8 @@ def demo(flags: Flags) -> str:
         results.append(compjax.run(config, seeds=seeds, out=out / name, **options))
     row, standard, proposed = results
     sections = [
-        'META: training shows "jump" only on its own. Every test command combines it.',
+        'META: training shows "jump" only on its own. Every test command combines it.\n'
+        f"This is a small model, trained for {row['config']['episodes']:,} episodes.",
         text.summary(row),
         text.examples(row),
         "TRANSFER: name two joined months. No test pair occurs in training.",
