@@ -7,6 +7,7 @@ It takes about 20 minutes on two cores, and needs MNIST, the `benchmark` extra a
 
 import argparse
 import json
+import operator
 import subprocess
 import sys
 import tempfile
@@ -62,6 +63,8 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
         "plain": Contender("ours", work, [SEEDS], plain, {"kernels": "plain", "width": None}),
     }
     micro_batch = None if work == "meta_training" else 50
+    if micro_batch and on_cpu:  # plain convolutions take most of a minute for a step
+        contenders["plain"] = contenders["plain"]._replace(shares=[SEEDS[:cores]], most_rounds=2)
     if micro_batch:
         contenders["pytorch, micro-batches"] = pytorch(1, micro_batch)
     if on_cpu:
@@ -72,10 +75,10 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
         )
     results = race(contenders, rounds)
     peak, flops = results.pop("matmul")["gflops"], useful_flops(work)
-    baseline = np.array(results["pytorch"]["seconds_per_step"]["rounds"])
+    baseline = results["pytorch"]["seconds_per_step"]["rounds"]
     for result in results.values():
         seconds = result["seconds_per_step"]
-        result["speedup"] = spread((baseline / seconds["rounds"]).tolist())
+        result["speedup"] = spread(list(map(operator.truediv, baseline, seconds["rounds"])))
         result["share_of_peak"] = flops / 1e9 / seconds["median"] / peak["median"]
     return {"useful_gflop_per_step": flops / 1e9, "matmul_gflops": peak, "contenders": results}
 
@@ -122,6 +125,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs", "benchmark.json"))
     flags, machine = parser.parse_args(), describe_machine()
     report: dict[str, Any] = {"format": 1, "environment": machine, "seeds": len(SEEDS)}
+    earlier = json.loads(flags.out.read_bytes()) if flags.out.exists() else {}
+    if earlier.items() >= report.items():
+        report = earlier  # other parts, from this machine and commit
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     for work in flags.only:
         if work == "decoding":

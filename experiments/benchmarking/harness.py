@@ -1,6 +1,7 @@
 """Timing contenders in turn, each in processes of its own so that memory and threads stay apart."""
 
 import importlib
+import itertools
 import multiprocessing
 import os
 import resource
@@ -24,6 +25,7 @@ class Contender(NamedTuple):
     shares: Sequence[range]  # each process's seeds
     steps: int  # in one timed round
     options: Mapping[str, Any]
+    most_rounds: int = sys.maxsize  # a very slow contender sits the later ones out
 
 
 def spread(values: Sequence[float]) -> dict[str, Any]:
@@ -68,13 +70,16 @@ def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict[str
             pipes[name].append(ours)
     for pipe in (pipe for each in pipes.values() for pipe in each):
         pipe.recv()
-    timings = [{name: _ask(pipes[name], True) for name in contenders} for _ in range(rounds + 1)]
+    timings: dict[str, list[tuple[float, list[Any]]]] = {name: [] for name in contenders}
+    for number, (name, contender) in itertools.product(range(rounds + 1), contenders.items()):
+        if number <= contender.most_rounds:
+            timings[name].append(_ask(pipes[name], True))
     results: dict[str, dict[str, Any]] = {}
     for name, contender in contenders.items():
-        first, *seconds = (timing[name][0] for timing in timings)
+        first, *seconds = (timing[0] for timing in timings[name])
         host, device = zip(*_ask(pipes[name], False)[1], strict=True)
         if contender.work == "matmul":
-            (flops,) = timings[0][name][1]
+            (flops,) = timings[name][0][1]
             results[name] = {"gflops": spread([flops / each / 1e9 for each in seconds])}
             continue
         units = contender.steps * sum(map(len, contender.shares))
