@@ -11,13 +11,27 @@ if TYPE_CHECKING:
     from compjax.config import meta_config, transfer_config
     from compjax.errors import InputError
     from compjax.latents import LatentResult, manifold_distance, optimize_latents
+    from compjax.meta.corpus import Examples, Sequences
+    from compjax.meta.episodes import Episode
+    from compjax.meta.train import Learner, Prediction
     from compjax.runs.process import setup
+    from compjax.sampler import episode_sampler
+    from compjax.trained import load_run
+    from compjax.transfer.compositions import Composition
 
 __version__ = "0.1.0"
 __all__ = [
+    "Composition",
+    "Episode",
+    "Examples",
     "InputError",
     "LatentResult",
+    "Learner",
+    "Prediction",
+    "Sequences",
+    "episode_sampler",
     "evaluate",
+    "load_run",
     "manifold_distance",
     "meta_config",
     "optimize_latents",
@@ -32,7 +46,13 @@ _HOMES = {
     "config": ["meta_config", "transfer_config"],
     "errors": ["InputError"],
     "latents": ["LatentResult", "manifold_distance", "optimize_latents"],
+    "meta.corpus": ["Examples", "Sequences"],
+    "meta.episodes": ["Episode"],
+    "meta.train": ["Learner", "Prediction"],
     "runs.process": ["setup"],
+    "sampler": ["episode_sampler"],
+    "trained": ["load_run"],
+    "transfer.compositions": ["Composition"],
 }
 
 

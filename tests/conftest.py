@@ -12,6 +12,8 @@ from jaxtyping import install_import_hook
 
 from compjax.data import download
 
+# Most tests spend their time compiling. A run's own kernels set their level themselves.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -32,6 +34,8 @@ def private_cache(tmp_path_factory):
         patch.setenv("COMPJAX_CACHE_DIR", str(folder))
         patch.setenv("JAX_PLATFORMS", "cpu")
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(folder / "compiled"))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
         yield
 
@@ -83,9 +87,10 @@ def start():
 @pytest.fixture
 def fake_digits(monkeypatch):
     """Noise in the place of MNIST."""
-    from compjax.jobs import transfer
-    from compjax.transfer.compositions import make_source
+    from compjax.data.idx import Images
+    from compjax.data.image_sets import ImageSet
+    from compjax.jobs import tasks
 
-    pixels = np.random.default_rng(0).integers(0, 256, (30, 28, 28), np.uint8)
-    source = make_source(pixels, np.arange(30) % 10)
-    monkeypatch.setattr(transfer, "_digits", lambda validation: (source, source))
+    pixels = np.random.default_rng(0).integers(0, 256, (30, 28, 28, 1), np.uint8)
+    images = Images(pixels, np.arange(30) % 10)
+    monkeypatch.setattr(tasks, "_digits", lambda: ImageSet(images, images, tuple("0123456789")))

@@ -27,13 +27,13 @@ def test_add_jump_shows_jump_only_alone():
 
 
 def test_grammar_equals_the_official_commands(real_scan):
-    assert list(scan_grammar.commands()) == scan.read_archive("tasks.txt")
+    assert list(scan_grammar.commands()) == sorted(scan.read_archive("tasks.txt"))
 
 
 @pytest.mark.parametrize("name", scan_grammar.SPLITS)
 def test_generated_split_equals_the_official_files(real_scan, name):
     for half, lines in scan.load(name)._asdict().items():
-        assert lines == scan.read_archive(f"tasks_{half}_{name}.txt")
+        assert lines == sorted(scan.read_archive(f"tasks_{half}_{name}.txt"))
 
 
 def test_every_split_in_the_archive_has_a_name(real_scan):
@@ -79,7 +79,7 @@ def test_lexicon_file_in_any_spelling(tmp_path, content):
 
 def test_mnist(real_mnist):
     train, test = mnist.load()
-    assert (train.pixels.shape, test.pixels.shape) == ((60_000, 28, 28), (10_000, 28, 28))
+    assert (train.pixels.shape, test.pixels.shape) == ((60_000, 28, 28, 1), (10_000, 28, 28, 1))
     assert train.labels[:5].tolist() == [5, 0, 4, 1, 9]
     assert np.bincount(test.labels)[:2].tolist() == [980, 1135]
 
@@ -91,7 +91,7 @@ def test_checksums_are_those_of_tensorflow_datasets():
     listed = {}
     for path in ("url_checksums/mnist.txt", "datasets/scan/checksums.tsv"):
         listed |= checksums.load_url_infos(utils.tfds_path(path))
-    for resource in (scan.ARCHIVE, *mnist.FILES):
+    for resource in (scan.ARCHIVE, scan.MCD_ARCHIVE, *mnist.FILES):
         assert (listed[resource.url].size, listed[resource.url].checksum) == resource[2:]
 
 

@@ -1,4 +1,5 @@
 import dataclasses
+from collections import Counter
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +58,7 @@ def test_greedy_decoding_is_the_argmax_under_teacher_forcing(job, episode, switc
     learner = dataclasses.replace(job.trainer.learner, support_loss=False, **switch)
     params, (support, (commands, _)) = weights(learner, episode), episode
     params["output_bias"] = params["output_bias"].at[END].add(-1)
-    tokens, finite = jax.jit(learner.predict, static_argnums=3)(params, support, commands, 9)
+    tokens, finite, _ = jax.jit(learner.predict, static_argnums=3)(params, support, commands, 9)
     lengths = np.minimum((tokens != END).sum(axis=1) + 1, 9)
     forced = logits(
         learner, params, Episode(support, Examples(commands, Sequences(tokens, lengths)))
@@ -96,7 +97,7 @@ class Constant:
 
     def predict(self, params, support, commands, limit):
         answer = jnp.pad(params, (0, limit - len(params)))
-        return jnp.tile(answer[None], (len(commands.lengths), 1)), jnp.array(True)
+        return compjax.Prediction(jnp.tile(answer[None], (len(commands.lengths), 1)))
 
 
 @pytest.mark.parametrize("support", ["primitives", "uniform"])
@@ -108,8 +109,42 @@ def test_every_test_command_is_scored_once(support):
     # The longest target stands in the last group, which repeats fill up.
     for line in (targets.lengths.argmax(), targets.lengths.argmin()):
         expected = (targets.tokens == targets.tokens[line]).all(axis=1).sum()
-        counts = evaluator(KEY, targets.tokens[line], job.eval_data, {}, 0).counts
-        assert list(map(int, counts["test_accuracy"])) == [expected, 7_706]
+        scores = evaluator(KEY, targets.tokens[line], job.eval_data, {"episodes": 0}, 0)
+        assert list(map(int, scores.counts["test_accuracy"])) == [expected, 7_706]
+        # The commonest error, found again from the lines themselves.
+        answer, words = targets.tokens[line], (None, *job.manifest["target_vocabulary"])
+        firsts = Counter(
+            next((words[a], words[b]) for a, b in zip(row, answer, strict=True) if a != b)
+            for row in targets.tokens
+            if (row != answer).any()
+        )
+        error = job.describe([jax.device_get(scores.items)]).errors[0]
+        assert (
+            firsts[error["expected"], error["predicted"]] == error["count"] == max(firsts.values())
+        )
+
+
+def test_exposure_is_what_the_training_episodes_held():
+    job = build(tiny_meta(row="A", hold_out="identity", eval_samples=None), tuned=False)
+    trainer, count = dataclasses.replace(job.trainer, learner=Constant()), 300
+    draw = jax.jit(jax.vmap(lambda step: job.trainer.episode_at(KEY, step, job.train_data)))
+
+    def lines(examples):
+        sides = (np.reshape(s.tokens, (-1, s.tokens.shape[-1])).tolist() for s in examples)
+        return list(zip(*(map(tuple, side) for side in sides), strict=True))
+
+    trained = [line for half in draw(np.arange(count)) for line in lines(half)]
+    test = lines(job.eval_data.test)
+    answer = next(target for _, target in trained if target in {t for _, t in test})
+    evaluator = jax.jit(dataclasses.replace(job.evaluator, trainer=trainer))
+    found = evaluator(KEY, np.array(answer), job.eval_data, {"episodes": count}, 0).analysis
+    for name, part in [("commands", slice(1)), ("targets", slice(1, 2)), ("pairs", slice(2))]:
+        met, asked = ({line[part] for line in each} for each in (trained, test))
+        assert 0 < len(met & asked) < len(asked)
+        assert found[f"exposed_{name}"] == (len(met & asked), len(asked))
+        for kind, wanted in [("exposed", True), ("unexposed", False)]:
+            right = [line[1] == answer for line in test if (line[part] in met) == wanted]
+            assert found[f"accuracy_on_{kind}_{name}"] == (sum(right), len(right))
 
 
 def test_the_rate_drops_after_its_share_of_the_episodes(job):

@@ -14,7 +14,7 @@ from helpers import assert_close, last_checkpoint, read_json, tiny_meta, tiny_wo
 
 import compjax
 from compjax import InputError
-from compjax.jobs import transfer
+from compjax.jobs import tasks, transfer
 from compjax.meta.train import Trainer
 from compjax.runs import curves, loop
 from compjax.runs.store import RunDir
@@ -87,7 +87,12 @@ def test_a_seed_is_a_jax_key():
 @pytest.mark.parametrize("options", [{"first_seed": 2}, {"seeds": 5, "seeds_per_device": 3}])
 def test_a_seed_does_not_depend_on_its_company(reference, tmp_path, options):
     result = run(tmp_path, **options)
-    assert_close(last_checkpoint(tmp_path, 2), last_checkpoint(reference, 2), 2e-2)
+    # Rounding can flip a ReLU and so move single weights, which the norm over all of them bears.
+    ours, theirs, other = (
+        np.concatenate([x.ravel() for name, x in arrays.items() if name.startswith("params/")])
+        for arrays in map(last_checkpoint, (tmp_path, reference, reference), (2, 2, 1))
+    )
+    assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(other - theirs)
     ours = read_json(tmp_path / "curves.json")["seeds"]["2"]["loss"]
     np.testing.assert_allclose(
         ours, read_json(reference / "curves.json")["seeds"]["2"]["loss"], 1e-3
@@ -164,7 +169,7 @@ def test_another_job_is_refused_with_the_reason(copy, monkeypatch):
     with pytest.raises(InputError, match="trains differently"):
         run(copy)
     assert compjax.evaluate(copy, progress=False) == read_json(copy / "result.json")
-    monkeypatch.setattr(transfer, "_checksum", lambda source: "other")
+    monkeypatch.setattr(tasks, "_checksum", lambda source: "other")
     for action in (run, compjax.evaluate):
         with pytest.raises(InputError, match="other data"):
             action(copy)

@@ -7,9 +7,9 @@ import pytest
 from helpers import assert_close, normal, tiny_words
 
 import compjax
-from compjax.jobs import transfer
+from compjax.jobs import tasks, transfer
 from compjax.runs.loop import scalars
-from compjax.transfer import compositions
+from compjax.transfer import compositions, sampling
 from compjax.transfer.compositions import MONTHS, make_source
 
 KEY = jax.random.key(0)
@@ -20,16 +20,16 @@ def initial(job):
 
 
 def test_overlap_is_the_mean_of_an_image_and_a_transposed_one():
-    images = np.random.default_rng(0).integers(0, 256, (3, 4, 4), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (3, 4, 4, 1), np.uint8)
     x = compositions.Overlap().compose(
         KEY, make_source(images, np.array([2, 0, 1])), jnp.array([2, 1])
     )
-    assert_close(x[..., 0], (images[0] / 255 + images[2].T / 255) / 2)
+    assert_close(x[..., 0], (images[0, ..., 0] / 255 + images[2, ..., 0].T / 255) / 2)
 
 
 @pytest.mark.parametrize(("color", "rgb"), [(0, [1, 0, 0]), (1, [0, 0, 1]), (2, [0, 1, 0])])
 def test_colors_are_red_blue_green(color, rgb):
-    source = make_source(np.full((1, 2, 2), 255, np.uint8), np.array([0]))
+    source = make_source(np.full((1, 2, 2, 1), 255, np.uint8), np.array([0]))
     assert compositions.Colored().compose(KEY, source, jnp.array([0, color]))[1, 1].tolist() == rgb
 
 
@@ -53,9 +53,9 @@ SEEN = {
 )
 def test_no_test_combination_reaches_training(fake_digits, task, sizes):
     job = transfer.build(compjax.transfer_config(task=task), tuned=True)
-    composition = job.trainer.composition
-    _, trained = compositions.sample(KEY, composition, job.train_data, jnp.arange(2000))
-    _, tested = compositions.sample_evenly(KEY, composition, job.eval_data.unseen, jnp.arange(50))
+    composition = job.trainer.composer
+    _, trained = sampling.sample(KEY, composition, job.train_data, jnp.arange(2000))
+    (_, tested), _ = sampling.sample_evenly(KEY, composition, job.eval_data.unseen, jnp.arange(50))
     assert SEEN[task](*trained.T).all()
     assert not SEEN[task](*tested.T).any()
     assert tuple(len(np.unique(labels, axis=0)) for labels in (trained, tested)) == sizes
@@ -63,10 +63,12 @@ def test_no_test_combination_reaches_training(fake_digits, task, sizes):
 
 def test_scored_images_are_never_trained_on(real_mnist):
     def images(source):
-        return {image.tobytes() for image in source.items}
+        return {image.tobytes() for image in source.pixels}
 
-    (train, test), (rest, validation) = transfer._digits(False), transfer._digits(True)
-    assert [len(source.items) for source in (train, test, rest, validation)] == [
+    (train, test), (rest, validation) = (
+        tasks.load_images(compjax.transfer_config(validation=each))[:2] for each in (False, True)
+    )
+    assert [len(source.pixels) for source in (train, test, rest, validation)] == [
         60_000,
         10_000,
         50_000,
@@ -122,7 +124,7 @@ def test_twins_agree_on_a_step_and_on_a_search(fake_digits, task):
     results = []
     for job in jobs:
         after, info = jax.jit(job.trainer.step)(state, job.train_data, scalars(job.train_hyper))
-        found = jax.jit(job.evaluator.search)(*arguments, scalars(job.eval_hyper))
+        found, _ = jax.jit(job.evaluator.search)(*arguments, scalars(job.eval_hyper))
         results.append(
             (info, after.opt_state[0].mu, found)
         )  # Adam's first mean is the gradient's tenth
@@ -132,7 +134,7 @@ def test_twins_agree_on_a_step_and_on_a_search(fake_digits, task):
 def test_the_training_loss_is_algorithm_1():
     job = transfer.build(tiny_words(alpha=2, beta=0.5, eta=0.7), tuned=True)
     params, model = initial(job).params, job.trainer.model
-    x, labels = compositions.sample(KEY, job.trainer.composition, job.train_data, jnp.arange(1))
+    x, labels = sampling.sample(KEY, job.trainer.composer, job.train_data, jnp.arange(1))
     latents = model.apply("extractor", params, x)
     noisy = latents + 0.7 * jax.random.normal(KEY, (1, 2, 32))
     logits = model.apply("predictor", params, noisy)
@@ -150,8 +152,8 @@ def test_the_search_treats_each_sample_alone():
     params, hyper = initial(job).params, scalars(job.eval_hyper)
     memory, x, start = normal(rng, 9, 2, 32), normal(rng, 6, 18, 27), normal(rng, 6, 2, 32)
     search = jax.jit(job.evaluator.search)
-    together = search(params, memory, x, start, hyper)
-    assert_close(search(params, memory, x[4:5], start[4:5], hyper), together[4:5], 1e-3)
+    together, _ = search(params, memory, x, start, hyper)
+    assert_close(search(params, memory, x[4:5], start[4:5], hyper)[0], together[4:5], 1e-3)
     assert not np.allclose(together, start, atol=0.1)
 
 
@@ -166,18 +168,33 @@ def test_a_smaller_memory_is_a_prefix_and_parts_change_no_count():
 
     def counts(evaluator):
         score, arguments = jax.jit(evaluator), (KEY, params, job.eval_data, scalars(job.eval_hyper))
-        parts = [score(*arguments, part).counts for part in range(evaluator.parts)]
-        return jax.tree.map(lambda *numbers: int(sum(numbers)), *parts)
+        parts = [score(*arguments, part)[:3] for part in range(evaluator.parts)]
+        return jax.tree.map(lambda *numbers: sum(numbers).tolist(), *parts)
 
     whole = counts(job.evaluator)
     assert counts(dataclasses.replace(job.evaluator, part_size=16)) == whole
-    assert 0 < whole["train_accuracy_before_search"][0] < 50
+    assert 0 < whole[0]["train_accuracy_before_search"][0] < 50
+
+    # The transfer error rate and the search's curves, from the items themselves.
+    scores = jax.jit(job.evaluator)(KEY, params, job.eval_data, scalars(job.eval_hyper), 0)
+    labels, predicted = (np.asarray(scores.items["each"][k][1]) for k in ("labels", "predictions"))
+    errors = predicted[(predicted != labels).any(axis=1)]
+    expected = int(SEEN["words"](*errors.T).sum()), len(errors)
+    assert 0 < expected[0] < expected[1]
+    assert whole[1]["transfer_error_rate"] == expected
+    for name, (curve, _) in whole[2].items():
+        ends = whole[0] | whole[1]
+        assert (len(curve), curve[0], curve[-1]) == (
+            6,
+            ends[f"{name}_before_search"][0],
+            ends[name][0],
+        )
 
 
 def test_the_search_beats_the_standard_network_on_unseen_words():
     def metrics(variant):
         config = compjax.transfer_config(task="words", variant=variant)
-        result = compjax.run(config, seeds=2, progress=False)
+        result = compjax.run(config.replace(batch_size=100), seeds=2, progress=False)
         return {name: metric["mean"] for name, metric in result["metrics"].items()}
 
     standard, proposed = metrics("standard"), metrics("proposed")

@@ -5,10 +5,10 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from compjax.cli import commands
-from compjax.cli.flags import make_parser
+from compjax.cli.flags import parse
 from compjax.errors import HostError, InputError, Interrupted
 
 
@@ -25,10 +25,11 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def _dispatch(arguments: Sequence[str] | None) -> str:
-    flags = vars(make_parser().parse_args(arguments))
+def _dispatch(arguments: Sequence[str] | None) -> Iterable[str]:
+    flags = parse(arguments)
     with _stdout_to_stderr():
-        return commands.COMMANDS[flags.pop("command")](flags)
+        output = commands.COMMANDS[flags.pop("command")](flags)
+    return [output] if isinstance(output, str) else output
 
 
 def _fail(message: object, status: int) -> int:
@@ -43,13 +44,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.propagate = False
     try:
-        sys.stdout.write(_dispatch(arguments))
+        sys.stdout.writelines(_dispatch(arguments))
     except InputError as error:
         return _fail(error, 2)
     except Interrupted as error:
         return _fail(error, 128 + error.signal)
     except KeyboardInterrupt:
         return _fail("Stopped. Run the same command again to resume.", 128 + signal.SIGINT)
+    except BrokenPipeError:  # as under `| head`
+        os._exit(128 + signal.SIGPIPE)
     except OSError as error:
         return _fail(error, 1)
     except HostError as error:

@@ -1,14 +1,15 @@
 """What each command does. JAX loads only once the flags have been checked."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import compjax
 from compjax.config import Config, ProcessOptions, Role, RunOptions, meta_config, transfer_config
+from compjax.config.fields import MAX_COUNT
 from compjax.errors import InputError
-from compjax.report import text
+from compjax.report import runs, text
 from compjax.runs.files import default_path, to_json
 
 Flags = dict[str, Any]
@@ -71,6 +72,30 @@ def audit(flags: Flags) -> str:
     return to_json(found) if as_json else text.audit(found) + "\n"
 
 
+def episodes(flags: Flags) -> Iterator[str]:
+    as_json, seed = flags.pop("json", False), flags.pop("seed", 0)
+    config = meta_config(**{"episodes": 10} | flags)
+    if not 0 <= seed <= MAX_COUNT:
+        raise InputError(f"--seed must be a whole number from 0 to {MAX_COUNT:,}.")
+    from compjax.cli import export
+
+    return export.lines(compjax.episode_sampler(config), seed, config.episodes, as_json)
+
+
+def predict(flags: Flags) -> str:
+    _start({})
+    from compjax.cli import predict
+
+    return predict.predict(**flags)
+
+
+def report(flags: Flags) -> str:
+    found, out = runs.find(flags["run_dirs"]), flags.get("out", Path("report.html"))
+    from compjax.report import page
+
+    return f"The report is {out}, and its tables and figures are in {page.write(found, out)}\n"
+
+
 def demo(flags: Flags) -> str:
     process, options = _options(flags)
     out = flags.get("out", Path("runs", "demo"))
@@ -84,6 +109,8 @@ def demo(flags: Flags) -> str:
     for number, (name, (config, seeds)) in enumerate(plan.items(), start=1):
         _log.info("Run %d of %d: %s", number, len(plan), name)
         results.append(compjax.run(config, seeds=seeds, out=out / name, **options))
+    if not prints:
+        return ""
     row, standard, proposed = results
     sections = [
         'META: training shows "jump" only on its own. Every test command combines it.\n'
@@ -94,16 +121,19 @@ def demo(flags: Flags) -> str:
         text.summary(standard),
         text.summary(proposed),
         text.examples(proposed),
-        f"Stored in {out}\n",
+        report({"run_dirs": [out / name for name in plan], "out": out / "report.html"}),
     ]
-    return "\n\n".join(sections) * prints
+    return "\n\n".join(sections)
 
 
-COMMANDS: dict[str, Callable[[Flags], str]] = {
+COMMANDS: dict[str, Callable[[Flags], str | Iterator[str]]] = {
     "demo": demo,
     "meta": lambda flags: _train(meta_config, flags),
     "transfer": lambda flags: _train(transfer_config, flags),
     "audit": audit,
     "evaluate": evaluate,
+    "episodes": episodes,
+    "predict": predict,
+    "report": report,
 }
 """Each takes the flags that were given, and returns what to print."""

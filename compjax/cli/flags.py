@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import typing
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -11,6 +11,11 @@ import compjax
 from compjax.config import Config, MetaConfig, ProcessOptions, Role, RunOptions, TransferConfig
 from compjax.config.fields import Groups, Settings, base_type, flag
 from compjax.errors import InputError
+
+_FAMILY = [
+    *("row", "split", "train", "test", "header"),
+    *("command_words", "target_words", "hold_out", "lexicon"),
+]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +41,8 @@ def _add(group: Any, settings: type[Settings], names: Iterable[str], defaults: b
         elif kind == Groups:
             options = {"action": "append", "nargs": "+", "metavar": "WORD"}
         else:
-            options = {"type": kind, "metavar": {int: "N", float: "X", str: "TEXT"}[kind]}
+            name = "PATH" if field.metadata["path"] else {int: "N", float: "X", str: "TEXT"}[kind]
+            options = {"type": kind, "metavar": name}
         if defaults and field.default is not None and kind != Groups and "(default" not in text:
             text += f" [{field.default}]"
         group.add_argument(flag(field.name), help=text, **options)
@@ -98,9 +104,7 @@ def make_parser() -> argparse.ArgumentParser:
         _add_running(method, out_help)
 
     audit = command("audit", "Measure how much of the test set a family shows in training.")
-    _add(
-        audit, MetaConfig, ["row", "split", "command_words", "target_words", "hold_out", "lexicon"]
-    )
+    _add(audit, MetaConfig, _FAMILY)
     audit.add_argument("--json", action="store_true", help=json_help)
 
     evaluate = command(
@@ -111,10 +115,59 @@ def make_parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
     evaluate.add_argument("--json", action="store_true", help=json_help)
+    evaluate.add_argument("--seeds", type=int, metavar="N", help="seeds to score (default: all)")
+    evaluate.add_argument("--first-seed", type=int, metavar="S", help="the first of them")
     _add(evaluate.add_argument_group("meta runs"), MetaConfig, ["row", "test_support"], False)
     transfer = ["variant", *TransferConfig.names(Role.EVALUATION)]
     transfer.remove("eval_samples")
     _add(evaluate.add_argument_group("transfer runs"), TransferConfig, transfer, False)
     evaluate.add_argument("--eval-samples", type=int, metavar="N", help="samples per distribution")
     _add_running(evaluate, "where the new result goes (default: it is only printed)")
+
+    episodes = command("episodes", "Print the episodes that a seed trains on, for other models.")
+    _add(episodes, MetaConfig, [*_FAMILY, "train_support", "support_size", "query_size"])
+    episodes.add_argument("--episodes", type=int, metavar="N", help="how many (default: 10)")
+    episodes.add_argument("--seed", type=int, metavar="S", help="whose (default: 0)")
+    episodes.add_argument("--json", action="store_true", help="print one JSON object per episode")
+
+    predict = command("predict", "Answer new inputs with a stored run.", "RUN_DIR [INPUT ...] ")
+    predict.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
+    predict.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="a quoted command, a compound word, a picture or an .npy file "
+        "(default: the lines of standard input)",
+    )
+    predict.add_argument("--seed", type=int, metavar="S", help="which one (default: the first)")
+    predict.add_argument(
+        "--support", type=Path, metavar="FILE", help="meta: pairs that teach the words' meanings"
+    )
+    predict.add_argument(
+        "--components", type=Path, metavar="DIR", help="transfer: save what the decoder recovers"
+    )
+    predict.add_argument("--json", action="store_true", help="print one JSON object")
+
+    report = command("report", "Make one HTML page from stored runs.", "RUN_DIR ... ")
+    report.add_argument(
+        "run_dirs", nargs="+", type=Path, metavar="RUN_DIR", help="a run, or a folder of runs"
+    )
+    report.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE.html",
+        help="the page (default: report.html); tables and figures also go to FILE-files/",
+    )
     return parser
+
+
+def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    flags, rest = make_parser().parse_known_args(arguments)
+    # Inputs may follow the options, which argparse allows only in a parser with no subcommands.
+    if flags.command == "predict" and rest and not any(word.startswith("--") for word in rest):
+        flags.inputs, rest = [*getattr(flags, "inputs", []), *rest], []
+    if rest:
+        raise InputError(
+            f"unrecognized arguments: {' '.join(rest)}. See `compjax {flags.command} --help`."
+        )
+    return vars(flags)

@@ -17,7 +17,8 @@ MAX_CELLS = 200  # each holds an open lock file
 def config_from_json(stored: Mapping[str, Any]) -> Config:
     """The inverse of `Config.to_json`."""
     kind = MetaConfig if stored["method"] == "meta" else TransferConfig
-    values = {name: value for name, value in stored.items() if value is not None}
+    own = kind.names(*Role)
+    values = {name: value for name, value in stored.items() if value is not None or name in own}
     del values["method"]
     return kind(**kind.check(values))
 

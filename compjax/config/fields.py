@@ -32,9 +32,15 @@ def setting(
     at_least: float = 0,
     at_most: float = MAX_COUNT,
     traced: bool = False,
+    path: bool = False,
 ) -> Any:
-    """A dataclass field. A `traced` one reaches kernels as an array, so a sweep can vary it."""
-    metadata = {"help": help, "role": role, "range": (at_least, at_most), "traced": traced}
+    """A dataclass field.
+
+    A `traced` one reaches kernels as an array, so a sweep can vary it. A `path` only says where
+    data lies: its checksum tells whether it is the same.
+    """
+    limits = at_least, at_most
+    metadata = {"help": help, "role": role, "range": limits, "traced": traced, "path": path}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -116,6 +122,10 @@ class Settings:
             for field in dataclasses.fields(cls)
             if field.metadata["role"] in roles and (field.metadata["traced"] or not traced)
         ]
+
+    @classmethod
+    def paths(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if field.metadata["path"]]
 
     def select(self, *roles: Role, traced: bool = False) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.names(*roles, traced=traced)}

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from compjax.config.base import Config
 from compjax.config.fields import Groups, Role, setting
+from compjax.errors import InputError
 
 Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
 Support = Literal["uniform", "safe", "primitives"]
@@ -22,10 +23,17 @@ class MetaConfig(Config):
     method: ClassVar[str] = "meta"
 
     row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
-    learner: Literal["meta-seq2seq", "seq2seq"] = setting(
+    learner: Literal["meta-seq2seq", "seq2seq"] | None = setting(
         "meta-seq2seq", "seq2seq is the baseline: no memory and no permutations"
     )
-    split: str = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
+    split: str | None = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
+    train: str | None = setting(
+        None, "your own training pairs: SCAN lines, TSV, CSV or JSON Lines", path=True
+    )
+    test: str | None = setting(None, "your own test pairs", path=True)
+    header: bool | None = setting(
+        None, "whether their first row is a header (default: if it holds column names)"
+    )
 
     command_words: Groups = setting((("verbs",),), f"permuted in commands: {_WORDS}")
     target_words: Groups = setting((("verbs",),), "permuted in targets, given in the same way")
@@ -34,7 +42,9 @@ class MetaConfig(Config):
         "never train on tasks that keep every word's meaning, on the identity, or on none",
     )
     lexicon: str | None = setting(
-        None, "a file with a word and its token on each line (default: found from the data)"
+        None,
+        "a file with a word and its token on each line (default: found from the data)",
+        path=True,
     )
     train_support: Literal["uniform", "safe"] = setting("uniform", "supports in training")
     support_size: int = setting(
@@ -62,6 +72,13 @@ class MetaConfig(Config):
         Role.EVALUATION,
         at_least=1,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.train is None) != (self.test is None):
+            raise InputError("--train and --test go together.")
+        if (self.split is None) == (self.train is None):
+            raise InputError("Give either --split, or --train and --test.")
 
     @property
     def label(self) -> str:
@@ -138,4 +155,6 @@ def meta_config(**settings: Any) -> MetaConfig:
     """
     given: dict[str, Any] = {"preset": "quick"} | MetaConfig.check(settings)
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
-    return MetaConfig(**defaults | LEARNERS[given.get("learner", "meta-seq2seq")] | given)
+    if given.get("train") or given.get("test"):
+        defaults["split"] = None
+    return MetaConfig(**defaults | LEARNERS.get(given.get("learner", ""), {}) | given)

@@ -20,6 +20,7 @@ class RunOptions(Settings):
     )
     checkpoint_seconds: float = setting(20.0, "time between checkpoints")
     progress: bool = setting(True, "show progress on standard error")
+    tensorboard: bool = setting(False, "also write the curves for TensorBoard, in the run's folder")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 from compjax.config.base import Config
-from compjax.config.fields import Role, setting
+from compjax.config.fields import Role, flag, setting
 from compjax.errors import InputError
 
 Variant = Literal["proposed", "standard", "no-noise", "no-auxiliary", "no-manifold"]
@@ -20,13 +20,27 @@ class TransferConfig(Config):
 
     method: ClassVar[str] = "transfer"
 
-    task: Literal["overlap", "words", "colored"] = setting("overlap", "the data set")
+    task: Literal["overlap", "words", "colored"] | None = setting("overlap", "the data set")
+    images: str | None = setting(
+        None,
+        "in place of MNIST: a folder of IDX files or of class folders, or tfds:NAME",
+        path=True,
+    )
+    image_size: int | None = setting(
+        None, "scale those images to fit a square of this side", at_least=8, at_most=256
+    )
+    data: str | None = setting(
+        None, "in place of a task: an .npz file with train_x, train_y, test_x and test_y", path=True
+    )
     variant: Variant = setting("proposed", "a row of the paper's table 1", Role.DEFAULTS)
     validation: bool = setting(
         False, "for tuning: score on the last sixth of the training images, and train on the rest"
     )
 
     latent_size: int = setting(32, "units in each component's latent", at_least=1, at_most=4_096)
+    additive: bool | None = setting(
+        None, "one decoder per component, averaged, or one for all (default: additive, but colored)"
+    )
     pool_stride: Literal[1, 2] = setting(2, "stride of the extractor's 2x2 max pool")
     padding: Literal["valid", "same"] = setting("valid", "padding of the extractor's convolutions")
     center_pixels: bool = setting(False, "scale pixels to [-0.5, 0.5] rather than [0, 1]")
@@ -59,6 +73,13 @@ class TransferConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.task is not None and self.data is not None:
+            raise InputError("Give either --task or --data.")
+        for name in ("images", "validation", "center_pixels"):
+            if getattr(self, name) and self.task not in ("overlap", "colored"):
+                raise InputError(f"{flag(name)} is for the images of --task overlap or colored.")
+        if self.image_size and not self.images:
+            raise InputError("--image-size needs --images.")
         if self.task == "words":
             object.__setattr__(self, "eval_samples", 50)
         if self.alpha == 0:
@@ -70,11 +91,13 @@ class TransferConfig(Config):
 
     @property
     def label(self) -> str:
-        return f"transfer-{self.task}-{self.variant}-{self.preset}"
+        return f"transfer-{self.task or 'data'}-{self.variant}-{self.preset}"
 
     @property
     def paper(self) -> dict[str, float]:
         """The paper's figures for the variant, unless a setting has changed what it means."""
+        if self.task is None or self.images or self.additive == (self.task == "colored"):
+            return {}
         named = transfer_config(task=self.task, variant=self.variant)
         defining = ["alpha", "beta", "eta", "gamma", "inference_steps"]
         if any(bool(getattr(self, name)) != bool(getattr(named, name)) for name in defining):
@@ -113,11 +136,11 @@ def transfer_config(**settings: Any) -> TransferConfig:
     (0.1, 0.0)
     """
     given: dict[str, Any] = {"preset": "quick"} | TransferConfig.check(settings)
-    defaults: dict[str, Any] = {}
+    defaults: dict[str, Any] = {"task": None} if given.get("data") else {}
     if given.get("task") == "words":
-        defaults = _WORDS
+        defaults |= _WORDS
     elif given["preset"] == "quick":
-        defaults = _QUICK_IMAGES
+        defaults |= _QUICK_IMAGES
     config = TransferConfig(**defaults | VARIANTS[given.get("variant", "proposed")] | given)
     config.check_kept(given)
     return config

@@ -2,14 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
-import charset_normalizer
-
+from compjax.data.files import read_lines
 from compjax.data.pairs import Pair, Words
 from compjax.errors import InputError
-
-MAX_BYTES = 16 * 2**20
 
 
 def _by_lines(sequences: Iterable[Words]) -> dict[tuple[int, ...], list[str]]:
@@ -36,23 +32,13 @@ def induce(pairs: Sequence[Pair]) -> dict[str, str]:
 
 def read(path: str) -> list[tuple[int, str, str]]:
     """Each line's number, word and token. White space, a comma or a semicolon parts the two."""
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the lexicon {path}: {error.strerror}.") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"The lexicon {path} is larger than {MAX_BYTES // 2**20} MiB.")
-    text = charset_normalizer.from_bytes(content).best()
-    if text is None:
-        raise InputError(f"The lexicon {path} is not text.")
     entries = []
-    for number, line in enumerate(str(text).splitlines(), start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         cells = [cell.strip('"') for cell in line.replace(",", " ").replace(";", " ").split()]
         if len(cells) == 2:
             entries.append((number, cells[0], cells[1]))
         elif cells:
-            raise InputError(f"{path}, line {number}: expected a word and its token, not {line!r}.")
+            raise InputError(f"{path}, line {number}: expected a word and its token.")
     if not entries:
-        raise InputError(f"The lexicon {path} is empty.")
+        raise InputError(f"{path} is empty.")
     return entries

@@ -1,16 +1,7 @@
 """MNIST (LeCun, Cortes and Burges), from its four official IDX files."""
 
-import gzip
-from typing import NamedTuple
-
-import numpy as np
-
 from compjax.data.download import Resource, fetch
-
-
-class Images(NamedTuple):
-    pixels: np.ndarray  # (count, height, width) bytes
-    labels: np.ndarray
+from compjax.data.idx import Images, read_images
 
 
 def _resource(name: str, size: int, sha256: str) -> Resource:
@@ -42,14 +33,7 @@ FILES = (
 )
 
 
-def _read(resource: Resource) -> np.ndarray:
-    """An IDX file of bytes: a 4-byte tag that ends in the rank, big-endian sizes, the values."""
-    content = gzip.decompress(fetch(resource).read_bytes())
-    shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
-    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
-
-
 def load() -> tuple[Images, Images]:
     """The 60,000 training images and the 10,000 test images."""
-    arrays = [_read(resource) for resource in FILES]
-    return Images(*arrays[:2]), Images(*arrays[2:])
+    paths = [fetch(resource) for resource in FILES]
+    return read_images(*paths[:2]), read_images(*paths[2:])

@@ -1,16 +1,23 @@
 """Command-target pairs, and their padded token arrays."""
 
 import hashlib
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from compjax.errors import InputError
 
 Words = tuple[str, ...]
 Pair = tuple[Words, Words]
 
 END = 0
 """The id that ends and pads every sequence. A vocabulary's words have the ids from 1 on."""
+
+MAX_LENGTH = 2_000
+MAX_VOCABULARY = 100_000
+MAX_CELLS = 200_000_000  # in one side's padded array
 
 
 class Split(NamedTuple):
@@ -25,7 +32,20 @@ def checksum(pairs: Iterable[Pair]) -> str:
 
 
 def vocabulary(sequences: Iterable[Words]) -> Words:
-    return tuple(sorted(set().union(*sequences)))
+    return tuple(sorted(set(itertools.chain.from_iterable(sequences))))
+
+
+def check_size(pairs: Sequence[Pair], where: str) -> None:
+    for side, name in enumerate(["commands", "targets"]):
+        longest = max(len(pair[side]) for pair in pairs)
+        if len(pairs) * longest > MAX_CELLS:
+            raise InputError(
+                f"{where}: {len(pairs):,} {name}, each padded to the longest of {longest:,} "
+                f"words, are past the limit of {MAX_CELLS:,} words in all."
+            )
+        if len(vocabulary(pair[side] for pair in pairs)) > MAX_VOCABULARY:
+            limit = f"the limit of {MAX_VOCABULARY:,} different words"
+            raise InputError(f"{where}: the vocabulary of the {name} is past {limit}.")
 
 
 def word_ids(words: Words) -> dict[str, int]:

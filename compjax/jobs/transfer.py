@@ -1,125 +1,148 @@
 """A transfer config as a job: the task's data, and its networks from the paper's appendix A."""
 
 import functools
-import hashlib
 from collections.abc import Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 
 from compjax.config import Role, TransferConfig
-from compjax.data import mnist
 from compjax.errors import InputError
-from compjax.runs.job import Job
-from compjax.transfer import compositions, models
-from compjax.transfer.compositions import Composition, Distribution, Source
-from compjax.transfer.evaluate import EvalData, Evaluator
+from compjax.jobs import tasks
+from compjax.jobs.parts import Parts
+from compjax.runs.job import Findings, Job
+from compjax.transfer import models
+from compjax.transfer.evaluate import Evaluator
+from compjax.transfer.search import Search
 from compjax.transfer.train import Model, Trainer
 
 NUMERICS = 1
 _TRAIN_MICRO_BATCH = 10
 _SEARCH_MICRO_BATCH = 4
 _CPU_PART, _ACCELERATOR_PART = 50, 500
+_EXAMPLES, _PLOTTED = 4, 500
 
 
-@functools.lru_cache(maxsize=1)
-def _digits(validation: bool) -> tuple[Source, Source]:
-    """The images to train on and to score on."""
-    train, test = mnist.load()
-    if validation:
-        cut = len(train.labels) * 5 // 6
-        train, test = (mnist.Images(*(x[part] for x in train)) for part in np.s_[:cut, cut:])
-    return compositions.make_source(*train), compositions.make_source(*test)
+def make_search(
+    config: TransferConfig,
+    shape: tuple[int, ...],
+    classes: tuple[int, ...],
+    tuned: bool,
+    parts: Parts,
+) -> Search:
+    """The networks for samples of this shape, and inference with them."""
+    additive = config.task != "colored" if config.additive is None else config.additive
+    extractor: nn.Module
+    decoder: nn.Module
+    if is_image := models.is_image(shape):
+        layout = config.padding, config.pool_stride
+        extractor = models.ConvExtractor(len(classes), config.latent_size, *layout, tuned)
+        decoder = models.ConvDecoder(shape, additive, tuned)
+    else:
+        extractor = models.DenseExtractor(len(classes), config.latent_size)
+        decoder = models.DenseDecoder(shape, additive)
+    model = Model(
+        parts.get("extractor", extractor),
+        parts.get("predictor", models.Predictor(classes)),
+        parts.get("decoder", decoder) if config.alpha else None,
+    )
+    if parts.keys() & {"extractor", "predictor", "decoder"}:
+        _check_shapes(model, shape, classes)
+    return Search(
+        model,
+        config.inference_steps,
+        config.inference_l2,
+        config.manifold_l2,
+        _SEARCH_MICRO_BATCH if tuned and is_image else None,
+        parts.get("inference_optimizer", optax.adam),
+    )
 
 
-def _checksum(source: Source) -> str:
-    return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in source)).hexdigest()
+def _check_shapes(model: Model, shape: tuple[int, ...], classes: tuple[int, ...]) -> None:
+    def output(name: str, inputs: Any) -> Any:
+        module = getattr(model, name)
+        if not isinstance(module, nn.Module):
+            raise InputError(f"The {name} must be a Flax Linen module, not {module!r}.")
+        found, variables = jax.eval_shape(module.init_with_output, np.zeros(2, np.uint32), inputs)
+        for collection in variables.keys() - {"params"}:
+            raise InputError(f"The {name} may keep only params, and has {collection}.")
+        return found
+
+    def expect(name: str, found: Any, wanted: Any) -> None:
+        shapes = [x.shape for x in found] if isinstance(found, list | tuple) else found.shape
+        if shapes != wanted:
+            raise InputError(f"For 3 samples, the {name} must return {wanted}, not {shapes}.")
+
+    latents = output("extractor", jax.ShapeDtypeStruct((3, *shape), np.float32))
+    expect("extractor", latents, (3, len(classes), jax.tree.leaves(latents)[0].shape[-1]))
+    expect("predictor", output("predictor", latents), [(3, count) for count in classes])
+    if model.decoder is not None:
+        expect("decoder", output("decoder", latents), (3, *shape))
 
 
-def _describe(
-    names: Sequence[Sequence[str]], examples: dict[str, np.ndarray]
-) -> list[dict[str, str]]:
+def _describe(task: tasks.Task, black: float, parts: Sequence[Any]) -> Findings:
+    names, samples = task.names, task.samples
+
     def spell(labels: np.ndarray) -> str:
         return " ".join(known[label] for known, label in zip(names, labels, strict=True))
 
-    rows = zip(examples["target"], examples["prediction"], strict=True)
-    return [{"target": spell(target), "prediction": spell(guess)} for target, guess in rows]
+    each = {
+        name: np.concatenate([part["each"][name] for part in parts], axis=1)[:, :_PLOTTED]
+        for name in parts[0]["each"]
+    }
+    each = {name: values[:, : min(samples)] for name, values in each.items()}
+    rows = zip(each["labels"][1, :_EXAMPLES], each["predictions"][1], strict=False)
+    examples = [{"target": spell(target), "prediction": spell(guess)} for target, guess in rows]
+    pictures = {
+        name: (values[:, : min(samples)] - black).astype(np.float16)
+        for name, values in parts[0]["pictures"].items()
+        if values is not None
+    }
+    shown = pictures["inputs"].shape[1]
+    illustrations = pictures | {
+        "seen_combinations": np.asarray(task.data.seen_combinations),
+        "latents": each["latents"].astype(np.float16),
+        **{
+            name: np.array([[spell(row) for row in half[:shown]] for half in each[name]])
+            for name in ("labels", "predictions")
+        },
+    }
+    memory = parts[0]["memory"]
+    return Findings(examples, [], illustrations, {} if memory is None else {"memory": memory})
 
 
-def _model(
-    config: TransferConfig, shape: tuple[int, ...], classes: tuple[int, ...], tuned: bool
-) -> Model:
-    extractor: nn.Module
-    decoder: nn.Module
-    if config.task == "words":
-        extractor = models.DenseExtractor(len(classes), config.latent_size)
-        decoder = models.DenseDecoder(shape)
-    else:
-        layout = config.padding, config.pool_stride
-        extractor = models.ConvExtractor(len(classes), config.latent_size, *layout, tuned)
-        decoder = models.ConvDecoder(shape, config.task == "overlap", tuned)
-    return Model(extractor, models.Predictor(classes), decoder if config.alpha else None)
-
-
-def build(config: TransferConfig, tuned: bool) -> Job:
-    composition: Composition
-    names: list[tuple[str, ...]]
-    notes: tuple[str, ...] = ()
-    if config.task == "words":
-        if config.validation:
-            raise InputError("--validation sets images aside, and the words task has none.")
-        sources = (compositions.spell(compositions.MONTHS),) * 2
-        composition, names = compositions.Compound(), [compositions.MONTHS] * 2
-        notes = ("Each distribution has 50 strings, and all are scored.",)
-    else:
-        sources, digits = _digits(config.validation), tuple("0123456789")
-        black = -0.5 if config.center_pixels else 0.0
-        if config.task == "overlap":
-            composition, names = compositions.Overlap(black), [digits, digits]
-        else:
-            composition, names = compositions.Colored(black), [digits, compositions.COLORS]
-        if config.validation:
-            notes = ("Scored on validation images, not on the test images.",)
-    classes = tuple(map(len, names))
-    seen, unseen = compositions.split_combinations(composition, classes)
-    train = Distribution(sources[0], seen)
-    key = np.zeros(2, np.uint32)
-    shape = jax.eval_shape(composition.compose, key, sources[0], seen[0]).shape
-
-    in_pieces = tuned and config.task != "words"
+def build(config: TransferConfig, tuned: bool, parts: Parts | None = None) -> Job:
+    parts = parts or {}
+    task = tasks.load(config, parts)
+    search = make_search(config, task.shape, tuple(map(len, task.names)), tuned, parts)
+    in_pieces = search.micro_batch is not None
     trainer = Trainer(
-        composition,
-        _model(config, shape, classes, tuned),
+        task.composer,
+        search.model,
         config.batch_size,
         config.reconstruction_l2,
         config.hidden_l2,
-        micro_batch=_TRAIN_MICRO_BATCH if in_pieces else None,
+        _TRAIN_MICRO_BATCH if in_pieces else None,
+        parts.get("optimizer", optax.adam),
     )
-    evaluator = Evaluator(
-        trainer,
-        config.eval_samples,
-        part_size=min(config.eval_samples, _CPU_PART if tuned else _ACCELERATOR_PART),
-        steps=config.inference_steps,
-        memory_size=config.memory_size,
-        inference_l2=config.inference_l2,
-        manifold_l2=config.manifold_l2,
-        micro_batch=_SEARCH_MICRO_BATCH if in_pieces else None,
-    )
+    part_size = min(max(task.samples), _CPU_PART if tuned else _ACCELERATOR_PART)
     return Job(
         config=config,
         trainer=trainer,
-        train_data=train,
+        train_data=task.data.train,
         train_hyper=config.select(Role.TRAINING, traced=True),
         steps=config.steps,
         chunk=5 if in_pieces else 50,
-        evaluator=evaluator,
-        eval_data=EvalData(train, *(Distribution(sources[1], part) for part in (seen, unseen))),
+        evaluator=Evaluator(task.composer, search, task.samples, part_size, config.memory_size),
+        eval_data=task.data,
         eval_hyper=config.select(Role.EVALUATION, traced=True),
-        describe=functools.partial(_describe, names),
+        describe=functools.partial(_describe, task, tasks.black(config)),
         numerics=NUMERICS,
-        checksums={"train": _checksum(sources[0]), "test": _checksum(sources[1])},
-        manifest={"label_names": names, "input_shape": shape},
-        arrays={"seen_combinations": seen},
-        notes=notes,
+        checksums=task.checksums,
+        manifest={"label_names": task.names, "input_shape": task.shape},
+        arrays={"seen_combinations": np.asarray(task.data.seen_combinations)},
+        notes=task.notes,
     )

@@ -1,5 +1,6 @@
 """A split as arrays, with the indexes that sampling needs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -7,17 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int
 
-from compjax.data.pairs import END, Split, Words, encode
+from compjax.data.pairs import END, Pair, Split, Words, encode
 
 
 class Sequences(NamedTuple):
-    """Tokens, ended and padded with `END`. A length counts the end token."""
+    """A batch of token sequences.
+
+    Attributes:
+        tokens: Of shape `(batch, time)`. Words count from 1; 0 ends a sequence and pads it.
+        lengths: Of shape `(batch,)`. A length counts the end token.
+    """
 
     tokens: Int[Array, "*batch time"]
     lengths: Int[Array, "*batch"]
 
 
 class Examples(NamedTuple):
+    """Commands with their targets, each as `Sequences`."""
+
     commands: Sequences
     targets: Sequences
 
@@ -39,20 +47,26 @@ class Pool(NamedTuple):
     offsets: Int[ArrayLike, " offsets"]
 
 
+def make_examples(pairs: Sequence[Pair], words: Words, tokens: Words) -> Examples:
+    commands, targets = zip(*pairs, strict=True)
+    return Examples(*map(Sequences._make, (encode(commands, words), encode(targets, tokens))))
+
+
+def make_pool(train: Examples, words: int) -> Pool:
+    commands, targets = (np.asarray(side.tokens) for side in train)
+    single = np.flatnonzero(np.asarray(train.commands.lengths) == 2)
+    primitives = {(commands[line, 0], targets[line].tobytes()): line for line in single}
+    lines = len(commands)
+    word, line = np.divmod(
+        np.unique((commands.astype(np.int64) * lines + np.arange(lines)[:, None])[commands != END]),
+        lines,
+    )
+    offsets = np.searchsorted(word, np.arange(words + 2))
+    indexes = (np.array(index, np.int32) for index in (list(primitives.values()), line, offsets))
+    return Pool(train, *indexes)
+
+
 def make_corpus(split: Split, words: Words, tokens: Words) -> tuple[Pool, Examples]:
     """The training pool and the test examples."""
-    train, test = (
-        Examples(
-            Sequences._make(encode([pair[0] for pair in half], words)),
-            Sequences._make(encode([pair[1] for pair in half], tokens)),
-        )
-        for half in split
-    )
-    primitives = {pair: line for line, pair in enumerate(split.train) if len(pair[0]) == 1}
-    commands = np.asarray(train.commands.tokens, np.int64)
-    lines = len(commands)
-    occurrences = np.unique((commands * lines + np.arange(lines)[:, None])[commands != END])
-    word, line = np.divmod(occurrences, lines)
-    offsets = np.searchsorted(word, np.arange(len(words) + 2))
-    indexes = (np.array(index, np.int32) for index in (list(primitives.values()), line, offsets))
-    return Pool(train, *indexes), test
+    train, test = (make_examples(half, words, tokens) for half in split)
+    return make_pool(train, len(words)), test

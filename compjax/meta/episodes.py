@@ -17,6 +17,8 @@ _SAFE_TRIES = 32
 
 
 class Episode(NamedTuple):
+    """A `support` and `queries`, each as `Examples`, under one task's renaming."""
+
     support: Examples
     queries: Examples
 

@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from compjax.data.pairs import END
 from compjax.meta.corpus import Examples, Sequences
 from compjax.meta.episodes import Episode
+from compjax.meta.train import Prediction
 from compjax.ops.lstm import Layer, Reading, cell, lstm
 from compjax.ops.packing import map_tokens
 
@@ -29,9 +30,8 @@ def _valid(sequences: Sequences) -> Array:
     return jnp.arange(sequences.tokens.shape[1])[None] < sequences.lengths[:, None]
 
 
-def _attend(queries: Array, keys: Array, values: Array, mask: Array | None = None) -> Array:
-    scores = queries @ keys.mT / math.sqrt(keys.shape[-1])
-    return jax.nn.softmax(scores, where=mask) @ values
+def _attention(queries: Array, keys: Array, mask: Array | None = None) -> Array:
+    return jax.nn.softmax(queries @ keys.mT / math.sqrt(keys.shape[-1]), where=mask)
 
 
 def _affine(weights: tuple[Array, Array], x: Array) -> Array:
@@ -101,33 +101,38 @@ class Network(nn.Module):
             for reader in readers + ([self.target_encoder] if self.spec.memory else [])
         ]
 
-    def contexts(self, support: Examples, commands: Sequences, with_support: bool) -> Array:
-        """One context for each step of each command; `with_support` puts the support's first.
+    def contexts(
+        self, support: Examples, commands: Sequences, with_support: bool
+    ) -> tuple[Array, Array | None]:
+        """For each step of each command, its context and its attention over the support.
 
-        A support command is read once, and serves both as a key and as a query.
+        `with_support` puts the support's commands first. Each is read once, and serves both as a
+        key and as a query.
         """
         if not (self.spec.memory or with_support):
-            return self.command_encoder(commands).steps
+            return self.command_encoder(commands).steps, None
         reading = self.command_encoder(_stack(support.commands, commands))
         steps = reading.steps
         if not with_support:
             steps = steps[support.size :, : commands.tokens.shape[1]]
         if not self.spec.memory:
-            return steps
+            return steps, None
         keys, values = reading.final[: support.size], self.target_encoder(support.targets).final
-        read = _attend(steps.reshape(-1, self.spec.width), keys, values).reshape(steps.shape)
-        return jnp.tanh(_affine(self.context, jnp.concatenate([steps, read], axis=-1)))
+        attention = _attention(steps.reshape(-1, self.spec.width), keys)
+        read = (attention @ values).reshape(steps.shape)
+        contexts = jnp.tanh(_affine(self.context, jnp.concatenate([steps, read], axis=-1)))
+        return contexts, attention.reshape(*steps.shape[:2], -1)
 
     def features(self, states: Array, contexts: Array, commands: Sequences) -> Array:
         if not self.spec.attention:
             return states
-        read = _attend(states, contexts, contexts, _valid(commands)[:, None])
+        read = _attention(states, contexts, _valid(commands)[:, None]) @ contexts
         return jnp.concatenate([states, read], axis=-1)
 
     def __call__(self, episode: Episode) -> tuple[Array, Sequences]:
         """Teacher-forced logits, and the targets that they predict."""
         support, (commands, targets) = episode
-        contexts = self.contexts(support, commands, self.spec.support_loss)
+        contexts, _ = self.contexts(support, commands, self.spec.support_loss)
         if self.spec.support_loss:
             commands, targets = map(_stack, support, episode.queries)
         # END is never read as an input, so its embedding serves as the start token's.
@@ -137,9 +142,9 @@ class Network(nn.Module):
         tuned = self.spec.tuned
         return map_tokens(_head, self.head, features, targets.lengths, tuned=tuned), targets
 
-    def decode(self, support: Examples, commands: Sequences, limit: int) -> tuple[Array, Array]:
+    def decode(self, support: Examples, commands: Sequences, limit: int) -> Prediction:
         """Greedy decoding, which stops once every sequence has ended."""
-        contexts = self.contexts(support, commands, with_support=False)
+        contexts, attention = self.contexts(support, commands, with_support=False)
         layers = self.decoder.stack
         first_projection = self.decoder.embedding @ layers[0].input_kernel
 
@@ -160,7 +165,8 @@ class Network(nn.Module):
         output = jnp.full((len(contexts), limit), END)
         ended = jnp.zeros(len(contexts), bool)
         carry = 0, output[:, 0], ended, [(start, start)] * len(layers), output, jnp.array(True)
-        return lax.while_loop(lambda c: (c[0] < limit) & ~c[2].all(), advance, carry)[-2:]
+        *_, output, finite = lax.while_loop(lambda c: (c[0] < limit) & ~c[2].all(), advance, carry)
+        return Prediction(output, finite, attention)
 
 
 def _last(contexts: Array, commands: Sequences) -> Array:
@@ -198,5 +204,5 @@ class MetaSeq2Seq:
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
-    ) -> tuple[Int[Array, "queries limit"], Bool[Array, ""]]:
+    ) -> Prediction:
         return Network(self).bind({"params": params}).decode(support, commands, limit)

@@ -1,1 +1,1 @@
-"""Presenting results, from what is stored alone."""
+"""Text, tables, figures and pages, from stored results alone."""

@@ -29,9 +29,11 @@ def mean_std(metric: Mapping[str, Any]) -> str:
 def title(result: Result) -> str:
     config, count = result["config"], len(result["seeds"])
     if config["method"] == "meta":
-        parts = [config["learner"], config["split"], config["row"] and f"row {config['row']}"]
+        data = config["split"] or config["train"]
+        parts = [config["learner"], data, config["row"] and f"row {config['row']}"]
     else:
-        parts = [config["task"], config["variant"]]
+        parts = [config["task"], config.get("images") or config.get("data"), config["variant"]]
+    parts += [f"own {name}" for name in result.get("parts", {})]
     parts += [f"preset {config['preset']}", f"{count} seed{'s' * (count > 1)}"]
     return ", ".join(filter(None, parts))
 
@@ -83,8 +85,9 @@ def sweep_summary(sweep: Mapping[str, Any]) -> str:
 
 def audit(found: Mapping[str, Any]) -> str:
     rows = [[name, f"{found[name]:.1f}%"] for name in ("commands", "targets", "pairs")]
+    tasks = "over 10^4000" if found["tasks"] is None else f"{found['tasks']:,}"
     heading = (
-        f"From {found['train_examples']:,} training lines, {found['tasks']:,} tasks can make this "
+        f"From {found['train_examples']:,} training lines, {tasks} tasks can make this "
         f"share of the distinct items in {found['test_examples']:,} test lines:"
     )
     return "\n".join([heading, table(rows), *found["notes"]])

@@ -9,19 +9,17 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 
 import jax
-import numpy as np
 from jaxtyping import PyTree
 
 from compjax.config import RunOptions
 from compjax.errors import InputError
-from compjax.runs import checkpoint, curves, environment, hosts, loop
+from compjax.runs import checkpoint, hosts, loop
 from compjax.runs.checkpoint import Snapshot
 from compjax.runs.devices import Wave
-from compjax.runs.job import Job
 from compjax.runs.loop import Cell, Training
-from compjax.runs.results import Outcome, Result
+from compjax.runs.results import Outcome, Result, to_outcome
 from compjax.runs.store import RunDir
-from compjax.training import Scores, State
+from compjax.training import State
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +40,10 @@ def execute(
                 stack.enter_context(cell.out.locked())
             return [cell.out.claim(cell.job) for cell in cells]
 
-        mine = [[cell.job.config, cell.job.checksums] for cell in cells], list(seeds)
+        mine = (
+            [[cell.job.config, cell.job.checksums, cell.job.fingerprint] for cell in cells],
+            list(seeds),
+        )
         if hosts.largest(hosts.on_leader(lambda: mine) != mine)[0]:
             raise InputError("The processes of this run differ in their settings, seeds or data.")
         earlier = hosts.on_leader(claim)
@@ -123,10 +124,7 @@ class _Group:
         found = filter(None, (checkpoint.load(folder, self.like) for folder in folders))
         snapshot = max(found, key=lambda snapshot: snapshot.step, default=None)
         if self.source and (step := snapshot.step if snapshot else 0) < self.job.steps:
-            raise InputError(
-                f"Seed {training.seed} in {self.source.path} stands at step {step} of "
-                f"{self.job.steps}. Run its command again to finish it."
-            )
+            raise self.source.unfinished(training.seed, step, self.job.steps)
         return snapshot
 
     def _start(self, trainings: Sequence[Training]) -> list[Snapshot]:
@@ -169,30 +167,5 @@ class _Group:
             seeds = [(cell.job, seed, snapshot) for cell, seed, snapshot, _ in batch]
             scored = loop.score(self.score_wave, seeds, self.eval_data, self.options)
             for (cell, seed, snapshot, step), scores in zip(batch, scored, strict=True):
-                outcome = _outcome(cell.job, snapshot, scores, step, self.options)
-                hosts.on_leader(functools.partial(cell.out.save_outcome, seed, outcome))
-
-
-def _outcome(
-    job: Job, snapshot: Snapshot, scores: Scores, step: int, options: RunOptions
-) -> Outcome:
-    finite = (
-        bool(scores.finite)
-        and curves.is_finite(snapshot.curves)
-        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshot.state.params))
-    )
-    counts = {name: (int(right), int(total)) for name, (right, total) in scores.counts.items()}
-    return Outcome(
-        metrics={name: 100 * n / total if finite else None for name, (n, total) in counts.items()},
-        samples={name: total for name, (_, total) in counts.items()},
-        examples=job.describe(scores.examples) if finite else [],
-        curves=curves.means(snapshot.curves, job.steps),
-        environment={
-            **environment.describe(),
-            "kernels": options.kernels,
-            "matmul_precision": job.config.matmul_precision,
-            "numerics": job.numerics,
-            "data_checksums": dict(job.checksums),
-        },
-        resumed_from_step=step,
-    )
+                found = to_outcome(cell.job, snapshot, scores, step, self.options.kernels)
+                hosts.on_leader(functools.partial(cell.out.save_seed, seed, *found))

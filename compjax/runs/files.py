@@ -4,7 +4,9 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -56,6 +58,26 @@ def read_json(path: Path) -> dict[str, Any] | None:
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, which needs a newer compjax.")
     return content
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    import numpy as np  # `--help` loads this module
+
+    with atomic(path) as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """A file from `write_arrays`; nothing where there is none."""
+    import numpy as np
+
+    if not path.is_file():
+        return {}
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            return dict(stored)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise InputError(f"{path} is damaged: move it away.") from error
 
 
 def default_path(config: Config, *more: Any) -> Path:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
@@ -32,6 +32,15 @@ class Evaluator(Hashable, Protocol):
     ) -> Scores: ...
 
 
+class Findings(NamedTuple):
+    """What one seed's `Scores.items` show."""
+
+    examples: list[dict[str, str]]
+    errors: list[dict[str, Any]]  # the commonest
+    illustrations: dict[str, np.ndarray]  # for a report's pictures; a run keeps one seed's
+    extras: dict[str, np.ndarray]  # what prediction needs beside the parameters
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
     """One config, joined with its kernels and its data."""
@@ -45,9 +54,11 @@ class Job:
     evaluator: Evaluator
     eval_data: PyTree
     eval_hyper: Mapping[str, float]
-    describe: Callable[[PyTree], list[dict[str, str]]]  # `Scores.examples` as text
+    describe: Callable[[list[PyTree]], Findings]  # takes the `Scores.items` of the first parts
     numerics: int  # raised when the same config would train to another result
     checksums: Mapping[str, str]
     manifest: Mapping[str, Any]  # what else a checkpoint needs to stand alone: JSON values
     arrays: Mapping[str, np.ndarray]  # and arrays
     notes: tuple[str, ...] = ()  # what a reader of the numbers should know
+    parts: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the user's own, described
+    fingerprint: str | None = None  # of what the kernels compute, where there are such parts

@@ -15,13 +15,14 @@ from jaxtyping import PyTree
 
 from compjax.config import RunOptions
 from compjax.errors import Interrupted
-from compjax.runs import checkpoint, curves, hosts, progress
+from compjax.runs import checkpoint, curves, hosts, progress, tensorboard
 from compjax.runs.checkpoint import Snapshot
 from compjax.runs.devices import Wave
 from compjax.runs.job import Job
 from compjax.runs.store import RunDir
 from compjax.training import Scores
 
+_KEPT_PARTS = 10
 _log = logging.getLogger(__name__)
 
 
@@ -111,10 +112,16 @@ def train(
     hyper = wave.stack([scalars(training.job.train_hyper) for training in trainings])
     sums = [snapshot.curves for snapshot in snapshots]
     name = title("Training", [training.seed for training in trainings])
+    boards = [
+        [cell.out.path / "tensorboard" / f"seed-{training.seed}" for cell in training.cells]
+        for training in trainings
+        if options.tensorboard and hosts.is_leader()
+    ]
     saved_at = time.monotonic()
     with (
         _deferred_signals() as received,
         progress.bar(name, job.steps, step, enabled=options.progress) as bar,
+        tensorboard.writers(boards, step) as log,
     ):
         while True:
             states, stacked = wave.advance(job.trainer, chunk, states, hyper, data)
@@ -125,6 +132,7 @@ def train(
                 if was_finite and not curves.is_finite(sums[index]):
                     _log.warning("Seed %d has diverged by step %d.", training.seed, step + chunk)
             step += chunk
+            log(step, infos)
             losses = [sum(info["loss"].tolist()) / chunk for info in infos[:5]]
             bar.set_postfix_str("loss " + " ".join(f"{x:.3g}" for x in losses), refresh=False)
             bar.update(chunk)
@@ -147,17 +155,19 @@ def score(
     data: PyTree,
     options: RunOptions,
 ) -> list[Scores]:
-    """Scores each job's seed. Counts add up over parts, and examples come from the first."""
+    """Scores each seed. Shares add up over parts, and the first parts' items are listed."""
     evaluator = items[0][0].evaluator
     seeds = wave.stack([(s.state.key, s.state.params, scalars(j.eval_hyper)) for j, _, s in items])
     name = title("Scoring", [seed for _, seed, _ in items])
     total: Scores | None = None
+    kept: list[PyTree] = []
     with progress.bar(name, evaluator.parts, enabled=options.progress) as bar:
         for part in range(evaluator.parts):
             scores = hosts.gather(wave.score(evaluator, seeds, data, wave.share(np.int32(part))))
+            kept += [scores.items] * (part < _KEPT_PARTS)
+            shares, finite = scores[:3], scores.finite
             if total is not None:
-                counts = jax.tree.map(np.add, total.counts, scores.counts)
-                scores = Scores(counts, total.finite & scores.finite, total.examples)
-            total = scores
+                shares, finite = jax.tree.map(np.add, total[:3], shares), total.finite & finite
+            total = Scores._make([*shares, finite, kept])
             bar.update()
     return [jax.tree.map(lambda x, i=i: x[i], total) for i in range(len(items))]

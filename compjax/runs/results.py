@@ -1,12 +1,17 @@
-"""From each seed's outcome to `result.json` and `curves.json`, and back."""
+"""From each seed's scores to `result.json` and `curves.json`, and back."""
 
 import statistics
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from compjax.runs import curves
+import jax
+import numpy as np
+
+from compjax.runs import curves, environment
+from compjax.runs.checkpoint import Snapshot
 from compjax.runs.files import FORMAT
-from compjax.runs.job import Job
+from compjax.runs.job import Findings, Job
+from compjax.training import Scores
 
 Result = dict[str, Any]
 
@@ -16,14 +21,51 @@ class Outcome(NamedTuple):
 
     metrics: dict[str, float | None]  # in percent; all None if the seed diverged
     samples: dict[str, int]
+    analysis: dict[str, float | None]  # in percent; None for a share of nothing
     examples: list[dict[str, str]]
+    errors: list[dict[str, Any]]
     curves: dict[str, list[float | None]]
+    search: dict[str, list[float | None]]
     environment: dict[str, Any]
     resumed_from_step: int
 
 
+def to_outcome(
+    job: Job, snapshot: Snapshot, scores: Scores, resumed_from_step: int, kernels: str
+) -> tuple[Outcome, Findings]:
+    finite = (
+        bool(scores.finite)
+        and curves.is_finite(snapshot.curves)
+        and all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshot.state.params))
+    )
+
+    def percent(count: Any, total: Any) -> float | None:
+        return 100 * int(count) / int(total) if finite and total else None
+
+    findings = job.describe(scores.items) if finite else Findings([], [], {}, {})
+    outcome = Outcome(
+        metrics={name: percent(*share) for name, share in scores.counts.items()},
+        samples={name: int(total) for name, (_, total) in scores.counts.items()},
+        analysis={name: percent(*share) for name, share in scores.analysis.items()},
+        examples=findings.examples,
+        errors=findings.errors,
+        curves=curves.means(snapshot.curves, job.steps),
+        search={name: list(map(percent, *share)) for name, share in scores.search.items()},
+        environment={
+            **environment.describe(),
+            "kernels": kernels,
+            "matmul_precision": job.config.matmul_precision,
+            "numerics": job.numerics,
+            "data_checksums": dict(job.checksums),
+            "fingerprint": job.fingerprint,
+        },
+        resumed_from_step=resumed_from_step,
+    )
+    return outcome, findings
+
+
 def summarize(per_seed: list[float | None]) -> dict[str, Any]:
-    """The mean and the sample deviation of the seeds that did not diverge."""
+    """The mean and the sample deviation of the seeds that have a value."""
     values = [value for value in per_seed if value is not None]
     return {
         "mean": statistics.fmean(values) if values else None,
@@ -48,9 +90,14 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
         "resumed_from_step": earliest_resume(row.resumed_from_step for row in rows),
         "metrics": {name: summarize([row.metrics[name] for row in rows]) for name in last.metrics},
         "samples": last.samples,
-        "paper": job.config.paper,
+        "analysis": {
+            name: summarize([row.analysis.get(name) for row in rows]) for name in last.analysis
+        },
+        "parts": dict(job.parts),
+        "paper": {} if job.parts else job.config.paper,
         "notes": list(job.notes),
         "examples": [row.examples for row in rows],
+        "errors": [row.errors for row in rows],
         "other_environments": {
             str(seed): row.environment
             for seed, row in outcomes.items()
@@ -61,18 +108,22 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
 
 def to_curves(job: Job, outcomes: Mapping[int, Outcome]) -> dict[str, Any]:
     per_seed = {str(seed): row.curves for seed, row in outcomes.items()}
-    return {"steps": curves.edges(job.steps)[1:].tolist(), "seeds": per_seed}
+    search = {str(seed): row.search for seed, row in outcomes.items()}
+    return {"steps": curves.edges(job.steps)[1:].tolist(), "seeds": per_seed, "search": search}
 
 
 def to_outcomes(result: Result, stored_curves: Mapping[str, Any] | None) -> dict[int, Outcome]:
     """The inverse of `to_result`, so that a result with no checkpoint can take more seeds."""
-    per_seed = stored_curves["seeds"] if stored_curves else {}
+    per_seed, search = ((stored_curves or {}).get(name, {}) for name in ("seeds", "search"))
     return {
         seed: Outcome(
             {name: metric["per_seed"][index] for name, metric in result["metrics"].items()},
             result["samples"],
+            {name: share["per_seed"][index] for name, share in result.get("analysis", {}).items()},
             result["examples"][index],
+            result["errors"][index] if "errors" in result else [],
             per_seed.get(str(seed), {}),
+            search.get(str(seed), {}),
             result["other_environments"].get(str(seed), result["environment"]),
             result["resumed_from_step"],
         )

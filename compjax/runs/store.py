@@ -14,8 +14,8 @@ from compjax.config import Config, Role, config_from_json
 from compjax.config.fields import flag
 from compjax.errors import InputError
 from compjax.runs import results
-from compjax.runs.files import atomic, read_json, write_json
-from compjax.runs.job import Job
+from compjax.runs.files import read_json, write_arrays, write_json
+from compjax.runs.job import Findings, Job
 from compjax.runs.results import Outcome, Result
 
 _log = logging.getLogger(__name__)
@@ -69,11 +69,19 @@ class RunDir:
             raise self._holds("a sweep")
         for stored in filter(None, (manifest, result)):
             self._check_config(job.config, stored["config"])
-            self.check_origin(job, stored.get("environment", stored))
+            origin = stored.get("environment", stored)
+            self.check_origin(job, origin)
+            if origin.get("fingerprint") != job.fingerprint:
+                raise self._holds("a run with other parts, or with these under another JAX")
         if not manifest:
-            with atomic(self._manifest.with_name("data.npz")) as file:
-                np.savez_compressed(file, allow_pickle=False, **job.arrays)
-            identity = {"numerics": job.numerics, "data_checksums": job.checksums}
+            write_arrays(self._manifest.with_name("data.npz"), job.arrays)
+            identity = {
+                "numerics": job.numerics,
+                "data_checksums": job.checksums,
+                "parts": job.parts,
+                "fingerprint": job.fingerprint,
+                "started_in": str(Path.cwd()),
+            }
             write_json(self._manifest, {"config": job.config.to_json(), **identity, **job.manifest})
         return results.to_outcomes(result, read_json(self.path / "curves.json")) if result else {}
 
@@ -102,11 +110,16 @@ class RunDir:
         if stored["method"] != config.method:
             raise self._holds(f"a {stored['method']} run")
         old, new = config_from_json(stored).to_json(), config.to_json()
+        ignore = {*ignore, *(name for name in config.paths() if old[name] and new[name])}
         if changed := [name for name in new if old[name] != new[name] and name not in ignore]:
             pairs = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
             retrains = set(changed) & set(config.names(Role.TRAINING))
             advice = "" if retrains else ", or score this training again with `compjax evaluate`"
             raise self._holds(f"a run with {pairs}", advice)
+
+    def unfinished(self, seed: int, step: int, steps: int) -> InputError:
+        where = f"Seed {seed} in {self.path} stands at step {step} of {steps}"
+        return InputError(f"{where}. Run its command again to finish it.")
 
     def _holds(self, what: str, advice: str = "") -> InputError:
         return InputError(f"{self.path} holds {what}. Choose another --out{advice}.")
@@ -117,6 +130,15 @@ class RunDir:
 
     def save_outcome(self, seed: int, outcome: Outcome) -> None:
         write_json(self.seed_folder(seed) / "outcome.json", outcome._asdict(), indent=None)
+
+    def save_seed(self, seed: int, outcome: Outcome, findings: Findings) -> None:
+        """The outcome comes last, since it marks the seed as finished."""
+        if findings.extras:
+            write_arrays(self.seed_folder(seed) / "extras.npz", findings.extras)
+        pictures = self.path / "illustrations.npz"
+        if findings.illustrations and not pictures.exists():
+            write_arrays(pictures, findings.illustrations | {"seed": np.array(seed)})
+        self.save_outcome(seed, outcome)
 
     def finish(self, job: Job, earlier: dict[int, Outcome], seeds: Sequence[int]) -> Result:
         """The result for `seeds`. The stored one keeps any earlier seeds as well."""

@@ -2,12 +2,13 @@
 
 import dataclasses
 import itertools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree, UInt8
 
 MONTHS = (
     "january",
@@ -32,21 +33,39 @@ class Source(NamedTuple):
     offsets: Int[ArrayLike, " offsets"]
 
 
-class Distribution(NamedTuple):
-    """What to compose, and in which combinations of labels."""
-
-    source: Source
-    combinations: Int[ArrayLike, "combinations components"]
-
-
-class Composition(Protocol):
+class Composer(Protocol):
     """A hashable rule that makes samples from components."""
 
-    def compose(self, key: PRNGKeyArray, source: Source, labels: Array) -> Array: ...
+    @property
+    def compose(self) -> Callable[[PRNGKeyArray, PyTree, Array], Array]: ...
 
-    def is_seen(self, first: int, second: int) -> bool:
-        """The paper's split of label pairs."""
-        ...
+
+@dataclasses.dataclass(frozen=True)
+class Composition:
+    """A transfer task of your own. Pass it to `run` as `composition`.
+
+    Attributes:
+        compose: A pure function `(key, source, labels) -> sample`, with one label per component.
+            The sample is a float array: an image `(height, width, channels)`, or any other shape.
+        classes: For each component, the number of its classes, or their names.
+        train_source: Any pytree of arrays, which `compose` is given in training.
+        test_source: What it is given for scoring; by default the same.
+    """
+
+    compose: Callable[[PRNGKeyArray, PyTree, Array], Array]
+    classes: Sequence[int | Sequence[str]] = dataclasses.field(compare=False)
+    train_source: PyTree = dataclasses.field(default=None, compare=False, repr=False)
+    test_source: PyTree = dataclasses.field(default=None, compare=False, repr=False)
+
+
+def has_even_sum(*labels: int) -> bool:
+    """The paper's seen combinations for overlap and words."""
+    return sum(labels) % 2 == 0
+
+
+def is_off_color(item: int, color: int) -> bool:
+    """The paper's seen combinations for colored."""
+    return item % len(COLORS) != color
 
 
 def make_source(items: np.ndarray, labels: np.ndarray) -> Source:
@@ -62,10 +81,10 @@ def spell(words: tuple[str, ...]) -> Source:
     return make_source(items, np.arange(len(words)))
 
 
-def split_combinations(composition: Composition, classes: tuple[int, ...]) -> list[np.ndarray]:
-    """The seen combinations, and the unseen ones."""
+def split_combinations(is_seen: Callable[..., bool], classes: tuple[int, ...]) -> list[np.ndarray]:
+    """The seen combinations, and the unseen ones, each in lexicographic order."""
     every = list(itertools.product(*map(range, classes)))
-    seen = np.array([composition.is_seen(*labels) for labels in every])
+    seen = np.array([is_seen(*labels) for labels in every], bool)
     return [np.array(every, np.int32)[chosen] for chosen in (seen, ~seen)]
 
 
@@ -81,31 +100,30 @@ class Overlap:
 
     black: float = 0.0
 
+    def components(
+        self, key: PRNGKeyArray, source: Source, labels: Int[Array, "2"]
+    ) -> Float[Array, "2 size size channels"]:
+        first, second = _draw(key, source, labels).astype(jnp.float32) / 255
+        return jnp.stack([first, second.swapaxes(0, 1)]) + self.black
+
     def compose(
         self, key: PRNGKeyArray, source: Source, labels: Int[Array, "2"]
-    ) -> Float[Array, "size size 1"]:
-        first, second = _draw(key, source, labels).astype(jnp.float32) / 255
-        return (first + second.T)[..., None] / 2 + self.black
-
-    def is_seen(self, first: int, second: int) -> bool:
-        return (first + second) % 2 == 0
+    ) -> Float[Array, "size size channels"]:
+        return self.components(key, source, labels).mean(axis=0)
 
 
 @dataclasses.dataclass(frozen=True)
 class Colored:
-    """An image in red, blue or green."""
+    """An image's brightness in red, blue or green."""
 
     black: float = 0.0
 
     def compose(
         self, key: PRNGKeyArray, source: Source, labels: Int[Array, "2"]
     ) -> Float[Array, "height width 3"]:
-        image = _draw(key, source, labels[0]).astype(jnp.float32) / 255
+        image = _draw(key, source, labels[0]).astype(jnp.float32).mean(axis=-1) / 255
         channel = jnp.array([0, 2, 1])[labels[1]]  # COLORS, in RGB
         return image[..., None] * jax.nn.one_hot(channel, 3)[None, None] + self.black
-
-    def is_seen(self, first: int, second: int) -> bool:
-        return first % len(COLORS) != second
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,39 +137,3 @@ class Compound:
         joined = jnp.concatenate([first, jnp.zeros_like(second)])
         joined = jax.lax.dynamic_update_slice(joined, second, [jnp.count_nonzero(first)])
         return jax.nn.one_hot(joined, _LETTERS)
-
-    def is_seen(self, first: int, second: int) -> bool:
-        return (first + second) % 2 == 0
-
-
-def sample(
-    key: PRNGKeyArray, composition: Composition, distribution: Distribution, index: Array
-) -> tuple[Array, Int[Array, "samples components"]]:
-    """Samples number `index` of the endless sequence that `key` names, with their labels.
-
-    Each has a uniformly drawn combination, made from uniformly drawn items of those classes.
-    """
-    combinations = jnp.asarray(distribution.combinations)
-
-    def one(number: Array) -> tuple[Array, Array]:
-        label_key, item_key = jax.random.split(jax.random.fold_in(key, number))
-        labels = jax.random.choice(label_key, combinations)
-        return composition.compose(item_key, distribution.source, labels), labels
-
-    return jax.vmap(one)(index)
-
-
-def sample_evenly(
-    key: PRNGKeyArray, composition: Composition, distribution: Distribution, index: Array
-) -> tuple[Array, Int[Array, "samples components"]]:
-    """As `sample`, but the sequence cycles through the combinations, in a random order."""
-    order_key, item_key = jax.random.split(key)
-    combinations = jax.random.permutation(order_key, jnp.asarray(distribution.combinations))
-    labels = combinations[index % len(combinations)]
-
-    def one(number: Array, labels: Array) -> Array:
-        return composition.compose(
-            jax.random.fold_in(item_key, number), distribution.source, labels
-        )
-
-    return jax.vmap(one)(index, labels), labels

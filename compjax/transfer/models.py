@@ -12,7 +12,13 @@ from jaxtyping import Array
 from compjax.ops import conv
 from compjax.ops.conv import Conv, Padding
 
+MIN_SIDE = 8  # the least of which unpadded convolutions leave a pixel
 _GLOROT = nn.initializers.glorot_uniform()
+
+
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether samples of this shape get convolutions rather than dense layers."""
+    return len(shape) == 3 and min(shape[:2]) >= MIN_SIDE
 
 
 def _dense(size: int, name: str) -> nn.Dense:
@@ -44,29 +50,40 @@ class ConvExtractor(nn.Module):
         return jnp.stack(latents, axis=1)
 
 
-class ConvDecoder(nn.Module):
-    """A linear layer and three transposed convolutions.
+class Decoder(nn.Module):
+    """An additive decoder is the mean of one network per component.
 
-    An additive decoder is the mean of one such network per component. Otherwise one network reads
-    all latents together.
+    Otherwise one network reads all latents together.
     """
 
     shape: tuple[int, ...]
     additive: bool
-    tuned: bool
+
+    def network(self, latent: Array, k: int) -> Array:
+        raise NotImplementedError
 
     @nn.compact
-    def __call__(self, latents: Array) -> Array:
-        height, width, channels = self.shape
-        coarse = (height // 4, width // 4, 32)
+    def parts(self, latents: Array) -> list[Array]:
         inputs = latents if self.additive else latents.reshape(len(latents), 1, -1)
-        images = []
-        for k in range(inputs.shape[1]):
-            y = nn.relu(_dense(math.prod(coarse), f"dense_{k}")(inputs[:, k])).reshape(-1, *coarse)
-            y = conv.upsample_relu(y, _conv(self, f"conv1_{k}", 32, 64), tuned=self.tuned)
-            layers = _conv(self, f"conv2_{k}", 64, 32), _conv(self, f"conv3_{k}", 32, channels)
-            images.append(conv.upsample_relu_conv(y, *layers, tuned=self.tuned))
-        return sum(images[1:], images[0]) / len(images)
+        return [self.network(inputs[:, k], k) for k in range(inputs.shape[1])]
+
+    def __call__(self, latents: Array) -> Array:
+        first, *rest = self.parts(latents)
+        return sum(rest, first) / (1 + len(rest))
+
+
+class ConvDecoder(Decoder):
+    """A linear layer and three transposed convolutions, cropped to the input's size."""
+
+    tuned: bool
+
+    def network(self, latent: Array, k: int) -> Array:
+        height, width, channels = self.shape
+        coarse = (-(-height // 4), -(-width // 4), 32)
+        y = nn.relu(_dense(math.prod(coarse), f"dense_{k}")(latent)).reshape(-1, *coarse)
+        y = conv.upsample_relu(y, _conv(self, f"conv1_{k}", 32, 64), tuned=self.tuned)
+        layers = _conv(self, f"conv2_{k}", 64, 32), _conv(self, f"conv3_{k}", 32, channels)
+        return conv.upsample_relu_conv(y, *layers, tuned=self.tuned)[:, :height, :width]
 
 
 def _perceptron(x: Array, sizes: tuple[int, ...], component: int) -> Array:
@@ -87,16 +104,11 @@ class DenseExtractor(nn.Module):
         return jnp.stack([_perceptron(flat, sizes, k) for k in range(self.components)], axis=1)
 
 
-class DenseDecoder(nn.Module):
-    """The mean over components of three dense layers."""
+class DenseDecoder(Decoder):
+    """Three dense layers."""
 
-    shape: tuple[int, ...]
-
-    @nn.compact
-    def __call__(self, latents: Array) -> Array:
-        sizes = (64, 96, math.prod(self.shape))
-        parts = [_perceptron(latents[:, k], sizes, k) for k in range(latents.shape[1])]
-        return (sum(parts[1:], parts[0]) / len(parts)).reshape(-1, *self.shape)
+    def network(self, latent: Array, k: int) -> Array:
+        return _perceptron(latent, (64, 96, math.prod(self.shape)), k).reshape(-1, *self.shape)
 
 
 class Predictor(nn.Module):

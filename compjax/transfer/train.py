@@ -1,18 +1,20 @@
 """Training the extractor, the predictor and the decoder together (algorithm 1, left)."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from compjax.latents import L2, l2
 from compjax.ops.batching import mean_and_grad
-from compjax.training import Hyper, State, stream
-from compjax.transfer.compositions import Composition, Distribution, sample
+from compjax.training import Hyper, Optimizer, State, at_rate, stream
+from compjax.transfer.compositions import Composer
+from compjax.transfer.sampling import Distribution, sample
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +27,28 @@ class Model:
 
     def init(self, key: PRNGKeyArray, x: Array) -> PyTree:
         latents, variables = self.extractor.init_with_output(stream(key, "extractor"), x)
-        params = {"extractor": variables["params"]}
+        params = {"extractor": variables.get("params", {})}
         for name in ("predictor", "decoder"):
             if (module := getattr(self, name)) is not None:
-                params[name] = module.init(stream(key, name), latents)["params"]
+                params[name] = module.init(stream(key, name), latents).get("params", {})
         return params
 
     def apply(self, name: str, params: PyTree, x: Array) -> Any:
         return getattr(self, name).apply({"params": params[name]}, x)
+
+    def label(self, params: PyTree, latents: Array) -> Int[Array, "samples components"]:
+        logits = self.apply("predictor", params, latents)
+        return jnp.stack([scores.argmax(axis=1) for scores in logits], axis=1)
+
+    def recover(self, params: PyTree, latents: Array) -> dict[str, Array]:
+        """The `reconstructions`, and from a decoder with a `parts` method each one's parts."""
+        assert self.decoder is not None
+        found = {"reconstructions": self.apply("decoder", params, latents)}
+        if hasattr(self.decoder, "parts"):
+            parts: Any = self.decoder.apply({"params": params["decoder"]}, latents, method="parts")
+            if len(parts) > 1:
+                found["recovered_components"] = jnp.stack(parts, axis=1)
+        return found
 
     def reconstruction_error(self, params: PyTree, latents: Array, x: Array, reading: L2) -> Array:
         return l2((self.apply("decoder", params, latents) - x).reshape(len(x), -1), reading)
@@ -42,18 +58,18 @@ class Model:
 class Trainer:
     """The static part of a training. Its data is the training distribution and nothing else."""
 
-    composition: Composition
+    composer: Composer | None
     model: Model
     batch_size: int
     reconstruction_l2: L2
     hidden_l2: L2
     micro_batch: int | None
+    optimizer: Optimizer = optax.adam
 
     def init(self, key: PRNGKeyArray, data: Distribution, hyper: Hyper) -> State:
-        x, _ = sample(key, self.composition, data, jnp.arange(1))
+        x, _ = sample(key, self.composer, data, jnp.arange(1))
         params = self.model.init(stream(key, "init"), x)
-        opt_state = optax.adam(hyper["learning_rate"]).init(params)
-        return State(key, jnp.zeros((), jnp.int32), params, opt_state)
+        return State.start(key, params, at_rate(self.optimizer, hyper["learning_rate"]))
 
     def losses(self, params: PyTree, batch: PyTree, hyper: Hyper) -> dict[str, Array]:
         """Per sample: `CE(y, f(z')) + alpha L2(x - h(z')) + beta L2(z)`; `z' = z + eta noise`."""
@@ -78,12 +94,13 @@ class Trainer:
         self, state: State, data: Distribution, hyper: Hyper
     ) -> tuple[State, dict[str, Array]]:
         index = jnp.arange(self.batch_size)
-        x, labels = sample(stream(state.key, "batches", state.step), self.composition, data, index)
+        x, labels = sample(stream(state.key, "batches", state.step), self.composer, data, index)
         noise_keys = jax.random.split(stream(state.key, "noise", state.step), self.batch_size)
-        info, grads = mean_and_grad(
-            lambda params, batch: self.losses(params, batch, hyper),
-            state.params,
-            (x, labels, noise_keys),
-            self.micro_batch,
-        )
-        return state.update(optax.adam(hyper["learning_rate"]), grads), info
+
+        def measure(params: PyTree) -> tuple[dict[str, Array], PyTree]:
+            losses = functools.partial(self.losses, hyper=hyper)
+            return mean_and_grad(losses, params, (x, labels, noise_keys), self.micro_batch)
+
+        info, grads = measure(state.params)
+        optimizer = at_rate(self.optimizer, hyper["learning_rate"])
+        return state.update(optimizer, lambda p: measure(p)[0]["loss"], info["loss"], grads), info

@@ -14,7 +14,7 @@ from compjax.config import RunOptions
 from compjax.data.pairs import END
 from compjax.runs.devices import Wave
 from compjax.runs.loop import scalars, seed_key
-from compjax.transfer.compositions import sample
+from compjax.transfer.sampling import sample
 
 _BATCH = 500
 
@@ -27,7 +27,7 @@ class _Search:
     parts: int = 1
 
     def __call__(self, key: Any, params: Any, data: Any, hyper: Any, part: Any) -> Any:
-        x, _ = sample(key, self.evaluator.trainer.composition, data.unseen, jnp.arange(_BATCH))
+        x, _ = sample(key, self.evaluator.composer, data.unseen, jnp.arange(_BATCH))
         memory, start = jax.random.normal(key, (2, _BATCH, 2, 32))
         return self.evaluator.search(params, memory, x, start, hyper)
 
@@ -78,7 +78,8 @@ def prepare(
         for state in states:
             state.params["output_bias"] = state.params["output_bias"].at[:, END].set(-100)
     shared = wave.share(job.eval_data), wave.share(np.int32(0))
-    inputs = [(state.key, state.params, wave.stack([scalars(job.eval_hyper)])) for state in states]
+    settings = {**job.eval_hyper, "episodes": 0}  # decoding alone, with no episodes to replay
+    inputs = [(state.key, state.params, wave.stack([scalars(settings)])) for state in states]
     return lambda: [jax.block_until_ready(wave.score(evaluator, each, *shared)) for each in inputs]
 
 

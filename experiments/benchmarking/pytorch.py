@@ -134,7 +134,7 @@ def _overlap_batches(seed: int) -> Callable[[], tuple[Tensor, Tensor]]:
 
     def batch() -> tuple[Tensor, Tensor]:
         index = torch.tensor(np.hstack([rng.choice(half, (2, 250)) for half in halves]))
-        first, second = pixels[index] / 255
+        first, second = pixels[index, :, :, 0] / 255
         return ((first + second.mT) / 2)[:, None], labels[index].long()
 
     return batch

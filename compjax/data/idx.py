@@ -1,0 +1,65 @@
+"""Labelled images in IDX files, as MNIST and its relatives come."""
+
+import math
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from compjax.data.files import MAX_ARRAY_BYTES, read_bytes
+from compjax.errors import InputError
+
+_HALVES = {"train": "train", "test": "t10k|test"}
+
+
+class Images(NamedTuple):
+    pixels: np.ndarray  # (count, height, width, channels) bytes
+    labels: np.ndarray
+
+    def take(self, chosen: np.ndarray | slice) -> "Images":
+        return Images(self.pixels[chosen], self.labels[chosen])
+
+
+def read(path: Path, ranks: tuple[int, ...]) -> np.ndarray:
+    """An IDX file of bytes: a 4-byte tag that ends in the rank, big-endian sizes, the values."""
+    content = read_bytes(path, MAX_ARRAY_BYTES)
+    if content[:4] not in [bytes([0, 0, 8, rank]) for rank in ranks]:
+        raise InputError(f"{path} is not an IDX file of bytes with {ranks[0]} dimension(s).")
+    start = 4 + 4 * content[3]
+    shape = [int.from_bytes(content[place : place + 4]) for place in range(4, start, 4)]
+    if len(content) != start + math.prod(shape):
+        raise InputError(f"{path} is cut off or damaged: its header promises the shape {shape}.")
+    if 0 in shape:
+        raise InputError(f"{path} is empty.")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+
+
+def read_images(images: Path, labels: Path) -> Images:
+    pixels, classes = read(images, (3, 4)), read(labels, (1,))
+    if len(pixels) != len(classes):
+        raise InputError(
+            f"{images} has {len(pixels):,} images, and {labels} {len(classes):,} labels."
+        )
+    return Images(pixels.reshape(*pixels.shape[:3], -1), classes)
+
+
+def files(folder: Path) -> list[Path]:
+    found = (path for path in folder.iterdir() if re.search(r"idx\d", path.name, re.IGNORECASE))
+    return sorted(path for path in found if path.is_file() and not path.name.startswith("."))
+
+
+def load(folder: Path) -> tuple[Images, Images]:
+    """The training and the test images, from four files that are named as MNIST's are."""
+
+    def find(half: str, kind: str) -> Path:
+        pattern = re.compile(rf"({_HALVES[half]}).*{kind}", re.IGNORECASE)
+        # A file may lie there both gzipped and unpacked.
+        found = {p.name.removesuffix(".gz"): p for p in files(folder) if pattern.search(p.name)}
+        if len(found) != 1:
+            had = ", ".join(found) or "none"
+            raise InputError(f"{folder} must hold one IDX file of {half} {kind}, and has {had}.")
+        return found.popitem()[1]
+
+    train, test = (read_images(find(half, "images"), find(half, "labels")) for half in _HALVES)
+    return train, test

@@ -1,0 +1,66 @@
+"""Labelled images from a data set that tensorflow-datasets has prepared on this disk."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compjax.errors import InputError
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    """A TFRecord file: each record is its length, a checksum, its bytes and a checksum.
+
+    tensorflow-datasets reads this format only through TensorFlow.
+    """
+    with path.open("rb") as file:
+        while head := file.read(12):
+            size = struct.unpack("<Q", head[:8])[0] if len(head) == 12 else None
+            if size is None or file.tell() + size + 4 > path.stat().st_size:
+                raise InputError(f"{path} is cut off or damaged. Prepare the data set again.")
+            yield file.read(size + 4)[:size]
+
+
+def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarray, int]]]]:
+    """The class names, and the images of the training split and of any test split.
+
+    It only looks at files, under `TFDS_DATA_DIR` or `~/tensorflow_datasets`.
+    """
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core import read_only_builder, registered
+
+    try:
+        builder = read_only_builder.builder_from_files(name)
+    except (registered.DatasetNotFoundError, ValueError) as error:
+        raise InputError(
+            f"tfds:{name} is not prepared on this disk. Run `tfds build {name}`, or set "
+            "TFDS_DATA_DIR to where it is."
+        ) from error
+    info = builder.info
+
+    def feature(kind: type, usual: str) -> str:
+        keys = [key for key, each in info.features.items() if isinstance(each, kind)]
+        chosen = [key for key in keys if key in (*(info.supervised_keys or ()), usual)] or keys
+        if len(chosen) != 1 or "train" not in info.splits:
+            raise InputError(f"tfds:{name} needs a train split with one image and one class label.")
+        return chosen[0]
+
+    image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")
+
+    def stream(split: str) -> Iterator[tuple[object, np.ndarray, int]]:
+        examples: Iterable[Any]
+        if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
+            records = (r for path in info.splits[split].filepaths for r in _records(Path(path)))
+            examples = map(info.features.deserialize_example_np, records)
+        else:
+            examples = builder.as_data_source(split)
+        for number, example in enumerate(examples):
+            where = f"tfds:{name}, {split} image {number}"
+            if example[label] < 0 or example[image].dtype != np.uint8:
+                raise InputError(f"{where} has no label, or its pixels are not bytes.")
+            yield where, np.atleast_3d(example[image]), int(example[label])
+
+    tests = [split for split in ("test", "validation") if split in info.splits]
+    return info.features[label].names, [stream(split) for split in ["train", *tests[:1]]]

@@ -1,0 +1,157 @@
+"""A meta config's data and family. Names become ids here, so `compjax.meta` never sees a word."""
+
+import dataclasses
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from compjax.config import MetaConfig
+from compjax.config.fields import Groups
+from compjax.data import lexicon as lexicons
+from compjax.data import pair_files, pairs, scan
+from compjax.data.files import composed
+from compjax.data.pairs import Split, Words
+from compjax.errors import InputError, nearest
+from compjax.meta.corpus import Examples, make_corpus
+from compjax.meta.family import count_tasks, make_family
+from compjax.meta.train import TrainData
+
+
+class Language(NamedTuple):
+    train: TrainData
+    test: Examples
+    manifest: dict[str, Any]  # the vocabularies, the groups, the lexicon and the number of tasks
+    checksums: dict[str, str]
+    overlap: dict[str, int]  # what the test shares with training, and what it does not
+    notes: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Side:
+    """The vocabulary of the commands, or of the targets."""
+
+    name: str
+    words: Words
+    trained: dict[str, None]  # a set in order
+    verbs: list[str]
+
+    def find(self, word: str, where: str) -> str:
+        word = composed(word)
+        found = word if word in self.trained else scan.PAPER_NAMES.get(word, word)
+        if found not in self.trained:
+            hint = nearest(word, self.trained)
+            raise InputError(f"{where}: no training {self.name} has the word {word!r}.{hint}")
+        return found
+
+    def groups(self, given: Groups) -> list[list[str]]:
+        where = f"--{self.name}-words"
+        keywords = {"all": list(self.trained), "verbs": self.verbs, "none": []}
+
+        def expand(word: str) -> list[str]:
+            if word == "verbs" and not self.verbs:
+                cause = "no word stands alone with one token, so there are no verbs"
+                raise InputError(f"{where}: {cause}. Name the words to permute.")
+            if word in keywords:
+                return keywords[word]
+            return [self.find(word.removeprefix("word:"), where)]
+
+        groups = [sorted({word for item in group for word in expand(item)}) for group in given]
+        for word, count in Counter(word for group in groups for word in group).items():
+            if count > 1:
+                raise InputError(f"{where}: {word!r} stands in more than one group.")
+        return [group for group in groups if group]
+
+    def ids(self, groups: Sequence[Sequence[str]]) -> list[list[int]]:
+        ids = pairs.word_ids(self.words)
+        return [[ids[word] for word in group] for group in groups]
+
+
+def _read_split(config: MetaConfig) -> Split:
+    """Sorted, so that the order of a file's lines changes nothing."""
+    if config.split is not None:
+        return scan.load(config.split)
+    halves = []
+    for path in (config.train, config.test):
+        halves.append(sorted(pair_files.read(str(path), config.header)))
+        pairs.check_size(halves[-1], str(path))
+    return Split(*halves)
+
+
+def _sides(split: Split) -> Iterator[_Side]:
+    alone = {pair for pair in split.train if len(pair[0]) == len(pair[1]) == 1}
+    for side, name in enumerate(["command", "target"]):
+        trained = pairs.vocabulary(pair[side] for pair in split.train)
+        words = pairs.vocabulary([trained, *(pair[side] for pair in split.test)])
+        verbs = {pair[side][0] for pair in alone}
+        if set(words) <= scan.WORDS:  # some of SCAN's splits have no one-word command
+            verbs = set(trained) & set(scan.VERBS)
+        yield _Side(name, words, dict.fromkeys(trained), sorted(verbs))
+
+
+def _read_lexicon(path: str, commands: _Side, targets: _Side) -> dict[str, str]:
+    lexicon: dict[str, str] = {}
+    meant = set()
+    for number, word, token in lexicons.read(path):
+        where = f"{path}, line {number}"
+        word, token = commands.find(word, where), targets.find(token, where)
+        if lexicon.get(word) != token and (word in lexicon or token in meant):
+            raise InputError(f"{where}: {word!r} or {token!r} is already paired with another.")
+        lexicon[word] = token
+        meant.add(token)
+    return lexicon
+
+
+def _some(words: Sequence[str]) -> str:
+    return ", ".join(words[:12]) + (f" and {len(words) - 12:,} more" if len(words) > 12 else "")
+
+
+def _lexicon_notes(lexicon: Mapping[str, str], groups: list[list[list[str]]]) -> Iterator[str]:
+    permuted = [{word for group in side if len(group) > 1 for word in group} for side in groups]
+    lacking = sorted(permuted[0] - lexicon.keys()) + sorted(permuted[1] - set(lexicon.values()))
+    if lacking:
+        yield f"The lexicon lacks {_some(lacking)}: no task that moves one is held out."
+
+
+def load(config: MetaConfig, lexicon: Mapping[str, str] | None = None) -> Language:
+    """A stored training gives its `lexicon`, which is then used rather than a file."""
+    split = _read_split(config)
+    commands, targets = _sides(split)
+    groups = [commands.groups(config.command_words), targets.groups(config.target_words)]
+    if lexicon is None and config.lexicon is not None:
+        lexicon = _read_lexicon(config.lexicon, commands, targets)
+    lexicon = dict(sorted((lexicons.induce(split.train) if lexicon is None else lexicon).items()))
+    sizes = len(commands.words) + 1, len(targets.words) + 1
+    (words,), (tokens,) = commands.ids([list(lexicon)]), targets.ids([list(lexicon.values())])
+    meanings = dict(zip(words, tokens, strict=True))
+    family = make_family(
+        sizes, commands.ids(groups[0]), targets.ids(groups[1]), meanings, config.hold_out
+    )
+    pool, test = make_corpus(split, commands.words, targets.words)
+
+    unseen = [w for side in (commands, targets) for w in side.words if w not in side.trained]
+    shared = sum(map(set(split.train).__contains__, split.test))
+    notes = list(_lexicon_notes(lexicon, groups)) if config.hold_out == "meaning" else []
+    if config.split is None and any("verbs" in group for group in config.command_words):
+        notes.append(f"The verbs are taken to be {_some(commands.verbs)}.")
+    if unseen:
+        notes.append(f"Test words never seen in training: {len(unseen):,} ({_some(unseen)}).")
+    if shared:
+        notes.append(f"Test pairs that also stand in training: {shared:,} of {test.size:,}.")
+    checksums = {name: pairs.checksum(half) for name, half in split._asdict().items()}
+    checksums["lexicon"] = hashlib.sha256(repr(lexicon).encode()).hexdigest()
+    manifest = {
+        "command_vocabulary": commands.words,
+        "target_vocabulary": targets.words,
+        "command_groups": groups[0],
+        "target_groups": groups[1],
+        "lexicon": lexicon,
+        "tasks": _storable(count_tasks(family)),
+    }
+    overlap = {"unseen_test_words": len(unseen), "test_pairs_in_training": shared}
+    return Language(TrainData(pool, family), test, manifest, checksums, overlap, tuple(notes))
+
+
+def _storable(count: int) -> int | None:
+    """Python's JSON neither writes nor reads a number of more than 4,300 digits."""
+    return count if count < 10**4_000 else None

@@ -1,0 +1,78 @@
+"""Finding stored runs, and naming them for a reader."""
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from compjax.config import Role, config_from_json, meta_config, transfer_config
+from compjax.config.fields import flag
+from compjax.errors import InputError
+from compjax.runs.files import read_arrays, read_json
+
+_KEYS = {"config", "environment", "metrics", "seeds", "samples", "paper", "notes", "examples"}
+
+
+class Run:
+    """What a run's directory holds, apart from its checkpoints."""
+
+    def __init__(self, folder: Path, name: str | None = None) -> None:
+        result = read_json(folder / "result.json")
+        if result is None or not result.keys() >= _KEYS:
+            raise InputError(f"{folder / 'result.json'} is not a result of compjax.")
+        self.folder, self.result = folder, result
+        self.config: dict[str, Any] = config_from_json(result["config"]).to_json()
+        self.name = name or self._describe()
+
+    @functools.cached_property
+    def curves(self) -> dict[str, Any]:
+        return read_json(self.folder / "curves.json") or {}
+
+    @functools.cached_property
+    def illustrations(self) -> dict[str, Any]:
+        return read_arrays(self.folder / "illustrations.npz")
+
+    def share(self, name: str) -> dict[str, Any] | None:
+        """A metric, or a figure of the analysis."""
+        return self.result["metrics"].get(name) or self.result.get("analysis", {}).get(name)
+
+    def _describe(self) -> str:
+        """Its row or variant, and every setting that differs from what those imply."""
+        config, is_meta = self.config, self.config["method"] == "meta"
+        labels = ["row", "learner", "preset"] if is_meta else ["task", "variant", "preset"]
+        make = meta_config if is_meta else transfer_config
+        usual = make(**{name: config[name] for name in labels if config[name]})
+        words = [f"row {config['row']}"] if config["row"] else [config["task"], config["variant"]]
+        words += [config["learner"]] * (config["learner"] != "meta-seq2seq" or not config["row"])
+        words += [config["preset"], *(f"own {name}" for name in self.result.get("parts", {}))]
+        for name in usual.names(Role.TRAINING, Role.EVALUATION):
+            value = config[name]
+            if name not in labels and value is not None and value != usual.to_json()[name]:
+                words.append(_as_flag(name, value))
+        return ", ".join(filter(None, words))
+
+
+def groups(value: list[list[str]]) -> str:
+    return " / ".join(map(" ".join, value))
+
+
+def _as_flag(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)} {groups(value) if isinstance(value, list) else value}"
+
+
+def find(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
+    """The runs in these folders, at any depth, each once."""
+    folders: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        found = sorted(path.rglob("result.json")) or [path] * (path.name == "result.json")
+        if not found:
+            raise InputError(f"{path} holds no result.json: name the --out of a finished run.")
+        folders |= {file.parent.resolve(): file.parent for file in found}
+    runs = [Run(folder) for folder in folders.values()]
+    names = [run.name for run in runs]
+    for run in runs:
+        run.name += f" ({run.folder})" * (names.count(run.name) > 1)
+    return runs

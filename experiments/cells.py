@@ -1,0 +1,157 @@
+"""What the scripts share: their flags, and carrying their cells to results.
+
+A cell is one config, and its result is a folder of `experiments/results/`. Trainings go to a cache,
+where cells that differ only in evaluation find them, and where a stopped script resumes. Several
+scripts, or copies of one, may run at once: each passes over what another is working on.
+"""
+
+import argparse
+import fnmatch
+import logging
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+import compjax
+from compjax.config import Config, MetaConfig, Role, TransferConfig
+from compjax.report import summaries
+from compjax.report.runs import Run
+from compjax.runs.files import default_path, read_json
+
+RESULTS = Path(__file__).parent / "results"
+
+
+class Cell(NamedTuple):
+    folder: str  # under the results
+    title: str
+    config: Config
+    seeds: int = 5
+
+    def run(self, results: Path = RESULTS) -> Run | None:
+        folder = results / self.folder
+        return Run(folder, self.title) if (folder / "result.json").exists() else None
+
+    def missing(self, results: Path) -> list[int]:
+        stored = read_json(results / self.folder / "result.json") or {"seeds": []}
+        return [seed for seed in range(self.seeds) if seed not in stored["seeds"]]
+
+
+def meta(title: str, row: str | None, preset: str, suffix: str = "", **settings: Any) -> Cell:
+    """At `paper`, five seeds for row A, three where `quick` disagrees with the paper, else one."""
+    config = compjax.meta_config(row=row, preset=preset, **settings)
+    seeds = 5 if preset == "quick" else {"A": 5, "D": 3, "G": 3}.get("" if suffix else str(row), 1)
+    return Cell("meta/" + "-".join(filter(None, [row, preset, suffix])), title, config, seeds)
+
+
+def transfer(
+    title: str, task: str, variant: str, preset: str, suffix: str = "", **settings: Any
+) -> Cell:
+    config = compjax.transfer_config(task=task, variant=variant, preset=preset, **settings)
+    name = "-".join(filter(None, [task, variant, preset * (preset != "paper"), suffix]))
+    return Cell(f"transfer/{name}", title, config)
+
+
+def _training(config: Config) -> Config:
+    """The same training under no label, with as little scoring as can be."""
+    least = (
+        {"test_support": "uniform"} if isinstance(config, MetaConfig) else {"inference_steps": 0}
+    )
+    settings = config.select(Role.TRAINING) | least | {"eval_samples": 1}
+    return type(config)(preset=config.preset, **settings)
+
+
+def _minutes(config: Config) -> tuple[float, float]:
+    """Roughly, to train and to score one seed on one CPU core."""
+    if isinstance(config, MetaConfig):
+        return config.episodes * (0.24 if config.preset == "paper" else 0.017) / 60, 0.2
+    assert isinstance(config, TransferConfig)
+    if config.task == "words":
+        return 0.3, 0.1
+    samples = config.steps * config.batch_size * (3 if config.pool_stride == 1 else 1)
+    searched = 2 * config.eval_samples * config.inference_steps
+    return samples * (2.4 if config.alpha else 0.9) / 60_000, searched / 60_000
+
+
+def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
+    import jax
+
+    sharing = defaultdict(list)
+    for cell in cells:
+        if cell.missing(results):
+            sharing[_training(cell.config)].append(cell)
+    on_cpu, total = jax.default_backend() == "cpu", 0.0
+    needed = {}
+    for training, members in sharing.items():
+        needed[training] = sorted({seed for cell in members for seed in cell.missing(results)})
+        waves = math.ceil(len(needed[training]) / jax.device_count())
+        total += waves * (_minutes(training)[0] + sum(_minutes(c.config)[1] for c in members))
+    finished = len(cells) - sum(map(len, sharing.values()))
+    time = f"about {math.ceil(total):,} minutes" + ("" if on_cpu else " on a CPU, and less here")
+    print(f"{finished} of {len(cells)} cells are finished. The rest take {time}.", file=sys.stderr)
+
+    for training, members in sharing.items():
+        home, seeds = cache / default_path(training).name, needed[training]
+        # Results are stored after each wave, so that a long cell is never all or nothing.
+        size = jax.device_count() if on_cpu else len(seeds)
+        cache.mkdir(parents=True, exist_ok=True)
+        try:
+            with filelock.FileLock(f"{home}.lock", blocking=False):
+                for start in range(0, len(seeds), size):
+                    _wave(training, home, members, seeds[start : start + size], results)
+        except filelock.Timeout:
+            print(f"Another process has {members[0].folder}.", file=sys.stderr)
+
+
+def _wave(
+    training: Config, home: Path, members: Sequence[Cell], seeds: Sequence[int], results: Path
+) -> None:
+    for cell in members:
+        if wanted := [seed for seed in seeds if seed in cell.missing(results)]:
+            print(f"{cell.folder}, seeds {wanted}", file=sys.stderr)
+            span: dict[str, Any] = {"first_seed": wanted[0], "seeds": wanted[-1] - wanted[0] + 1}
+            compjax.run(training, out=home, **span)
+            label = "row" if isinstance(training, MetaConfig) else "variant"
+            settings = cell.config.select(Role.EVALUATION) | {label: getattr(cell.config, label)}
+            compjax.evaluate(home, out=results / cell.folder, **span, **settings)
+
+
+def parser(about: str | None, preset: str = "paper") -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(description=about)
+    made.add_argument("--preset", choices=["quick", "paper"], default=preset, help=f"[{preset}]")
+    made.add_argument("--seeds", type=int, help="for each cell (default: as published)")
+    made.add_argument("--only", nargs="+", metavar="PATTERN", help="cells by folder, as in 'A-*'")
+    made.add_argument("--results", type=Path, default=RESULTS, help="an empty one starts afresh")
+    made.add_argument("--out", type=Path, default=Path("runs"), help="for trainings and reports")
+    return made
+
+
+def main(about: str | None, cells: Callable[[str], Iterable[Cell]], preset: str = "paper") -> None:
+    """Runs a script's cells, prints its table, and writes its page."""
+    from compjax.report import page
+
+    arguments = parser(about, preset)
+    flags = arguments.parse_args()
+    chosen = [
+        cell if flags.seeds is None else cell._replace(seeds=flags.seeds)
+        for cell in cells(flags.preset)
+        if any(fnmatch.fnmatchcase(Path(cell.folder).name, each) for each in flags.only or ["*"])
+    ]
+    if not chosen or chosen[0].seeds < 1:
+        arguments.error("--only and --seeds leave nothing to run")
+    logging.basicConfig(format="%(message)s")
+    compjax.setup()
+    try:
+        carry_out(chosen, flags.results, flags.out / "trainings")
+    except compjax.InputError as error:
+        arguments.error(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped. Run the same command again to resume.")
+    if runs := [run for cell in chosen if (run := cell.run(flags.results))]:
+        print(next(summaries.overview(runs)).markdown())
+        report = flags.out / f"{Path(sys.argv[0]).stem}-{flags.preset}.html"
+        print(f"The report is {report}, with its tables and figures in {page.write(runs, report)}")

@@ -1,0 +1,11 @@
+"""The meta paper's table 2: accuracy by task family, with what each training exposed."""
+
+import cells
+
+
+def plan(preset: str) -> list[cells.Cell]:
+    return [cells.meta(row, row, preset) for row in "ABCDEFGHIJK"]
+
+
+if __name__ == "__main__":
+    cells.main(__doc__, plan, "quick")

@@ -1,0 +1,44 @@
+"""The transfer paper's figures 1, 3 and 9: samples of the image tasks. It takes seconds."""
+
+import argparse
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import compjax
+from compjax.jobs import tasks
+from compjax.report import drawing, page, plates
+from compjax.training import stream
+from compjax.transfer.sampling import sample_evenly
+
+
+def draw(task: str, count: int, seed: int) -> dict[str, np.ndarray]:
+    """Samples of seen combinations from training images, then of unseen ones from test images."""
+    found, key = tasks.load(compjax.transfer_config(task=task), {}), jax.random.key(seed)
+    halves = [
+        sample_evenly(
+            stream(key, name), found.composer, getattr(found.data, name), jax.numpy.arange(count)
+        )
+        for name in ("train", "unseen")
+    ]
+    (inputs, numbers), hidden = jax.tree.map(lambda *both: np.stack(both), *halves)
+    labels = [
+        [" ".join(map(tuple.__getitem__, found.names, row)) for row in half]
+        for half in numbers.tolist()
+    ]
+    arrays = {"inputs": inputs, "numbers": numbers, "labels": np.array(labels)}
+    return arrays if hidden is None else arrays | {"components": hidden}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path("runs"))
+    flags = parser.parse_args()
+    with drawing.style():
+        for task in ("overlap", "colored"):
+            (picture,) = plates.samples(draw(task, 5, flags.seed))
+            for kind in ("pdf", "png"):
+                page.store(path := flags.out / f"samples-{task}.{kind}", picture.saved(kind))
+                print(path)
