@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import published
+from benchmarking import tables
 from benchmarking.harness import Contender, race, spread, time_to_checkpoint
 
 from compjax.data import scan
@@ -139,7 +139,7 @@ def main() -> None:
         else:
             report[work] = compare(work, flags.rounds, machine)
         flags.out.write_text(json.dumps(report, indent=1) + "\n")
-        print(published.benchmark({work: report[work]}), end="\n\n", flush=True)
+        print(tables.benchmark({work: report[work]}), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarking.harness import MIB, RSS_UNIT
@@ -21,15 +22,16 @@ TENFOLD_STEPS = {"meta": "--episodes 70000", "transfer": "--steps 6000 --batch-s
 TENFOLD_SAMPLES = {"meta": "--eval-samples 20000", "transfer": "--eval-samples 2000"}
 
 
-def peak_mib(line: str) -> int:
-    """Without the compilation cache, so that every run compiles alike."""
+def measure(arguments: list[str]) -> dict[str, float]:
+    """A command's time and peak memory. It has no compilation cache, so all compile alike."""
     with tempfile.TemporaryDirectory() as out:
         flags = ["--cpu-devices=1", "--no-compilation-cache", "--no-progress", "--out", out]
-        child = subprocess.Popen([sys.executable, "-m", "compjax", *line.split(), *flags])
-        _, status, usage = os.wait4(child.pid, 0)
+        command = [sys.executable, "-m", "compjax", *arguments, *flags * (arguments[0] != "audit")]
+        start = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
     if status:
-        raise RuntimeError(f"compjax {line} failed.")
-    return usage.ru_maxrss * RSS_UNIT // MIB
+        raise RuntimeError(f"{command} failed.")
+    return {"seconds": time.perf_counter() - start, "peak_mib": usage.ru_maxrss * RSS_UNIT // MIB}
 
 
 def main() -> None:
@@ -51,7 +53,8 @@ def main() -> None:
         }
         lines = {name: f"{COMMANDS[method]} {extra}".strip() for name, extra in cases.items()}
         peaks = {
-            name: {"command": line, "peak_mib": peak_mib(line)} for name, line in lines.items()
+            name: {"command": line, "peak_mib": measure(line.split())["peak_mib"]}
+            for name, line in lines.items()
         }
         report = json.dumps({"format": 1, "cases": peaks}, indent=1)
         (flags.out / f"memory-{method}.json").write_text(report + "\n")

@@ -1,4 +1,4 @@
-"""Writes the tables of the README and the docs from the results in `experiments/results/`.
+"""Writes the tables and pictures of the README and the docs from `experiments/results/`.
 
     python experiments/published.py
 
@@ -7,162 +7,162 @@ A table stands between the lines `<!-- table: NAME -->` and `<!-- end -->`.
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from compjax.report.text import mean_std, title
+import cells
+import meta_ablations
+import meta_hold_out
+import meta_table2
+import meta_table3
+import transfer_memory
+import transfer_readings
+import transfer_table1
+from benchmarking import tables
+from benchmarking.tables import markdown
+from cells import RESULTS, Cell
+
+from compjax.report import papers, summaries
+from compjax.report.runs import Run
+from compjax.report.tables import Table
 
 ROOT = Path(__file__).parents[1]
-RESULTS = ROOT / "experiments" / "results"
-WORKS = {
-    "meta_training": "meta training, one episode",
-    "overlap_training": "training on overlap, one step of 500",
-    "overlap_search": "latent optimization on overlap, one step of 500",
-}
-# The speed-ups over PyTorch that we set out to reach.
-TARGETS = {"meta_training": 4, "overlap_training": 2.2, "overlap_search": 3}
+HEADLINE = [
+    cells.meta("meta, row A, paper size", "A", "paper"),
+    cells.meta("meta, row A, small model", "A", "quick"),
+    cells.meta("meta, row B, small model", "B", "quick"),
+    *(
+        cells.transfer(f"transfer, {task}, {variant}", task, variant, "paper")
+        for task in ("overlap", "words", "colored")
+        for variant in ("standard", "proposed")
+    ),
+]
 
 
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+def _read(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / name).read_bytes())
 
 
-def _read(path: Path) -> dict[str, Any]:
-    return json.loads(path.read_bytes())
+def _runs(plan: Sequence[Cell]) -> list[Run]:
+    return [run for cell in plan if (run := cell.run())]
 
 
-def _runs() -> list[dict[str, Any]]:
-    return [_read(path) for path in sorted(RESULTS.rglob("result.json"))]
+def _results(plan: Sequence[Cell], table: Callable[[Sequence[Run]], Table]) -> str:
+    """The cells that have a result, and the names of those that have none."""
+    runs, lacking = _runs(plan), "; ".join(cell.title for cell in plan if not cell.run())
+    if not runs:
+        return "None of these has been run yet."
+    return table(runs).markdown() + f"\nNot run yet: {lacking}." * bool(lacking)
 
 
 def headline() -> str:
     rows = (
         [
-            title(run),
-            mean_std(run["metrics"]["test_accuracy"]),
-            f"{run['paper']['test_accuracy']:.1f}",
+            run.name,
+            len(run.result["seeds"]),
+            summaries.ours(run, "test_accuracy"),
+            papers.text(run, "test_accuracy"),
         ]
-        for run in _runs()
+        for run in _runs(HEADLINE)
     )
-    return _markdown(["Run", "Ours", "The paper's"], rows)
+    return markdown(["Run", "Seeds", "Ours", "The paper's"], rows)
 
 
-def accuracies() -> str:
-    rows = []
-    for run in _runs():
-        for number, name in enumerate(
-            sorted(run["metrics"], key=lambda name: ("before" in name, name))
-        ):
-            metric, paper = run["metrics"][name], run["paper"].get(name)
-            seeds = ", ".join("diverged" if x is None else f"{x:.1f}" for x in metric["per_seed"])
-            label = "" if number else title(run)
-            papers = "" if paper is None else f"{paper:.1f}"
-            rows.append([label, name.replace("_", " "), mean_std(metric), papers, seeds])
-    return _markdown(["Run", "Metric", "Ours", "The paper's", "Each seed"], rows)
+def audit() -> str:
+    found = _read("audit.json")
 
+    def columns(each: dict[str, Any]) -> list[str]:
+        tasks = f"{each['tasks']:,}" if each["tasks"] < 10**6 else f"{each['tasks']:.1e}"
+        return [tasks, " / ".join(f"{each[name]:.1f}" for name in ("commands", "targets", "pairs"))]
 
-def _spread(values: Mapping[str, float], scale: float = 1, digits: int = 0) -> str:
-    median, low, high = (f"{values[key] * scale:,.{digits}f}" for key in ("median", "min", "max"))
-    return f"{median} ({low} to {high})"
-
-
-def _contenders(work: Mapping[str, Any]) -> str:
-    header = [
-        "Contender",
-        "ms",
-        "Speed-up over `pytorch`",
-        "Share of peak",
-        "Warm-up, s",
-        "Memory, MiB",
-    ]
     rows = (
-        [
-            name,
-            _spread(result["seconds_per_step"], 1000),
-            _spread(result["speedup"], digits=2),
-            f"{result['share_of_peak']:.0%}",
-            f"{result['warm_up_seconds']:.0f}",
-            f"{result['peak_device_memory_mib'] or result['peak_memory_mib']:,}",
-        ]
-        for name, result in work["contenders"].items()
+        [row, *columns(each), *columns(found["identity"][row])]
+        for row, each in found["meaning"].items()
     )
-    return _markdown(header, rows)
-
-
-def benchmark(report: Mapping[str, Any]) -> str:
-    """Whichever parts of a benchmark's report it is given."""
-    parts = []
-    for name in (name for name in WORKS if name in report):
-        work = report[name]
-        peak, flops = _spread(work["matmul_gflops"]), work["useful_gflop_per_step"]
-        caption = f"**{WORKS[name]}**: {flops:.1f} GFLOP, with the peak at {peak} GFLOP/s."
-        parts += [caption, _contenders(work)]
-    if decoding := report.get("decoding"):
-        parts.append(
-            f"**decoding all 7,706 test commands**: {_spread(decoding['seconds'], digits=1)} s, "
-            f"or 1/{1 / decoding['share_of_training']:.0f} of the training time."
-        )
-    if starts := report.get("start_up"):
-        rows = (
-            [name, *(_spread(times[f"{cache}_seconds"], digits=1) for cache in ("cold", "warm"))]
-            for name, times in starts.items()
-        )
-        parts.append(
-            _markdown(["Start to first checkpoint", "Cold cache, s", "Warm cache, s"], rows)
-        )
-    return "\n\n".join(parts)
-
-
-def speed_ups(report: Mapping[str, Any]) -> str:
-    rows = []
-    for name, target in TARGETS.items():
-        contenders = report[name]["contenders"]
-        speedups = {key: each["speedup"]["median"] for key, each in contenders.items()}
-        ours, best = speedups["tuned"], max(x for key, x in speedups.items() if "pytorch" in key)
-        verdict = f"{target}x, {'met' if ours >= target else 'missed'}"
-        rows.append([WORKS[name], f"{ours:.1f}x", verdict, f"{ours / best:.1f}x"])
-    return _markdown(["Work", "Against PyTorch", "Our target", "Against its fastest set-up"], rows)
-
-
-def machine(report: Mapping[str, Any]) -> str:
-    environment = report["environment"]
-    versions = environment["versions"]
-    return (
-        f"Measured on {environment['cores']} cores of an {environment['cpu']}, with JAX "
-        f"{versions['jax']} and PyTorch {versions['torch']}."
-    )
+    reach = "Commands / targets / pairs"
+    return markdown(["Row", "Tasks under `meaning`", reach, "Tasks under `identity`", reach], rows)
 
 
 def memory() -> str:
-    methods = {
-        name: _read(RESULTS / f"memory-{name}.json")["cases"] for name in ("meta", "transfer")
-    }
+    methods = {name: _read(f"memory-{name}.json")["cases"] for name in ("meta", "transfer")}
     rows = (
         [case, *(f"{each[case]['peak_mib']:,}" for each in methods.values())]
         for case in methods["meta"]
     )
-    return _markdown(["Peak MiB at `quick`", "meta, row A", "transfer, overlap"], rows)
+    return markdown(["Peak MiB at `quick`", "meta, row A", "transfer, overlap"], rows)
+
+
+def data_size() -> str:
+    one, ten = _read("data-size.json")["copies"].values()
+    rows = (
+        [
+            name,
+            *(
+                f"{each[name]['seconds']:.0f} s, {each[name]['peak_mib']:,} MiB"
+                for each in (one, ten)
+            ),
+        ]
+        for name in one
+    )
+    return markdown(["Command", "SCAN's size", "Ten times that"], rows)
 
 
 def pages() -> dict[Path, str]:
     """Each page as it should stand."""
-    report = _read(RESULTS / "benchmark.json")
-    tables = {
+    report = _read("benchmark.json")
+
+    def after_search(runs: Sequence[Run]) -> Table:
+        return summaries.transfer(runs, before_search=False)
+
+    made = {
         "headline": headline(),
-        "accuracies": accuracies(),
-        "speed-ups": speed_ups(report),
-        "benchmark": f"{machine(report)}\n\n{benchmark(report)}",
+        "table2": _results(meta_table2.plan("quick"), summaries.meta),
+        "table3": _results(meta_table3.plan("quick"), summaries.meta),
+        "paper-size": _results(
+            meta_table2.plan("paper") + meta_table3.plan("paper"), summaries.meta
+        ),
+        "exposed": summaries.exposure(_runs(meta_table2.plan("quick")), ["pairs"]).markdown(),
+        "audit": audit(),
+        "hold-out": _results(meta_hold_out.plan("quick"), summaries.meta),
+        "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
+        "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
+        "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
+        "readings": _results(transfer_readings.plan("paper"), after_search),
+        "speed-ups": tables.speed_ups(report),
+        "benchmark": f"{tables.machine(report)}\n\n{tables.benchmark(report)}",
         "memory": memory(),
+        "data-size": data_size(),
     }
     marked = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
     return {
-        path: marked.sub(lambda m: f"{m[1]}\n{tables[m[2]]}\n\n{m[3]}", path.read_text("utf-8"))
+        path: marked.sub(
+            lambda m: f"{m[1]}\n{made[m[2]].strip()}\n\n{m[3]}", path.read_text("utf-8")
+        )
         for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
     }
+
+
+def pictures() -> dict[str, bytes]:
+    from compjax.report import charts, drawing, plates
+
+    standard, proposed = (
+        Run(RESULTS / "transfer" / f"overlap-{name}") for name in ("standard", "proposed")
+    )
+    with drawing.style():
+        drawn = {
+            "table2": charts.accuracies(_runs(meta_table2.plan("quick"))),
+            "search": next(charts.search(proposed, [standard])),
+            "components": next(plates.recovered(proposed.illustrations)),
+            "chessboard": next(plates.chessboard(proposed.illustrations["seen_combinations"])),
+            "latents-standard": next(plates.latents(standard.illustrations)),
+            "latents-proposed": next(plates.latents(proposed.illustrations)),
+        }
+        return {name: picture.saved("png") for name, picture in drawn.items()}
 
 
 if __name__ == "__main__":
     for page, text in pages().items():
         page.write_text(text, "utf-8")
+    for name, png in pictures().items():
+        (ROOT / "docs" / "figures" / f"{name}.png").write_bytes(png)

@@ -1,6 +1,7 @@
 """Tests run on two CPU devices, with strict ranks, and checked shapes in the kernels."""
 
 import os
+import shlex
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 from jaxtyping import install_import_hook
 
+from compjax.cli import main
 from compjax.data import download
 
 # Most tests spend their time compiling. A run's own kernels set their level themselves.
@@ -65,6 +67,18 @@ def real_mnist():
 @pytest.fixture
 def real_scan():
     _needs("scan/SCAN-master.zip")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def cli(line):
+        status = main(shlex.split(line))
+        return status, *capsys.readouterr()
+
+    return cli
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import gzip
+import itertools
 import json
 
 import chex
@@ -60,3 +62,15 @@ def last_checkpoint(out, seed):
 
 def read_json(path):
     return json.loads(path.read_text())
+
+
+def write_idx(folder, pixels, labels, suffix="-ubyte"):
+    """The same images as both halves of a folder of IDX files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for half, (kind, x) in itertools.product(
+        ["train", "t10k"], [("images", pixels), ("labels", labels)]
+    ):
+        head = bytes([0, 0, 8, x.ndim]) + np.array(x.shape, ">u4").tobytes()
+        content = head + x.astype(np.uint8).tobytes()
+        packed = gzip.compress(content) if suffix.endswith(".gz") else content
+        (folder / f"{half}-{kind}-idx{x.ndim}{suffix}").write_bytes(packed)

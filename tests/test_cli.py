@@ -1,31 +1,19 @@
 import json
-import shlex
 import subprocess
 import sys
 
+import jax
 import pytest
 from helpers import TINY_WORDS, as_flags, read_json, tiny_meta, tiny_words
 
 import compjax
-from compjax.cli import commands, main
+from compjax.cli import commands
 from compjax.cli.flags import make_parser
 from compjax.config import MetaConfig, Role, TransferConfig, config_from_json
 from compjax.config.meta import ROWS
+from compjax.data.pairs import decode
 from compjax.jobs.meta import build
 from compjax.runs import loop
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command line in this process, in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def cli(line):
-        status = main(shlex.split(line))
-        return status, *capsys.readouterr()
-
-    return cli
-
 
 WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
 
@@ -62,6 +50,16 @@ WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
         ("transfer --task words --validation", "is for the images"),
         ("transfer --task words --out /dev/null/run", "Cannot use /dev/null/run"),
         ("evaluate nowhere", "holds no checkpoint"),
+        ("predict nowhere jump", "holds no checkpoint"),
+        ("report nowhere", "holds no result.json"),
+        ("episodes --seed -1", "--seed must be"),
+        ("meta --train a.tsv", "go together"),
+        ("meta --train a.tsv --test b.tsv --split length", "either --split"),
+        ("meta --train a.tsv --test b.tsv", "Cannot read a.tsv"),
+        ("transfer --data a.npz --task words", "either --task or --data"),
+        ("transfer --data a.npz", "Cannot read a.npz"),
+        ("transfer --images nowhere", "takes a folder or tfds:NAME"),
+        ("transfer --image-size 9", "needs --images"),
     ],
 )
 def test_bad_input_exits_2_with_its_cause_and_leaves_nothing(cli, tmp_path, line, cause):
@@ -118,13 +116,25 @@ def test_a_sweep_prints_each_cell_and_names_what_diverged(cli):
     assert "Seed 1 has diverged" in errors
 
 
-def test_demo_prints_both_methods_beside_the_papers(cli, monkeypatch):
-    monkeypatch.setattr(commands, "meta_config", tiny_meta)
+def test_demo_prints_both_methods_beside_the_papers(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(commands, "meta_config", lambda row, episodes: tiny_meta(row=row))
     monkeypatch.setattr(commands, "transfer_config", tiny_words)
     status, output, _ = cli("demo --out shown")
     assert status == 0
     for expected in ("row A", "99.7", "standard", "27.0", "proposed", "51.2", "jump", "->"):
         assert expected in output
+    assert "shown/report.html" in output
+    page = (tmp_path / "shown" / "report.html").read_text("utf-8")
+    assert all(text in page for text in ("reads each support example", "Along the search", "t-SNE"))
+
+
+def test_exported_episodes_are_those_of_training(cli):
+    job = build(compjax.meta_config(row="I"), tuned=True)
+    episode = jax.jit(job.trainer.episode_at)(loop.seed_key(3), 101, job.train_data)
+    expected = [decode(row, job.manifest["target_vocabulary"]) for row in episode[1].targets.tokens]
+    lines = cli("episodes --row I --seed 3 --episodes 102 --json")[1].splitlines()
+    assert len(lines) == 102
+    assert [pair["target"] for pair in json.loads(lines[-1])["queries"]] == expected
 
 
 @pytest.mark.parametrize(
@@ -146,7 +156,8 @@ def test_help_and_import_load_no_jax():
     script = (
         "import sys, compjax.cli\n"
         "try: compjax.cli.main(['meta', '--help'])\n"
-        "except SystemExit: print({'jax', 'numpy', 'tensorflow_datasets'} & sys.modules.keys())"
+        "except SystemExit: pass\n"
+        "print({'jax', 'numpy', 'matplotlib', 'tensorflow_datasets'} & sys.modules.keys())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "--command-words" in output

@@ -1,5 +1,7 @@
 import hashlib
 import http.server
+import json
+import tarfile
 import threading
 import zipfile
 from pathlib import PurePosixPath
@@ -42,6 +44,26 @@ def test_every_split_in_the_archive_has_a_name(real_scan):
     names = {stem.removeprefix("tasks_train_") for stem in stems if stem.startswith("tasks_train_")}
     assert names == {*scan_grammar.SPLITS, *scan.ARCHIVED}
     assert list(map(len, scan.load("simple"))) == [16_728, 4_182]
+
+
+@pytest.mark.parametrize("name", scan.MCD)
+def test_mcd_is_the_same_from_ready_files_and_from_line_numbers(
+    real_scan, tmp_path, monkeypatch, name
+):
+    if not download.provided(f"scan-mcd/tasks_train_{name}.txt.gz"):
+        pytest.skip("COMPJAX_DATA_DIR holds no scan-mcd")
+    ready = scan.load(name)
+    assert list(map(len, ready)) == [8_365, 1_045]
+    assert not set(ready.train) & set(ready.test)
+    place = {pair: number for number, pair in enumerate(scan.read_archive("tasks.txt"))}
+    numbers = {f"{half}Idxs": [place[p] for p in lines] for half, lines in ready._asdict().items()}
+    (tmp_path / f"{name}.json").write_text(json.dumps(numbers))
+    with tarfile.open(tmp_path / "splits.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / f"{name}.json", f"scan-splits/{name}.json")
+    paths = {scan.MCD_ARCHIVE: tmp_path / "splits.tar.gz", scan.ARCHIVE: scan.fetch(scan.ARCHIVE)}
+    monkeypatch.setattr(scan, "provided", lambda path: None)
+    monkeypatch.setattr(scan, "fetch", paths.get)
+    assert scan._mcd(name) == ready
 
 
 def test_encoding_round_trips():
@@ -134,12 +156,25 @@ def test_download_is_cached_and_a_damaged_cache_is_replaced(server, capsys):
     assert capsys.readouterr().out == ""
 
 
+def test_a_busy_server_is_asked_again(server):
+    resource, replies = server
+    replies[:] = [(503, b"", 0), GOOD]
+    assert download.fetch(resource).read_bytes() == CONTENT
+
+
 @pytest.mark.parametrize(
     "reply",
-    [(403, b"", 0), (200, b"<html>", 6), (200, b"", 0), (200, CONTENT[:99], len(CONTENT))],
-    ids=["refused", "error page", "empty", "cut off"],
+    [
+        (403, b"", 0),
+        (503, b"", 0),
+        (200, b"<html>", 6),
+        (200, b"", 0),
+        (200, CONTENT[:99], len(CONTENT)),
+    ],
+    ids=["refused", "always busy", "error page", "empty", "cut off"],
 )
-def test_failed_download_says_what_to_put_where(server, tmp_path, reply):
+def test_failed_download_says_what_to_put_where(server, tmp_path, monkeypatch, reply):
+    monkeypatch.setattr("tensorflow_datasets.core.download.downloader.MAX_RETRIES", 1)
     resource, replies = server
     replies[:] = [reply]
     with pytest.raises(InputError) as error:

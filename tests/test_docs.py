@@ -1,20 +1,28 @@
+import os
 import re
 import shlex
-import textwrap
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import published
 import pytest
+from helpers import TINY_META, TINY_WORDS, as_flags, tiny_words, write_idx
 
-from compjax.cli.flags import make_parser
+import compjax
+from compjax.cli.flags import parse
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CLUSTER = ROOT / "docs" / "scaling.md"
+TINY_OTHERS = "--steps=2 --batch-size=2 --eval-samples=2 --inference-steps=1 --kernels=plain"
 
 
-def blocks(language):
-    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
-    return [block for page in PAGES for block in pattern.findall(page.read_text("utf-8"))]
+def blocks(page):
+    return re.findall(
+        r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 def test_published_tables_are_fresh():
@@ -22,17 +30,58 @@ def test_published_tables_are_fresh():
         assert page.read_text("utf-8") == text, "run: python experiments/published.py"
 
 
-def test_documented_commands_parse():
-    pattern = re.compile(r"compjax ((?:demo|meta|transfer|audit|evaluate)\b[^'\n]*)")
-    lines = [line for block in blocks("sh") for line in pattern.findall(block)]
-    commands = {make_parser().parse_args(shlex.split(line)).command for line in lines}
-    assert commands == {"demo", "meta", "transfer", "audit", "evaluate"}
+def shrunk(line):
+    """The last of two flags counts."""
+    if line.startswith("meta"):
+        return " ".join([line, "--preset=quick --seeds=2", *as_flags(TINY_META)])
+    if "--task words" in line:
+        return " ".join([line, "--seeds=2", *as_flags(TINY_WORDS)])
+    if line.startswith("transfer"):
+        return f"{line.replace('/usr/share/datasets/', '')} {TINY_OTHERS}"
+    return line
 
 
-def test_readme_example_runs():
-    scope = {}
-    exec(textwrap.dedent(blocks("python")[0]), scope)
-    assert scope["loss"](scope["latents"]) < 1e-3
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page) and page.stem not in ("scaling", "performance")],
+    ids=lambda page: page.name,
+)
+def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 8, 8))
+    write_idx(tmp_path / "fashion-mnist", pixels, np.arange(9) % 3, "-ubyte.gz")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr(compjax, "transfer_config", tiny_words)
+    scope = {"__name__": "__main__"}
+    for language, block in blocks(page):
+        if language == "python":
+            exec(block, scope)
+            continue
+        for line in block.splitlines():
+            if line.startswith("compjax "):
+                status, output, errors = cli(shrunk(line.removeprefix("compjax ")))
+                assert (status, bool(output)) == (0, True), f"{line}\n{errors}"
+            elif "pip install" not in line:
+                subprocess.run(line, shell=True, check=True)
+
+
+def test_cluster_commands_parse():
+    lines = [
+        line
+        for _, block in blocks(CLUSTER)
+        for line in re.findall(r"compjax ((?:meta|transfer)\b[^'\n]*)", block)
+    ]
+    assert len(lines) == 4
+    assert all(
+        parse(shlex.split(line)).keys() & {"coordinator", "detect_cluster"} for line in lines
+    )
+
+
+def test_the_api_page_has_every_public_name():
+    listed = re.findall(
+        r"^::: compjax\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
+    )
+    assert sorted(listed) == sorted(compjax.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,8 +2,8 @@
 
 import jax
 import pytest
+from cells import RESULTS
 from helpers import read_json, tiny_meta, tiny_words
-from published import RESULTS
 
 from compjax import api
 from compjax.config import RunOptions, config_from_json

@@ -1,6 +1,7 @@
 """The command line: flags to configs, and errors to messages."""
 
 import contextlib
+import io
 import logging
 import os
 import signal
@@ -43,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a user's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.stdout.writelines(_dispatch(arguments))
     except InputError as error:

@@ -131,6 +131,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "decay_after": 0.75,
     },
 }
+# These permute more than the verbs, and the small model needs longer to fit their training tasks.
+_LONG_ROWS, _LONG_QUICK = ("I", "J", "K", "5", "6"), {"episodes": 20_000}
 LEARNERS: dict[str, dict[str, Any]] = {
     "meta-seq2seq": {},
     "seq2seq": {
@@ -155,6 +157,8 @@ def meta_config(**settings: Any) -> MetaConfig:
     """
     given: dict[str, Any] = {"preset": "quick"} | MetaConfig.check(settings)
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
+    if given["preset"] == "quick" and given.get("row") in _LONG_ROWS:
+        defaults |= _LONG_QUICK
     if given.get("train") or given.get("test"):
         defaults["split"] = None
     return MetaConfig(**defaults | LEARNERS.get(given.get("learner", ""), {}) | given)

@@ -21,6 +21,7 @@ TARGET_NAMES = ("target", "output", "action", "tgt", "trg", "out", "logicalform"
 _TITLE_ROWS = 5  # the most that may stand above a header
 _SAMPLE_ROWS = 200  # from which the format is told
 _SCAN_MARK = re.compile(r"(?<!\S)(?:in|out):", re.IGNORECASE)
+_TAB_CELL = re.compile(r'(?:^|\t) *(?:"(?! )((?:[^"]|"")*+)" *(?=\t|$)|([^\t]*))')
 _log = logging.getLogger(__name__)
 
 Numbered = tuple[int, str]
@@ -45,8 +46,8 @@ def read(path: str | Path, header: bool | None = None) -> list[Pair]:
         pairs = [_pair(*row) for row in itertools.chain([first], rows)]
     except _LineError as error:
         raise InputError("{}, line {}: {}.".format(path, *error.args)) from None
-    if skipped := [number for number, _ in lines[: _TITLE_ROWS + 1] if number < first[0]]:
-        _log.info("%s: up to line %d is a title or a header.", path, skipped[-1])
+    if first[0] > lines[0][0]:
+        _log.info("%s: %d pairs, from line %d on.", path, len(pairs), first[0])
     return pairs
 
 
@@ -124,8 +125,15 @@ def _json_row(number: int, line: str) -> Row:
     return number, [text(values[column]) for column in columns]
 
 
+def _row(number: int, cells: list[str]) -> Iterator[Row]:
+    """The row without its trailing empty cells, unless it is blank."""
+    while cells and not cells[-1].strip():
+        cells.pop()
+    if cells:
+        yield number, cells
+
+
 def _split(lines: Sequence[Numbered], delimiter: str) -> Iterator[Row]:
-    """The rows that are not blank, without their trailing empty cells."""
     reader = csv.reader(
         (line.rstrip(" ") + "\n" for _, line in lines),
         delimiter=delimiter,
@@ -138,21 +146,14 @@ def _split(lines: Sequence[Numbered], delimiter: str) -> Iterator[Row]:
             cells = next(reader)
         except csv.Error as error:
             raise _LineError(number, f"cannot part this into cells ({error})") from None
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield number, cells
+        yield from _row(number, cells)
 
 
 def _split_at_tabs(lines: Sequence[Numbered]) -> Iterator[Row]:
     """Plain TSV has no quoting, so a quote is a word's own unless it wraps a whole cell."""
     for number, line in lines:
-        cells = [cell.strip() for cell in line.rstrip().split("\t")]
-        wrapped = (re.fullmatch(r'"((?:[^"\s]|"")(?:[^"]|"")*)"', cell) for cell in cells)
-        yield (
-            number,
-            [m[1].replace('""', '"') if m else c for m, c in zip(wrapped, cells, strict=True)],
-        )
+        found = _TAB_CELL.findall(line)
+        yield from _row(number, [quoted.replace('""', '"') + bare for quoted, bare in found])
 
 
 def _cells(lines: Sequence[Numbered]) -> Iterator[Row]:

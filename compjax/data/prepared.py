@@ -1,5 +1,6 @@
 """Labelled images from a data set that tensorflow-datasets has prepared on this disk."""
 
+import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -32,7 +33,7 @@ def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarr
     from tensorflow_datasets.core import read_only_builder, registered
 
     try:
-        builder = read_only_builder.builder_from_files(name)
+        builder = read_only_builder.builder_from_files(name, data_dir=os.getenv("TFDS_DATA_DIR"))
     except (registered.DatasetNotFoundError, ValueError) as error:
         raise InputError(
             f"tfds:{name} is not prepared on this disk. Run `tfds build {name}`, or set "

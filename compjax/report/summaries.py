@@ -8,6 +8,7 @@ from compjax.report.runs import Run, groups
 from compjax.report.tables import Table
 from compjax.report.text import mean_std
 
+_SIDES = ("commands", "targets", "pairs")
 SPLIT_GAP = 30  # points between two seeds with none between, which part successes from failures
 
 
@@ -40,7 +41,7 @@ def meta(runs: Sequence[Run]) -> Table:
     header.append("Exposed commands / targets / pairs")
     rows = []
     for run in runs:
-        shares = [run.share(f"exposed_{name}") for name in ("commands", "targets", "pairs")]
+        shares = [run.share(f"exposed_{name}") for name in _SIDES]
         exposed = [
             f"{share['mean']:.1f}" for share in shares if share and share["mean"] is not None
         ]
@@ -54,9 +55,9 @@ def meta(runs: Sequence[Run]) -> Table:
     return Table("meta", caption, header, rows).without_empty_columns()
 
 
-def exposure(runs: Sequence[Run]) -> Table:
+def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
     header = ["Run", "Permuted commands", "Permuted targets", "Supports in training, test"]
-    kinds = list(itertools.product(["commands", "targets", "pairs"], ["exposed", "unexposed"]))
+    kinds = list(itertools.product(sides, ["exposed", "unexposed"]))
     rows = [
         [
             run.name,

@@ -1,0 +1,35 @@
+"""Our episode sampler, feeding a model of your own in a scan of your own.
+
+The model guesses a query's first target token from the support commands that are most like it.
+"""
+
+import jax
+import jax.numpy as jnp
+import optax
+
+import compjax
+
+sampler = compjax.episode_sampler(compjax.meta_config(row="A"))
+words, tokens = len(sampler.command_vocabulary) + 1, len(sampler.target_vocabulary) + 1
+optimizer = optax.adam(0.05)
+
+
+def loss(table: jax.Array, episode: compjax.Episode) -> jax.Array:
+    support, queries = (table[half.commands.tokens[:, :3]].sum(axis=1) for half in episode)
+    votes = jax.nn.one_hot(episode.support.targets.tokens[:, 0], tokens)
+    chances = jax.nn.softmax(queries @ support.T) @ votes
+    right = chances[jnp.arange(len(chances)), episode.queries.targets.tokens[:, 0]]
+    return -jnp.log(right + 0.01).mean()
+
+
+def step(state: tuple, key: jax.Array) -> tuple[tuple, jax.Array]:
+    table, opt_state = state
+    value, grads = jax.value_and_grad(loss)(table, sampler(key))
+    updates, opt_state = optimizer.update(grads, opt_state)
+    return (optax.apply_updates(table, updates), opt_state), value
+
+
+init_key, train_key = jax.random.split(jax.random.key(0))
+table = 0.01 * jax.random.normal(init_key, (words, 8))
+_, losses = jax.lax.scan(step, (table, optimizer.init(table)), jax.random.split(train_key, 300))
+print(f"loss {losses[:5].mean():.2f} at first, and {losses[-50:].mean():.2f} at last")

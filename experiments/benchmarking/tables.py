@@ -1,0 +1,89 @@
+"""A benchmark's report as Markdown."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+WORKS = {
+    "meta_training": "meta training, one episode",
+    "overlap_training": "training on overlap, one step of 500",
+    "overlap_search": "latent optimization on overlap, one step of 500",
+}
+# The speed-ups over PyTorch that we set out to reach.
+TARGETS = {"meta_training": 4, "overlap_training": 2.2, "overlap_search": 3}
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def _spread(values: Mapping[str, float], scale: float = 1, digits: int = 0) -> str:
+    median, low, high = (f"{values[key] * scale:,.{digits}f}" for key in ("median", "min", "max"))
+    return f"{median} ({low} to {high})"
+
+
+def _contenders(work: Mapping[str, Any]) -> str:
+    header = [
+        "Contender",
+        "ms",
+        "Speed-up over `pytorch`",
+        "Share of peak",
+        "Warm-up, s",
+        "Memory, MiB",
+    ]
+    rows = (
+        [
+            name,
+            _spread(result["seconds_per_step"], 1000),
+            _spread(result["speedup"], digits=2),
+            f"{result['share_of_peak']:.0%}",
+            f"{result['warm_up_seconds']:.0f}",
+            f"{result['peak_device_memory_mib'] or result['peak_memory_mib']:,}",
+        ]
+        for name, result in work["contenders"].items()
+    )
+    return markdown(header, rows)
+
+
+def benchmark(report: Mapping[str, Any]) -> str:
+    """Whichever parts of a benchmark's report it is given."""
+    parts = []
+    for name in (name for name in WORKS if name in report):
+        work = report[name]
+        peak, flops = _spread(work["matmul_gflops"]), work["useful_gflop_per_step"]
+        caption = f"**{WORKS[name]}**: {flops:.1f} GFLOP, with the peak at {peak} GFLOP/s."
+        parts += [caption, _contenders(work)]
+    if decoding := report.get("decoding"):
+        parts.append(
+            f"**decoding all 7,706 test commands**: {_spread(decoding['seconds'], digits=1)} s, "
+            f"or 1/{1 / decoding['share_of_training']:.0f} of the training time."
+        )
+    if starts := report.get("start_up"):
+        rows = (
+            [name, *(_spread(times[f"{cache}_seconds"], digits=1) for cache in ("cold", "warm"))]
+            for name, times in starts.items()
+        )
+        parts.append(
+            markdown(["Start to first checkpoint", "Cold cache, s", "Warm cache, s"], rows)
+        )
+    return "\n\n".join(parts)
+
+
+def speed_ups(report: Mapping[str, Any]) -> str:
+    rows = []
+    for name, target in TARGETS.items():
+        contenders = report[name]["contenders"]
+        speedups = {key: each["speedup"]["median"] for key, each in contenders.items()}
+        ours, best = speedups["tuned"], max(x for key, x in speedups.items() if "pytorch" in key)
+        verdict = f"{target}x, {'met' if ours >= target else 'missed'}"
+        rows.append([WORKS[name], f"{ours:.1f}x", verdict, f"{ours / best:.1f}x"])
+    return markdown(["Work", "Against PyTorch", "Our target", "Against its fastest set-up"], rows)
+
+
+def machine(report: Mapping[str, Any]) -> str:
+    environment = report["environment"]
+    versions = environment["versions"]
+    return (
+        f"Measured on {environment['cores']} cores of an {environment['cpu']}, with JAX "
+        f"{versions['jax']} and PyTorch {versions['torch']}."
+    )

@@ -1,0 +1,33 @@
+site_name: compjax
+site_description: Compositional generalization in JAX
+theme:
+  name: readthedocs
+  highlightjs: false
+strict: true
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_section_style: list
+            heading_level: 3
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+nav:
+  - Getting started: index.md
+  - Running: running.md
+  - meta: meta.md
+  - transfer: transfer.md
+  - Your own data: own-data.md
+  - Your own models: library.md
+  - Results: results.md
+  - Performance: performance.md
+  - Scaling: scaling.md
+  - File formats: formats.md
+  - API: api.md
+  - Architecture: architecture.md
