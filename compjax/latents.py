@@ -58,11 +58,12 @@ def optimize_latents(
         remat: Recompute each step in the backward pass, rather than store its activations.
         opt_state: An earlier result's `opt_state`, to continue from it.
 
-    >>> target = jnp.array([1.0, -2.0])
-    >>> loss_fn = lambda z: jnp.sum((z - target) ** 2)
-    >>> result = optimize_latents(loss_fn, jnp.zeros(2), optax.sgd(0.25), 30)
-    >>> result.latents.round(3).tolist(), result.losses[:2].tolist()
-    ([1.0, -2.0], [5.0, 1.25])
+    Examples:
+        >>> target = jnp.array([1.0, -2.0])
+        >>> loss_fn = lambda z: jnp.sum((z - target) ** 2)
+        >>> result = optimize_latents(loss_fn, jnp.zeros(2), optax.sgd(0.25), 30)
+        >>> result.latents.round(3).tolist(), result.losses[:2].tolist()
+        ([1.0, -2.0], [5.0, 1.25])
     """
     if num_steps < 0:
         raise ValueError(f"num_steps must be at least 0, not {num_steps}.")
@@ -118,9 +119,10 @@ def manifold_distance(
         memory: Stored latents, of shape `(entries, components, size)`.
         reading: What L2 means: the `mean` or the `sum` of squares, or the `norm`.
 
-    >>> memory = jnp.array([[[0.0], [0.0]], [[4.0], [4.0]]])
-    >>> float(manifold_distance(jnp.array([[0.0], [3.0]]), memory))
-    1.0
+    Examples:
+        >>> memory = jnp.array([[[0.0], [0.0]], [[4.0], [4.0]]])
+        >>> float(manifold_distance(jnp.array([[0.0], [3.0]]), memory))
+        1.0
     """
     # Only the nearest entry has a gradient, so the search for it stays out of the backward pass.
     squares = jnp.sum(lax.stop_gradient(memory - latents[None]) ** 2, axis=-1)

@@ -43,10 +43,11 @@ class EpisodeSampler:
 def episode_sampler(config: MetaConfig) -> EpisodeSampler:
     """Reads a config's data, and returns the pure function from a key to an episode.
 
-    >>> import compjax
-    >>> sampler = episode_sampler(compjax.meta_config(row="A"))
-    >>> jax.eval_shape(sampler, jax.random.key(0)).queries.commands.tokens.shape
-    (20, 10)
+    Examples:
+        >>> import compjax
+        >>> sampler = episode_sampler(compjax.meta_config(row="A"))
+        >>> jax.eval_shape(sampler, jax.random.key(0)).queries.commands.tokens.shape
+        (20, 10)
     """
     if not isinstance(config, MetaConfig):
         raise InputError(f"Expected a config from meta_config, not {config!r}.")

@@ -199,7 +199,7 @@ def test_what_the_test_shares_with_training_is_counted(tmp_path):
     )
     found = meta.audit(config)
     assert (found["unseen_test_words"], found["test_pairs_in_training"]) == (2, 2)
-    assert any("(new, NEW)" in note for note in found["notes"])
+    assert any("(NEW, new)" in note for note in found["notes"])
     assert config.paper == {}
 
 

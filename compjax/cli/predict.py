@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from compjax.data import pair_files, pictures
-from compjax.data.files import MAX_TEXT_BYTES, to_lines, too_large
+from compjax.data.files import to_lines
 from compjax.errors import InputError
 from compjax.runs.files import atomic, to_json, write_arrays
 from compjax.trained import load_run
@@ -30,10 +30,7 @@ def predict(
     if components if isinstance(run, MetaRun) else support:
         raise InputError("--support is for a meta run, and --components for a transfer run.")
     if list(inputs) in ([], ["-"]):
-        content = sys.stdin.buffer.read(MAX_TEXT_BYTES + 1)
-        if len(content) > MAX_TEXT_BYTES:
-            raise too_large("Standard input", MAX_TEXT_BYTES)
-        inputs = list(filter(None, map(str.strip, to_lines(content, "Standard input"))))
+        inputs = list(filter(None, map(str.strip, to_lines(sys.stdin.buffer, "Standard input"))))
     rows = _decode(run, inputs, support) if isinstance(run, MetaRun) else _label(run, inputs)
     if components and isinstance(run, TransferRun):
         _save_components(run, inputs, components)

@@ -151,9 +151,10 @@ def meta_config(**settings: Any) -> MetaConfig:
     The preset (`quick` unless given), the row and the learner fill in defaults, in that order.
     Any other setting overrides them.
 
-    >>> config = meta_config(row="B", preset="paper", episodes=500)
-    >>> config.command_words, config.width, config.episodes
-    ((('walk', 'run', 'look'),), 200, 500)
+    Examples:
+        >>> config = meta_config(row="B", preset="paper", episodes=500)
+        >>> config.command_words, config.width, config.episodes
+        ((('walk', 'run', 'look'),), 200, 500)
     """
     given: dict[str, Any] = {"preset": "quick"} | MetaConfig.check(settings)
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})

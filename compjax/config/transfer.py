@@ -131,9 +131,10 @@ def transfer_config(**settings: Any) -> TransferConfig:
     The task, the preset (`quick` unless given) and the variant fill in defaults, in that order.
     Any other setting overrides them. Words is quick as it is, and has one size for both presets.
 
-    >>> config = transfer_config(task="words", variant="no-noise")
-    >>> config.beta, config.eta
-    (0.1, 0.0)
+    Examples:
+        >>> config = transfer_config(task="words", variant="no-noise")
+        >>> config.beta, config.eta
+        (0.1, 0.0)
     """
     given: dict[str, Any] = {"preset": "quick"} | TransferConfig.check(settings)
     defaults: dict[str, Any] = {"task": None} if given.get("data") else {}

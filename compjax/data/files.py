@@ -1,10 +1,14 @@
 """Reading a user's file, gzipped or not, up to a limit."""
 
+import contextlib
 import gzip
+import io
 import re
 import unicodedata
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from compjax.errors import InputError
 
@@ -16,20 +20,16 @@ def too_large(path: object, limit: int) -> InputError:
     return InputError(f"{path} unpacks to more than the limit of {limit // 2**20:,} MiB.")
 
 
-def read_bytes(path: str | Path, limit: int) -> bytes:
+@contextlib.contextmanager
+def opened(path: str | Path) -> Iterator[io.BufferedIOBase]:
+    """The file's unpacked bytes. What goes wrong in reading them becomes a message."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            if Path(path).expanduser().stat().st_size > limit:
-                raise too_large(path, limit)
-            is_gzipped = file.peek(2).startswith(b"\x1f\x8b")
-            content = (gzip.GzipFile(fileobj=file) if is_gzipped else file).read(limit + 1)
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged or cut-off gzip file.") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > limit:
-        raise too_large(path, limit)
-    return content
 
 
 def composed(text: str) -> str:
@@ -38,13 +38,17 @@ def composed(text: str) -> str:
 
 
 def read_lines(path: str | Path) -> list[str]:
-    return to_lines(read_bytes(path, MAX_TEXT_BYTES), path)
+    with opened(path) as file:
+        return to_lines(file, path)
 
 
-def to_lines(content: bytes, path: object) -> list[str]:
+def to_lines(file: io.BufferedIOBase | BinaryIO, path: object) -> list[str]:
     """The lines of a text that has more than white space."""
     from bs4 import UnicodeDammit
 
+    content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise too_large(path, MAX_TEXT_BYTES)
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"{path} is not text. Save it as UTF-8.")

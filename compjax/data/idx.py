@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.data.files import MAX_ARRAY_BYTES, read_bytes
+from compjax.data.files import MAX_ARRAY_BYTES, opened, too_large
 from compjax.errors import InputError
 
 _HALVES = {"train": "train", "test": "t10k|test"}
@@ -23,16 +23,19 @@ class Images(NamedTuple):
 
 def read(path: Path, ranks: tuple[int, ...]) -> np.ndarray:
     """An IDX file of bytes: a 4-byte tag that ends in the rank, big-endian sizes, the values."""
-    content = read_bytes(path, MAX_ARRAY_BYTES)
-    if content[:4] not in [bytes([0, 0, 8, rank]) for rank in ranks]:
-        raise InputError(f"{path} is not an IDX file of bytes with {ranks[0]} dimension(s).")
-    start = 4 + 4 * content[3]
-    shape = [int.from_bytes(content[place : place + 4]) for place in range(4, start, 4)]
-    if len(content) != start + math.prod(shape):
+    with opened(path) as file:
+        tag = file.read(4)
+        if tag not in [bytes([0, 0, 8, rank]) for rank in ranks]:
+            raise InputError(f"{path} is not an IDX file of bytes with {ranks[0]} dimension(s).")
+        shape = [int.from_bytes(file.read(4)) for _ in range(tag[3])]
+        if (size := math.prod(shape)) > MAX_ARRAY_BYTES:
+            raise too_large(path, MAX_ARRAY_BYTES)
+        content = file.read(size + 1)
+    if len(content) != size:
         raise InputError(f"{path} is cut off or damaged: its header promises the shape {shape}.")
-    if 0 in shape:
+    if not size:
         raise InputError(f"{path} is empty.")
-    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)
+    return np.frombuffer(content, np.uint8).reshape(shape)
 
 
 def read_images(images: Path, labels: Path) -> Images:

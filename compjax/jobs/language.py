@@ -73,9 +73,9 @@ def _read_split(config: MetaConfig) -> Split:
         return scan.load(config.split)
     halves = []
     for path in (config.train, config.test):
-        halves.append(sorted(pair_files.read(str(path), config.header)))
+        halves.append(pair_files.read(str(path), config.header))
         pairs.check_size(halves[-1], str(path))
-    return Split(*halves)
+    return Split(*map(sorted, halves))
 
 
 def _sides(split: Split) -> Iterator[_Side]:
@@ -129,7 +129,9 @@ def load(config: MetaConfig, lexicon: Mapping[str, str] | None = None) -> Langua
     )
     pool, test = make_corpus(split, commands.words, targets.words)
 
-    unseen = [w for side in (commands, targets) for w in side.words if w not in side.trained]
+    unseen = sorted(
+        {w for side in (commands, targets) for w in side.words if w not in side.trained}
+    )
     shared = sum(map(set(split.train).__contains__, split.test))
     notes = list(_lexicon_notes(lexicon, groups)) if config.hold_out == "meaning" else []
     if config.split is None and any("verbs" in group for group in config.command_words):

@@ -1,6 +1,7 @@
 """A meta config as a job."""
 
 import functools
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,6 +26,7 @@ from compjax.runs.job import Findings, Job
 NUMERICS = 1
 _TRAIN_SAMPLES = 2_000
 _ERRORS = 8
+_log = logging.getLogger(__name__)
 
 
 def make_learner(config: MetaConfig, words: Words, tokens: Words, tuned: bool) -> Learner:
@@ -81,6 +83,8 @@ def build(
         config, manifest["lexicon"] if manifest else None
     )
     check_supports(config, data.pool, test)
+    for note in notes * (config.split is None):  # while there is still time to stop
+        _log.info("%s", note)
     words, tokens = described["command_vocabulary"], described["target_vocabulary"]
     trainer = Trainer(
         parts.get("learner") or make_learner(config, words, tokens, tuned),

@@ -36,9 +36,9 @@ def _pattern(ids: Ids, groups: Sequence[int]) -> tuple[tuple[int, int], ...]:
     return tuple((groups[word], numbers.setdefault(word, len(numbers))) for word in ids)
 
 
-def _has_choice(ids: Ids, groups: Sequence[int]) -> bool:
+def _has_choice(ids: Ids, groups: Sequence[int], sizes: Counter[int]) -> bool:
     """Whether two words of one group are unused, and so free to trade places."""
-    unused = Counter(groups) - Counter(groups[word] for word in set(ids))
+    unused = sizes - Counter(groups[word] for word in set(ids))
     return max(unused.values(), default=0) > 1
 
 
@@ -51,6 +51,7 @@ def _renaming(source: Ids, result: Ids, groups: Sequence[int]) -> np.ndarray:
 
 def _count_exposed(train: Iterable[Line], test: Iterable[Line], family: Family) -> int:
     groups = [np.asarray(side).tolist() for side in family[:2]]
+    sizes = [Counter({g: n for g, n in Counter(side).items() if n > 1}) for side in groups]
     held_out = jax.jit(is_held_out)
     alike = defaultdict(list)
     for line in train:
@@ -59,7 +60,7 @@ def _count_exposed(train: Iterable[Line], test: Iterable[Line], family: Family) 
     def is_exposed(line: Line) -> bool:
         sources = alike.get(tuple(map(_pattern, line, groups)), [])
         # Of two tasks that differ by a swap on one side alone, at most one is held out.
-        if sources and any(map(_has_choice, line, groups)):
+        if sources and any(map(_has_choice, line, groups, sizes)):
             return True
         tasks = (Task._make(map(_renaming, source, line, groups)) for source in sources)
         return not all(held_out(task, family) for task in tasks)

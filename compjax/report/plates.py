@@ -30,9 +30,9 @@ def _strip(*tiles: np.ndarray) -> np.ndarray:
 
 def _grid(pictures: Sequence[Sequence[np.ndarray]], titles: Sequence[Sequence[str]]) -> Figure:
     height, width, _ = pictures[0][0].shape
-    cell = min(1.9, 0.9 * width / height)
-    figure = Figure((0.4 + (cell + 0.1) * len(pictures[0]), 2 * (cell * height / width + 0.5)))
-    grid = figure.subplots(2, len(pictures[0]), squeeze=False)
+    cell = min(1.7, 1.1 * width / height)
+    figure = Figure((0.4 + (cell + 0.3) * len(pictures[0]), 2 * (cell * height / width + 0.4)))
+    grid = figure.subplots(2, len(pictures[0]), squeeze=False, gridspec_kw={"wspace": 0.1})
     for half, row, shown, texts in zip(_HALVES, grid, pictures, titles, strict=True):
         row[0].set_ylabel(half)
         for axes, picture, text in zip(row, shown, texts, strict=True):

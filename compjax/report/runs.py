@@ -45,7 +45,10 @@ class Run:
         usual = make(**{name: config[name] for name in labels if config[name]})
         words = [f"row {config['row']}"] if config["row"] else [config["task"], config["variant"]]
         words += [config["learner"]] * (config["learner"] != "meta-seq2seq" or not config["row"])
-        words += [config["preset"], *(f"own {name}" for name in self.result.get("parts", {}))]
+        words += [
+            f"preset {config['preset']}",
+            *(f"own {name}" for name in self.result.get("parts", {})),
+        ]
         for name in usual.names(Role.TRAINING, Role.EVALUATION):
             value = config[name]
             if name not in labels and value is not None and value != usual.to_json()[name]:

@@ -67,7 +67,7 @@ def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
         ]
         for run in runs
     ]
-    header += [f"{kind.capitalize()} {items}" for items, kind in kinds]
+    header += [f"On {kind} {items}" for items, kind in kinds]
     caption = "Meta: test accuracy on what training exposed, and on the rest; blank if it is none."
     return Table("exposure", caption, header, rows).without_empty_columns()
 
