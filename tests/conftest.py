@@ -14,7 +14,7 @@ from jaxtyping import install_import_hook
 from compjax.cli import main
 from compjax.data import download
 
-# Most tests spend their time compiling. A run's own kernels set their level themselves.
+# Most tests spend their time compiling. Those that compute for long ask for `optimized`.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
@@ -52,6 +52,12 @@ def no_downloads(monkeypatch):
         real(resource, destination)
 
     monkeypatch.setattr(download, "_download", guarded)
+
+
+@pytest.fixture
+def optimized(monkeypatch):
+    """Runs compile as they do for users."""
+    monkeypatch.delenv("XLA_FLAGS")
 
 
 def _needs(path):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-import compjax
+from compjax import meta_config, transfer_config
 
 TINY_WORDS = {
     "task": "words",
@@ -21,11 +21,11 @@ TINY_META = {"width": 8, "episodes": 4, "support_size": 13, "query_size": 4, "ev
 
 def tiny_words(**settings):
     searchless = {"inference_steps": 0} if settings.get("variant") == "standard" else {}
-    return compjax.transfer_config(**TINY_WORDS | searchless | settings)
+    return transfer_config(**TINY_WORDS | searchless | settings)
 
 
 def tiny_meta(**settings):
-    return compjax.meta_config(**TINY_META | settings)
+    return meta_config(**TINY_META | settings)
 
 
 def as_flags(settings):

@@ -33,7 +33,8 @@ def test_published_tables_are_fresh():
 def shrunk(line):
     """The last of two flags counts."""
     if line.startswith("meta"):
-        return " ".join([line, "--preset=quick --seeds=2", *as_flags(TINY_META)])
+        own = ["--kernels=plain"] * ("--train" in line)  # which compile sooner
+        return " ".join([line, "--preset=quick --seeds=2", *own, *as_flags(TINY_META)])
     if "--task words" in line:
         return " ".join([line, "--seeds=2", *as_flags(TINY_WORDS)])
     if line.startswith("transfer"):

@@ -162,7 +162,9 @@ def test_a_stored_run_predicts_what_it_scored_and_logs_its_curves(cli, tmp_path,
     assert losses == pytest.approx({50: np.mean(curve[:50]), 100: np.mean(curve[50:])}, rel=1e-3)
 
 
-def test_ready_made_pictures_of_any_size_go_from_a_file_to_components(cli, tmp_path, monkeypatch):
+def test_ready_made_pictures_of_any_size_go_from_a_file_to_components(
+    cli, optimized, tmp_path, monkeypatch
+):
     """A row and a column, each in one of three places."""
     y = np.array([(a, b) for a in range(3) for b in range(3)])
     x = np.zeros((9, 9, 10), np.uint8)

@@ -1,5 +1,7 @@
 import dataclasses
+import runpy
 from collections import Counter
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -165,8 +167,10 @@ def test_the_rate_drops_after_its_share_of_the_episodes(job):
     assert path == pytest.approx([-1, -2, -2.1, -2.2], rel=1e-4)
 
 
-def test_meta_seq2seq_learns_new_uses_of_jump():
-    config = compjax.meta_config(row="A", episodes=2000, eval_samples=300)
+def test_meta_seq2seq_learns_new_uses_of_a_word(optimized, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parents[1] / "examples" / "invented_language.py"))
+    config = compjax.meta_config(train="train.tsv", test="test.tsv", episodes=800, eval_samples=200)
     metrics = compjax.run(config, progress=False)["metrics"]
-    assert metrics["train_accuracy"]["mean"] > 40
-    assert metrics["test_accuracy"]["mean"] > 30
+    assert metrics["train_accuracy"]["mean"] > 90
+    assert metrics["test_accuracy"]["mean"] > 90

@@ -11,8 +11,9 @@ from helpers import TINY_META, TINY_WORDS, as_flags, assert_close, last_checkpoi
 
 import compjax
 
-STEPS = 2000
-SETTINGS = TINY_WORDS | {"steps": STEPS, "learning_rate": 1e-4}
+STEPS = 1000
+# With noise and no decoder: every key stream is used, and each process starts sooner.
+SETTINGS = TINY_WORDS | {"steps": STEPS, "learning_rate": 1e-4, "alpha": 0, "inference_steps": 0}
 WORDS = ["transfer", *as_flags(SETTINGS), "--seeds=3", "--checkpoint-seconds=0", "--json"]
 
 
@@ -73,14 +74,14 @@ def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_pat
 
 
 def test_meta_resumes_bit_for_bit_after_a_kill(start, tmp_path):
-    settings = as_flags(TINY_META | {"row": "A", "episodes": 400})
+    settings = as_flags(TINY_META | {"row": "A", "episodes": 200})
     command = ["meta", *settings, "--checkpoint-seconds=0", "--json", "--out"]
     child = start(*command, tmp_path / "broken")
     wait_for_checkpoint(child, tmp_path / "broken")
     child.kill()
     child.wait()
     resumed, whole = (finish(start(*command, tmp_path / name)) for name in ("broken", "whole"))
-    assert 0 < resumed["resumed_from_step"] < 400
+    assert 0 < resumed["resumed_from_step"] < 200
     assert resumed | {"resumed_from_step": 0} == whole
     chex.assert_trees_all_equal(*(last_checkpoint(tmp_path / n, 0) for n in ("broken", "whole")))
 
@@ -105,7 +106,7 @@ def start_two(start, tmp_path, *second_flags):
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     flags = [*WORDS, "--cpu-devices=1", "--num-processes=2", "--coordinator", address]
-    flags.append("--heartbeat-seconds=20")
+    flags.append("--heartbeat-seconds=12")
     return (
         start(*flags, "--process-id=0", "--out", tmp_path / "leader"),
         start(*flags, "--process-id=1", "--out", tmp_path / "other", *second_flags),

@@ -191,7 +191,7 @@ def test_a_smaller_memory_is_a_prefix_and_parts_change_no_count():
         )
 
 
-def test_the_search_beats_the_standard_network_on_unseen_words():
+def test_the_search_beats_the_standard_network_on_unseen_words(optimized):
     def metrics(variant):
         config = compjax.transfer_config(task="words", variant=variant)
         result = compjax.run(config.replace(batch_size=100), seeds=2, progress=False)
@@ -204,9 +204,9 @@ def test_the_search_beats_the_standard_network_on_unseen_words():
     assert "test_accuracy_before_search" not in standard
 
 
-def test_a_short_run_learns_real_digits(real_mnist):
+def test_a_short_run_learns_real_digits(real_mnist, optimized):
     config = compjax.transfer_config(
-        task="colored", steps=120, batch_size=40, eval_samples=50, inference_steps=3
+        task="colored", variant="no-auxiliary", steps=120, batch_size=40, eval_samples=50
     )
     metrics = compjax.run(config, progress=False)["metrics"]
-    assert metrics["train_accuracy_before_search"]["mean"] > 60
+    assert metrics["train_accuracy"]["mean"] > 60

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -105,5 +106,6 @@ def _spread(wave: Wave, function: Callable[..., Any], *static: Hashable) -> Call
         on_device, mesh=wave.mesh, in_specs=(_SEEDS, _SHARED), out_specs=_SEEDS, check_vma=False
     )
     # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
-    options = {"xla_backend_optimization_level": 1} if jax.default_backend() == "cpu" else None
-    return jax.jit(sharded, compiler_options=options)
+    level = "xla_backend_optimization_level"
+    lowers = jax.default_backend() == "cpu" and level not in os.environ.get("XLA_FLAGS", "")
+    return jax.jit(sharded, compiler_options={level: 1} if lowers else None)
