@@ -101,9 +101,9 @@ def demo(flags: Flags) -> str:
     out = flags.get("out", Path("runs", "demo"))
     prints = _start(process)
     plan = {
-        "row-A": (meta_config(row="A", episodes=5_000), 2),
-        "words-standard": (transfer_config(task="words", variant="standard", preset="paper"), 4),
-        "words-proposed": (transfer_config(task="words", variant="proposed", preset="paper"), 4),
+        "row-A": (meta_config(row="A", episodes=4_000), 2),
+        "words-standard": (transfer_config(task="words", variant="standard", preset="paper"), 2),
+        "words-proposed": (transfer_config(task="words", variant="proposed", preset="paper"), 2),
     }
     results = []
     for number, (name, (config, seeds)) in enumerate(plan.items(), start=1):
