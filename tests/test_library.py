@@ -116,6 +116,16 @@ def test_a_support_teaches_new_meanings_and_new_words(echo):
         run.predict(["walk and run and look after jump"], support)
 
 
+def test_each_command_gets_a_safe_support_of_its_own(echo):
+    run = compjax.load_run(echo, learner=Echo())
+    run.config = run.config.replace(test_support="safe")
+    # Training has jump only alone, so a support that covers it holds its meaning.
+    commands = ["walk left", "jump", "turn around right thrice"]
+    answers = run.predict(commands)
+    assert answers[1] == "I_JUMP"
+    assert answers == [run.predict([command])[0] for command in commands]
+
+
 class Flat(nn.Module):
     @nn.compact
     def __call__(self, x):

@@ -80,6 +80,17 @@ def test_every_form_gives_the_same_images(tmp_path, monkeypatch, form):
         np.testing.assert_array_equal(half.labels, np.repeat([0, 1, 2], 12))
 
 
+@pytest.mark.parametrize("damage", [lambda x: x[:-9], lambda x: x[:12] + bytes(40) + x[52:]])
+def test_a_damaged_prepared_set_is_named(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    write_prepared(tmp_path, "tfrecord")
+    (path,) = tmp_path.rglob("things-test.*")
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=r"cut off or damaged|Cannot read the test split"):
+        image_sets.load("tfds:things", None)
+
+
 def test_one_folder_is_split_and_padded_for_its_task(tmp_path):
     write_folders(tmp_path, np.stack([PIXELS, PIXELS // 2, PIXELS], axis=-1), "RGB")
     overlap, colored = (

@@ -16,6 +16,7 @@ import compjax
 from compjax.report import page, runs, summaries, survey
 from compjax.report.tables import Table
 from compjax.runs import loop
+from compjax.runs.results import summarize
 
 ODD = ["=1+1", "a|b *c* _d_ I_JUMP", r"50% $x$ \input{f} [1] a--b", "<img src=x onerror=alert(1)>"]
 
@@ -37,8 +38,6 @@ def test_cells_stay_text():
     ],
 )
 def test_seeds_in_two_camps_are_counted(per_seed, expected):
-    from compjax.runs.results import summarize
-
     run = runs.Run(cells.RESULTS / "meta" / "A-quick")
     run.result["metrics"]["test_accuracy"] = summarize(per_seed)
     assert summaries.ours(run, "test_accuracy") == expected
@@ -62,6 +61,34 @@ def test_cells_share_a_training_equal_their_own_runs_and_are_skipped_when_done(
     assert trained == [0, 1]
     for cell in plan:
         assert cell.run(tmp_path / "results").result == compjax.run(cell.config, seeds=2)
+
+
+def test_a_report_draws_a_memory_sweep_and_names_what_diverged(cli, tmp_path):
+    for size in (100, 900):
+        folder = shutil.copytree(
+            cells.RESULTS / "transfer" / "words-proposed", tmp_path / "runs" / str(size)
+        )
+        (folder / "illustrations.npz").unlink(missing_ok=True)
+        result, curves = (read_json(folder / f"{name}.json") for name in ("result", "curves"))
+        result["config"]["memory_size"] = size
+        (folder / "result.json").write_text(json.dumps(result))
+    result["diverged"] = result["seeds"]
+    for share in [*result["metrics"].values(), *result["analysis"].values()]:
+        share.update(summarize([None] * len(result["seeds"])))
+    for each in [*curves["seeds"].values(), *curves["search"].values()]:
+        each.update({name: [None] * len(points) for name, points in each.items()})
+    for name, content in [("result", result), ("curves", curves)]:
+        (folder / f"{name}.json").write_text(json.dumps(content))
+
+    assert cli("report runs")[0] == 0
+    assert (tmp_path / "report-files" / "memory-1.pdf").exists()
+    assert "left out of every mean: seed 0, 1, 2, 3, 4" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+    assert "--memory-size 900 | diverged |" in (tmp_path / "report-files/transfer.md").read_text(
+        "utf-8"
+    )
+    assert "must name an .html file" in cli("report runs --out runs/100/result.json")[2]
 
 
 @pytest.fixture(scope="module")

@@ -50,14 +50,21 @@ def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarr
 
     image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")
 
+    def examples(split: str) -> Iterator[Any]:
+        try:
+            if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
+                records = (r for path in info.splits[split].filepaths for r in _records(Path(path)))
+                yield from map(info.features.deserialize_example_np, records)
+            else:
+                yield from builder.as_data_source(split)
+        except InputError:
+            raise
+        except Exception as error:  # protobuf, Pillow and each file format have their own
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"Cannot read the {split} split of tfds:{name}: {cause}") from error
+
     def stream(split: str) -> Iterator[tuple[object, np.ndarray, int]]:
-        examples: Iterable[Any]
-        if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
-            records = (r for path in info.splits[split].filepaths for r in _records(Path(path)))
-            examples = map(info.features.deserialize_example_np, records)
-        else:
-            examples = builder.as_data_source(split)
-        for number, example in enumerate(examples):
+        for number, example in enumerate(examples(split)):
             where = f"tfds:{name}, {split} image {number}"
             if example[label] < 0 or example[image].dtype != np.uint8:
                 raise InputError(f"{where} has no label, or its pixels are not bytes.")

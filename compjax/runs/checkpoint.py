@@ -41,7 +41,7 @@ def save(folder: Path, snapshot: Snapshot) -> None:
     """Adds a checkpoint, and then removes all but it and the one before."""
     path = folder / f"step-{snapshot.step:010d}.npz"
     curves = {_CURVES + name: curve for name, curve in snapshot.curves.items()}
-    with atomic(path) as file:
+    with atomic(path, ".partial") as file:  # one name, so that kills leave no pile of drafts
         np.savez(file, allow_pickle=False, **_named(snapshot.state), **curves)
     for old in [other for other in files(folder) if other < path][:-1]:
         old.unlink()

@@ -17,9 +17,9 @@ FORMAT = 1
 
 
 @contextlib.contextmanager
-def atomic(path: Path) -> Iterator[IO[bytes]]:
+def atomic(path: Path, draft: str | None = None) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once all of it is on the disk."""
-    partial = path.with_name(".partial")  # one writer holds a run's lock, so one name serves
+    partial = path.with_name(draft or f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
