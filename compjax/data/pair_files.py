@@ -156,11 +156,10 @@ def _split_at_tabs(lines: Sequence[Numbered]) -> Iterator[Row]:
         yield from _row(number, [quoted.replace('""', '"') + bare for quoted, bare in found])
 
 
-def _cells(lines: Sequence[Numbered]) -> Iterator[Row]:
-    """Parts the lines at tabs where half have one, or else at what parts them most evenly."""
-    sample = lines[:_SAMPLE_ROWS]
+def _delimiter(sample: Sequence[Numbered]) -> str:
+    """A tab where half the lines have one, or else what parts them most evenly."""
     if 2 * sum("\t" in line.strip() for _, line in sample) >= len(sample):
-        return _split_at_tabs(lines)
+        return "\t"
 
     def fit(delimiter: str) -> tuple[bool, int, int]:
         rows: list[Sequence[str]] = []
@@ -175,12 +174,14 @@ def _cells(lines: Sequence[Numbered]) -> Iterator[Row]:
         cause = "commas and semicolons both part the lines; add the header command,target"
         raise _LineError(sample[0][0], f"{cause} or command;target")
     if comma == semicolon and any("\t" in line for _, line in sample):
-        return _split_at_tabs(lines)
-    return _split(lines, "," if comma >= semicolon else ";")
+        return "\t"
+    return "," if comma >= semicolon else ";"
 
 
 def _table(lines: list[Numbered], header: bool | None) -> Iterator[Row]:
-    rows = _cells([line for line in lines if not re.fullmatch(r"sep=.", line[1])])
+    lines = [line for line in lines if not re.fullmatch(r"sep=.", line[1])]
+    delimiter = _delimiter(lines[:_SAMPLE_ROWS])
+    rows = _split_at_tabs(lines) if delimiter == "\t" else _split(lines, delimiter)
     top = list(itertools.islice(rows, _SAMPLE_ROWS))
     named = [i for i, (_, cells) in enumerate(top[: _TITLE_ROWS + 1]) if _columns(cells)]
     wide = [i for i, (_, cells) in enumerate(top) if len(cells) > 1]
@@ -192,9 +193,8 @@ def _table(lines: list[Numbered], header: bool | None) -> Iterator[Row]:
     sizes = Counter(len(cells) for _, cells in top)
     # Unlike a tab, a comma may be a word: one cell too many is then a line that lacks its quotes.
     size = len(names) or max(margin + 2, min(sizes, key=lambda n: (-sizes[n], n), default=0))
-    is_tabbed = any("\t" in line.strip() for _, line in lines[:_SAMPLE_ROWS])
     for number, cells in itertools.chain(top, rows):
-        if len(cells) > size and not is_tabbed:
+        if len(cells) > size and delimiter != "\t":
             raise _LineError(number, f"{len(cells)} cells, where the others have {size}")
         if len(cells) == 1 and not wide:
             raise _LineError(number, "there is no target after a tab, a comma, a semicolon or OUT:")
