@@ -49,7 +49,7 @@ def meta(title: str, row: str | None, preset: str, suffix: str = "", **settings:
 
 
 def transfer(
-    title: str, task: str, variant: str, preset: str, suffix: str = "", **settings: Any
+    title: str, task: str | None, variant: str, preset: str, suffix: str = "", **settings: Any
 ) -> Cell:
     config = compjax.transfer_config(task=task, variant=variant, preset=preset, **settings)
     name = "-".join(filter(None, [task, variant, preset * (preset != "paper"), suffix]))
@@ -70,11 +70,13 @@ def _minutes(config: Config) -> tuple[float, float]:
     if isinstance(config, MetaConfig):
         return config.episodes * (0.24 if config.preset == "paper" else 0.017) / 60, 0.2
     assert isinstance(config, TransferConfig)
-    if config.task == "words":
-        return 0.3, 0.1
+    if config.task in ("words", None):
+        return 0.5, 0.1
     samples = config.steps * config.batch_size * (3 if config.pool_stride == 1 else 1)
     searched = 2 * config.eval_samples * config.inference_steps
-    return samples * (2.4 if config.alpha else 0.9) / 60_000, searched / 60_000
+    return samples * (
+        2.4 if config.alpha else 1.3 if config.recombine else 0.9
+    ) / 60_000, searched / 60_000
 
 
 def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:

@@ -8,7 +8,17 @@ from compjax.config.base import Config
 from compjax.config.fields import Role, flag, setting
 from compjax.errors import InputError
 
-Variant = Literal["proposed", "standard", "no-noise", "no-auxiliary", "no-manifold"]
+Variant = Literal[
+    "proposed",
+    "standard",
+    "no-noise",
+    "no-auxiliary",
+    "no-manifold",
+    "recombine",
+    "ceiling",
+    "best",
+]
+Form = Literal["additive", "multiplicative", "concatenative"]
 L2 = Literal["norm", "sum", "mean"]
 
 _L2 = "the Euclidean norm, or the sum or mean of squares"
@@ -32,7 +42,14 @@ class TransferConfig(Config):
     data: str | None = setting(
         None, "in place of a task: an .npz file with train_x, train_y, test_x and test_y", path=True
     )
-    variant: Variant = setting("proposed", "a row of the paper's table 1", Role.DEFAULTS)
+    variant: Variant = setting(
+        "proposed",
+        "a row of the paper's table 1; recombine, which is our best; or the ceiling",
+        Role.DEFAULTS,
+    )
+    seen: Literal["paper", "blocks", "band"] = setting(
+        "paper", "the combinations to train on: the paper's, as many in blocks, or a sparse band"
+    )
     validation: bool = setting(
         False, "for tuning: score on the last sixth of the training images, and train on the rest"
     )
@@ -48,11 +65,25 @@ class TransferConfig(Config):
     steps: int = setting(1_000, "training steps", at_least=1)
     batch_size: int = setting(500, "samples in a training step", at_least=1, at_most=100_000)
     learning_rate: float = setting(1e-3, "Adam's learning rate in training", traced=True)
+    schedule: Literal["constant", "cosine"] = setting(
+        "constant", "whether that rate stays, or warms up and then falls to zero"
+    )
+    all_combinations: bool = setting(False, "train on unseen combinations too, as the ceiling does")
     alpha: float = setting(1.0, "weight of the reconstruction error", traced=True)
     beta: float = setting(0.3, "weight of the hidden penalty", traced=True)
     eta: float = setting(1.0, "standard deviation of the noise on latents", traced=True)
     reconstruction_l2: L2 = setting("norm", f"the reconstruction error in training: {_L2}")
     hidden_l2: L2 = setting("mean", "the hidden penalty, in the same terms")
+
+    recombine: Form | None = setting(
+        None, "train on recombined parts of samples, which are taken to compose in this form"
+    )
+    separator_width: int = setting(
+        256, "hidden units of the network that finds those parts", at_least=1, at_most=8_192
+    )
+    code_size: int = setting(16, "units that describe a part beyond its label", at_most=4_096)
+    code_penalty: float = setting(1.5, "weight of the nats in those units")
+    real_share: float = setting(0.2, "share of each batch that is not recombined", at_most=1)
 
     inference_steps: int = setting(100, "steps of the search; 0 for none", Role.EVALUATION)
     inference_rate: float = setting(
@@ -80,6 +111,14 @@ class TransferConfig(Config):
                 raise InputError(f"{flag(name)} is for the images of --task overlap or colored.")
         if self.image_size and not self.images:
             raise InputError("--image-size needs --images.")
+        if self.data and self.all_combinations:
+            raise InputError("The ceiling trains on all combinations, and --data has only some.")
+        if self.data and self.seen != "paper":
+            raise InputError("--seen is for a --task: --data comes already split.")
+        if self.recombine and self.alpha:
+            raise InputError("--recombine has no decoder to train: pass --variant recombine.")
+        if self.variant == "best":
+            object.__setattr__(self, "variant", BEST)
         if self.task == "words":
             object.__setattr__(self, "eval_samples", 50)
         if self.alpha == 0:
@@ -98,6 +137,10 @@ class TransferConfig(Config):
         """The paper's figures for the variant, unless a setting has changed what it means."""
         if self.task is None or self.images or self.additive == (self.task == "colored"):
             return {}
+        if self.variant not in _TABLE or self.recombine or self.all_combinations:
+            return {}
+        if self.seen != "paper":
+            return {}
         named = transfer_config(task=self.task, variant=self.variant)
         defining = ["alpha", "beta", "eta", "gamma", "inference_steps"]
         if any(bool(getattr(self, name)) != bool(getattr(named, name)) for name in defining):
@@ -114,12 +157,25 @@ _TABLE: dict[str, dict[str, tuple[float, float]]] = {
     "no-manifold": {"overlap": (69.8, 60.8), "words": (99.8, 51.9), "colored": (92.4, 81.8)},
     "proposed": {"overlap": (81.1, 69.4), "words": (100, 51.2), "colored": (96.2, 91.2)},
 }
+_STANDARD = {"alpha": 0, "beta": 0, "eta": 0, "inference_steps": 0}
 VARIANTS: dict[str, dict[str, Any]] = {
     "proposed": {},
-    "standard": {"alpha": 0, "beta": 0, "eta": 0, "inference_steps": 0},
+    "standard": _STANDARD,
     "no-noise": {"eta": 0},
     "no-auxiliary": {"alpha": 0, "inference_steps": 0},
     "no-manifold": {"gamma": 0},
+    "recombine": _STANDARD,
+    "ceiling": _STANDARD | {"all_combinations": True},
+}
+BEST = "recombine"
+# The ceiling trains as `recombine` does, so that only their samples differ.
+_SCHEDULES: dict[str, dict[str, Any]] = {
+    "paper": {"steps": 3_000, "batch_size": 100, "learning_rate": 3e-3, "schedule": "cosine"},
+    "quick": {"steps": 1_500, "batch_size": 60, "learning_rate": 3e-3, "schedule": "cosine"},
+}
+_FORMS: dict[str | None, dict[str, Any]] = {
+    "words": {"recombine": "concatenative"},
+    "colored": {"recombine": "multiplicative"},
 }
 _WORDS = {"beta": 0.1, "gamma": 0.01}
 _QUICK_IMAGES = {"steps": 600, "batch_size": 80, "learning_rate": 3e-3, "eval_samples": 200}
@@ -142,6 +198,12 @@ def transfer_config(**settings: Any) -> TransferConfig:
         defaults |= _WORDS
     elif given["preset"] == "quick":
         defaults |= _QUICK_IMAGES
-    config = TransferConfig(**defaults | VARIANTS[given.get("variant", "proposed")] | given)
+    variant = BEST if given.get("variant") == "best" else given.get("variant", "proposed")
+    if variant in ("recombine", "ceiling"):
+        defaults |= _SCHEDULES["paper" if given.get("task") == "words" else given["preset"]]
+    if variant == "recombine":
+        form = {"recombine": "multiplicative" if given.get("additive") is False else "additive"}
+        defaults |= _FORMS.get(given.get("task"), form)
+    config = TransferConfig(**defaults | VARIANTS[variant] | given)
     config.check_kept(given)
     return config

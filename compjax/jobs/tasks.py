@@ -48,13 +48,15 @@ def load(config: TransferConfig, parts: Parts) -> Task:
         if composition or is_seen:
             raise InputError("Ready-made samples (--data) take no composition and no split.")
         return _ready_made(config)
+    if config.seen != "paper" and (composition or is_seen):
+        raise InputError("--seen is for the built-in tasks and splits. Use `is_seen` alone.")
     if composition:
         return _own(config, composition, is_seen or has_even_sum)
     if config.task is None:
         raise InputError("Give a --task, --data or a composition.")
     if config.task == "words":
         sources, names = [compositions.spell(compositions.MONTHS)] * 2, [compositions.MONTHS] * 2
-        task = _composed(config, compositions.Compound(), sources, names, is_seen or has_even_sum)
+        task = _composed(config, compositions.Compound(), sources, names, is_seen)
         seen = np.shape(task.data.seen_combinations)[0]
         unseen = len(compositions.MONTHS) ** 2 - seen
         sizes = f"{seen}" if seen == unseen else f"{seen} or {unseen}"
@@ -64,10 +66,10 @@ def load(config: TransferConfig, parts: Parts) -> Task:
     sources = [make_source(*half) for half in (images.train, images.test)]
     if config.task == "overlap":
         overlap, names = compositions.Overlap(black(config)), [images.names] * 2
-        task = _composed(config, overlap, sources, names, is_seen or has_even_sum)
+        task = _composed(config, overlap, sources, names, is_seen)
     else:
         colored, names = compositions.Colored(black(config)), [images.names, compositions.COLORS]
-        task = _composed(config, colored, sources, names, is_seen or compositions.is_off_color)
+        task = _composed(config, colored, sources, names, is_seen)
     return task._replace(notes=images.notes)
 
 
@@ -100,24 +102,34 @@ def _checksum(arrays: PyTree) -> str:
     return digest.hexdigest()
 
 
+def _rule(config: TransferConfig, classes: tuple[int, ...]) -> Callable[..., bool]:
+    if config.seen == "blocks":
+        return functools.partial(compositions.in_blocks, str(config.task), classes)
+    if config.seen == "band":
+        return functools.partial(compositions.in_band, classes)
+    return compositions.is_off_color if config.task == "colored" else has_even_sum
+
+
 def _composed(
     config: TransferConfig,
     composer: Composer,
     sources: Sequence[PyTree],
     names: Sequence[tuple[str, ...]],
-    is_seen: Callable[..., bool],
+    is_seen: Callable[..., bool] | None,
 ) -> Task:
     classes = tuple(map(len, names))
+    is_seen = is_seen or _rule(config, classes)
     if math.prod(classes) > MAX_COMBINATIONS:
         raise InputError(f"{classes} classes make more than {MAX_COMBINATIONS:,} combinations.")
     seen, unseen = compositions.split_combinations(is_seen, classes)
     if not (len(seen) and len(unseen)):
-        raise InputError("`is_seen` must be true for some combinations, and false for some.")
+        raise InputError("`is_seen` or --seen must leave some combinations seen, and some unseen.")
     sample = jax.eval_shape(composer.compose, np.zeros(2, np.uint32), sources[0], seen[0])
     if getattr(sample, "dtype", None) != jnp.float32:
         raise InputError(f"`compose` must return one float32 array, not {sample}.")
     scored = (Composed(sources[1], part) for part in (seen, unseen))
-    data = EvalData(Composed(sources[0], seen), next(scored), next(scored), seen)
+    trained = np.concatenate([seen, unseen]) if config.all_combinations else seen
+    data = EvalData(Composed(sources[0], trained), next(scored), next(scored), seen)
     checksums = {"train": _checksum(sources[0]), "test": _checksum(sources[1])}
     if is_seen not in (has_even_sum, compositions.is_off_color):
         checksums["seen_combinations"] = _checksum(seen)

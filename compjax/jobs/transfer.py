@@ -14,8 +14,9 @@ from compjax.errors import InputError
 from compjax.jobs import tasks
 from compjax.jobs.parts import Parts
 from compjax.runs.job import Findings, Job
-from compjax.transfer import models
+from compjax.transfer import forms, models
 from compjax.transfer.evaluate import Evaluator
+from compjax.transfer.recombine import Recombiner, Separator
 from compjax.transfer.search import Search
 from compjax.transfer.train import Model, Trainer
 
@@ -24,6 +25,11 @@ _TRAIN_MICRO_BATCH = 10
 _SEARCH_MICRO_BATCH = 4
 _CPU_PART, _ACCELERATOR_PART = 50, 500
 _EXAMPLES, _PLOTTED = 4, 500
+_FORMS = {
+    "additive": forms.Additive,
+    "multiplicative": forms.Multiplicative,
+    "concatenative": forms.Concatenative,
+}
 
 
 def make_search(
@@ -114,6 +120,13 @@ def _describe(task: tasks.Task, black: float, parts: Sequence[Any]) -> Findings:
     return Findings(examples, [], illustrations, {} if memory is None else {"memory": memory})
 
 
+def _recombiner(config: TransferConfig, task: tasks.Task, trainer: Trainer) -> Recombiner:
+    classes = tuple(map(len, task.names))
+    form = _FORMS[str(config.recombine)](len(classes))
+    separator = Separator(form, classes, config.separator_width, config.code_size)
+    return Recombiner(trainer, separator, config.steps, config.code_penalty, config.real_share)
+
+
 def build(config: TransferConfig, tuned: bool, parts: Parts | None = None) -> Job:
     parts = parts or {}
     task = tasks.load(config, parts)
@@ -127,11 +140,12 @@ def build(config: TransferConfig, tuned: bool, parts: Parts | None = None) -> Jo
         config.hidden_l2,
         _TRAIN_MICRO_BATCH if in_pieces else None,
         parts.get("optimizer", optax.adam),
+        config.steps if config.schedule == "cosine" else None,
     )
     part_size = min(max(task.samples), _CPU_PART if tuned else _ACCELERATOR_PART)
     return Job(
         config=config,
-        trainer=trainer,
+        trainer=_recombiner(config, task, trainer) if config.recombine else trainer,
         train_data=task.data.train,
         train_hyper=config.select(Role.TRAINING, traced=True),
         steps=config.steps,

@@ -68,6 +68,18 @@ def is_off_color(item: int, color: int) -> bool:
     return item % len(COLORS) != color
 
 
+def in_blocks(task: str, classes: tuple[int, ...], first: int, second: int) -> bool:
+    """As the paper's rule, with neighbouring labels together rather than alternating ones."""
+    if task == "colored":
+        return first * len(COLORS) // classes[0] != second
+    return 2 * first // classes[0] == 2 * second // classes[1]
+
+
+def in_band(classes: tuple[int, ...], first: int, second: int) -> bool:
+    """Each first label with two second ones."""
+    return (second - first) % classes[1] < 2
+
+
 def make_source(items: np.ndarray, labels: np.ndarray) -> Source:
     order = np.argsort(labels, kind="stable")
     return Source(items[order], np.cumsum([0, *np.bincount(labels)], dtype=np.int32))

@@ -14,7 +14,9 @@ from compjax.latents import L2, l2
 from compjax.ops.batching import mean_and_grad
 from compjax.training import Hyper, Optimizer, State, at_rate, stream
 from compjax.transfer.compositions import Composer
-from compjax.transfer.sampling import Distribution, sample
+from compjax.transfer.sampling import Batch, Distribution, sample
+
+_WARM_UP = 0.03  # the share of a cosine schedule in which the rate rises
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,11 +67,19 @@ class Trainer:
     hidden_l2: L2
     micro_batch: int | None
     optimizer: Optimizer = optax.adam
+    cosine_steps: int | None = None  # over which the rate falls to zero
+
+    def optimizer_at(self, hyper: Hyper, step: Array | int) -> optax.GradientTransformation:
+        rate = hyper["learning_rate"]
+        if self.cosine_steps:
+            rate *= jnp.minimum(1, (step + 1) / (_WARM_UP * self.cosine_steps))
+            rate *= optax.cosine_decay_schedule(1, self.cosine_steps)(step)
+        return at_rate(self.optimizer, rate)
 
     def init(self, key: PRNGKeyArray, data: Distribution, hyper: Hyper) -> State:
         x, _ = sample(key, self.composer, data, jnp.arange(1))
         params = self.model.init(stream(key, "init"), x)
-        return State.start(key, params, at_rate(self.optimizer, hyper["learning_rate"]))
+        return State.start(key, params, self.optimizer_at(hyper, 0))
 
     def losses(self, params: PyTree, batch: PyTree, hyper: Hyper) -> dict[str, Array]:
         """Per sample: `CE(y, f(z')) + alpha L2(x - h(z')) + beta L2(z)`; `z' = z + eta noise`."""
@@ -90,17 +100,22 @@ class Trainer:
             loss += hyper["alpha"] * error
         return {"loss": loss, **terms}
 
+    def batch(self, state: State, data: Distribution) -> Batch:
+        key = stream(state.key, "batches", state.step)
+        return sample(key, self.composer, data, jnp.arange(self.batch_size))
+
+    def measure(
+        self, state: State, params: PyTree, batch: Batch, hyper: Hyper
+    ) -> tuple[dict[str, Array], PyTree]:
+        """The means of `losses` under this step's noise, and the gradient."""
+        noise_keys = jax.random.split(stream(state.key, "noise", state.step), self.batch_size)
+        losses = functools.partial(self.losses, hyper=hyper)
+        return mean_and_grad(losses, params, (*batch, noise_keys), self.micro_batch)
+
     def step(
         self, state: State, data: Distribution, hyper: Hyper
     ) -> tuple[State, dict[str, Array]]:
-        index = jnp.arange(self.batch_size)
-        x, labels = sample(stream(state.key, "batches", state.step), self.composer, data, index)
-        noise_keys = jax.random.split(stream(state.key, "noise", state.step), self.batch_size)
-
-        def measure(params: PyTree) -> tuple[dict[str, Array], PyTree]:
-            losses = functools.partial(self.losses, hyper=hyper)
-            return mean_and_grad(losses, params, (x, labels, noise_keys), self.micro_batch)
-
+        measure = functools.partial(self.measure, state, batch=self.batch(state, data), hyper=hyper)
         info, grads = measure(state.params)
-        optimizer = at_rate(self.optimizer, hyper["learning_rate"])
+        optimizer = self.optimizer_at(hyper, state.step)
         return state.update(optimizer, lambda p: measure(p)[0]["loss"], info["loss"], grads), info
