@@ -30,9 +30,9 @@ def _is_key(x: Array) -> bool:
     return jax.dtypes.issubdtype(jnp.result_type(x), jax.dtypes.prng_key)
 
 
-def _storable(opt_state: optax.OptState) -> optax.OptState:
-    """A noisy optimizer holds a typed key, which NumPy cannot hold."""
-    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, opt_state)
+def storable(tree: PyTree) -> PyTree:
+    """With typed keys as their data, since NumPy cannot hold them. A noisy optimizer has one."""
+    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, tree)
 
 
 class State(NamedTuple):
@@ -47,7 +47,7 @@ class State(NamedTuple):
     def start(
         cls, key: PRNGKeyArray, params: PyTree, optimizer: optax.GradientTransformation
     ) -> "State":
-        return cls(key, jnp.zeros((), jnp.int32), params, _storable(optimizer.init(params)))
+        return cls(key, jnp.zeros((), jnp.int32), params, storable(optimizer.init(params)))
 
     def update(
         self,
@@ -66,7 +66,7 @@ class State(NamedTuple):
             grads, opt_state, self.params, value=loss, grad=grads, value_fn=loss_fn
         )
         params = optax.apply_updates(self.params, updates)
-        return State(self.key, self.step + 1, params, _storable(opt_state))
+        return State(self.key, self.step + 1, params, storable(opt_state))
 
 
 class Scores(NamedTuple):

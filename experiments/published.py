@@ -14,10 +14,15 @@ from typing import Any
 import cells
 import meta_ablations
 import meta_hold_out
+import meta_learners
+import meta_splits
 import meta_table2
 import meta_table3
+import transfer_elsewhere
 import transfer_memory
 import transfer_readings
+import transfer_recombine
+import transfer_recombine_ablations
 import transfer_table1
 from benchmarking import tables
 from benchmarking.tables import markdown
@@ -33,9 +38,13 @@ HEADLINE = [
     cells.meta("meta, row A, small model", "A", "quick"),
     cells.meta("meta, row B, small model", "B", "quick"),
     *(
-        cells.transfer(f"transfer, {task}, {variant}", task, variant, "paper")
+        cells.meta(f"meta, row {row}, our align", row, "quick", "align", learner="align")
+        for row in "BK"
+    ),
+    *(
+        cells.transfer(f"transfer, {task}, {name}", task, name.split()[-1], "paper")
         for task in ("overlap", "words", "colored")
-        for variant in ("standard", "proposed")
+        for name in ("standard", "proposed", "our recombine")
     ),
 ]
 
@@ -108,6 +117,23 @@ def data_size() -> str:
     return markdown(["Command", "SCAN's size", "Ten times that"], rows)
 
 
+def cost() -> str:
+    rows = (
+        [f"{task}, {variant}", *(f"{each[name]['median']:.3g}" for name in each)]
+        for task, variants in _read("transfer-cost.json")["tasks"].items()
+        for variant, each in variants.items()
+    )
+    return markdown(["Run", "Minutes to train", "Milliseconds for a prediction"], rows)
+
+
+def _costs(task: str) -> list[tuple[Run, float, float]]:
+    """Each run, with a prediction's milliseconds before any search and after it."""
+    timed = _read("transfer-cost.json")["tasks"][task]
+    ms = {variant: each["prediction_ms"]["median"] for variant, each in timed.items()}
+    runs = _runs([cells.transfer(variant, task, variant, "paper") for variant in ms])
+    return [(run, ms["standard"], ms[run.name]) for run in runs]
+
+
 def pages() -> dict[Path, str]:
     """Each page as it should stand."""
     report = _read("benchmark.json")
@@ -129,6 +155,16 @@ def pages() -> dict[Path, str]:
         "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
         "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
         "readings": _results(transfer_readings.plan("paper"), after_search),
+        **{
+            name: _results(meta_learners.rows("quick", name), summaries.meta)
+            for name in ("align", "fit")
+        },
+        "controls": _results(meta_learners.controls("quick"), summaries.meta),
+        "splits": _results(meta_splits.plan("quick"), summaries.meta),
+        "recombine": _results(transfer_recombine.plan("paper"), after_search),
+        "recombine-ablations": _results(transfer_recombine_ablations.plan("quick"), after_search),
+        "elsewhere": _results(transfer_elsewhere.plan("quick"), after_search),
+        "cost": cost(),
         "speed-ups": tables.speed_ups(report),
         "benchmark": f"{tables.machine(report)}\n\n{tables.benchmark(report)}",
         "memory": memory(),
@@ -152,6 +188,7 @@ def pictures() -> dict[str, bytes]:
     with drawing.style():
         drawn = {
             "table2": charts.accuracies(_runs(meta_table2.plan("quick"))),
+            "cost": charts.costs({task: _costs(task) for task in ("overlap", "colored")}),
             "search": next(charts.search(proposed, [standard])),
             "components": next(plates.recovered(proposed.illustrations)),
             "chessboard": next(plates.chessboard(proposed.illustrations["seen_combinations"])),

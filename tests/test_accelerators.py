@@ -1,5 +1,7 @@
 """Every kernel lowers for CUDA and TPU, vmapped over seeds, in both forms."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import pytest
@@ -14,12 +16,22 @@ CONFIGS = {
     "meta-safe": compjax.meta_config(row="K", preset="paper"),
     **{task: compjax.transfer_config(task=task) for task in ("overlap", "words", "colored")},
 }
+# These add no tuned layer of their own.
+OTHERS = {
+    **{name: compjax.meta_config(row="A", learner=name) for name in ("align", "fit")},
+    **{
+        f"recombine-{task}": compjax.transfer_config(task=task, variant="recombine")
+        for task in ("overlap", "words", "colored")
+    },
+}
 
 
-@pytest.mark.parametrize("kernels", ["plain", "tuned"])
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [*itertools.product(CONFIGS, ["plain", "tuned"]), *itertools.product(OTHERS, ["plain"])],
+)
 def test_kernels_lower(fake_digits, name, kernels):
-    job = api.build(CONFIGS[name], RunOptions(kernels=kernels))
+    job = api.build((CONFIGS | OTHERS)[name], RunOptions(kernels=kernels))
 
     def whole_run(key, train_data, eval_data):
         hyper = scalars(job.train_hyper)
@@ -33,7 +45,7 @@ def test_kernels_lower(fake_digits, name, kernels):
     exported = jax.export.export(seeds, platforms=("cuda", "tpu"))(
         keys, job.train_data, job.eval_data
     )
-    has_convolutions = kernels == "plain" and name in ("overlap", "colored")
+    has_convolutions = kernels == "plain" and name.endswith(("overlap", "colored"))
     assert ("stablehlo.convolution" in exported.mlir_module()) == has_convolutions
 
 

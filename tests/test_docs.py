@@ -33,8 +33,12 @@ def test_published_tables_are_fresh():
 def shrunk(line):
     """The last of two flags counts."""
     if line.startswith("meta"):
-        own = ["--kernels=plain"] * ("--train" in line)  # which compile sooner
+        own = ["--kernels=plain"] * (
+            "--train" in line or "--learner" in line
+        )  # which compile sooner
         return " ".join([line, "--preset=quick --seeds=2", *own, *as_flags(TINY_META)])
+    if "--variant best" in line:
+        return f"{line} --steps=2 --separator-width=2"
     if "--task words" in line:
         return " ".join([line, "--seeds=2", *as_flags(TINY_WORDS)])
     if line.startswith("transfer"):

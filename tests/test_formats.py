@@ -5,9 +5,10 @@ import pytest
 from cells import RESULTS
 from helpers import read_json, tiny_meta, tiny_words
 
-from compjax import api
+from compjax import api, meta_config, transfer_config
 from compjax.config import RunOptions, config_from_json
 from compjax.runs import checkpoint, results
+from compjax.runs.files import default_path
 from compjax.runs.loop import scalars, seed_key
 
 
@@ -28,6 +29,33 @@ def test_meta_checkpoint_names():
     weights = [f"{reader}/{part}" for reader in readers for part in parts]
     weights += [f"{a}_{b}" for a in ("context", "attention", "output") for b in ("kernel", "bias")]
     assert array_names(tiny_meta()) == with_adam(weights, "opt_state/1/0")
+
+
+@pytest.mark.parametrize("learner", ["align", "fit"])
+def test_glossary_checkpoint_names(learner):
+    affines = ["fertility/0", "fertility/1", "words", "facts", "marks", "head/0", "head/1"]
+    affines = [f"translator/{name}" for name in affines]
+    readers = ["translator/encoder", "translator/memory"]
+    if learner == "align":
+        affines, readers = [*affines, "correction/0", "correction/1"], [*readers, "reader"]
+    weights = ["usual/roles", "usual/meanings", "translator/end", "translator/embedding"]
+    weights += [f"{name}/{end}" for name in affines for end in ("kernel", "bias")]
+    weights += [f"{a}/0/{b}" for a in readers for b in ("input_kernel", "hidden_kernel", "bias")]
+    assert array_names(tiny_meta(learner=learner)) == with_adam(weights, "opt_state/1/0")
+
+
+def test_recombine_checkpoint_names(fake_digits):
+    networks = ("encoder", "decoder0", "decoder1")
+    layers = [f"separator/{name}_dense{depth}/" for name in networks for depth in (1, 2, 3)]
+    weights = [layer + end for layer in layers for end in ("kernel", "bias")]
+    weights += ["separator/form/log_heights"]
+    weights += [f"scale/{name}" for name in ("floor", "span", "level", "variance")]
+    standard, recombine = (array_names(transfer_config(variant=v)) for v in ("standard", "best"))
+    assert recombine == standard | with_adam(weights, "opt_state/0")
+
+
+def test_a_command_keeps_its_folder_when_settings_are_added():
+    assert default_path(meta_config(row="A")).name == "meta-A-quick-608ed2eb"
 
 
 DENSE = [f"{part}/dense{depth}_{{}}/" for part in ("extractor", "decoder") for depth in (1, 2, 3)]

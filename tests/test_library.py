@@ -141,7 +141,7 @@ class Flat(nn.Module):
         ({"decoder": nn.BatchNorm(False)}, "only params"),
         ({"decoder": Flat}, "an object"),
         ({"learner": Echo()}, "has no learner"),
-        ({"is_seen": lambda a, b: True}, "false for some"),
+        ({"is_seen": lambda a, b: True}, "and some unseen"),
     ],
 )
 def test_a_part_that_does_not_fit_is_refused(tmp_path, parts, cause):

@@ -117,7 +117,8 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--json", action="store_true", help=json_help)
     evaluate.add_argument("--seeds", type=int, metavar="N", help="seeds to score (default: all)")
     evaluate.add_argument("--first-seed", type=int, metavar="S", help="the first of them")
-    _add(evaluate.add_argument_group("meta runs"), MetaConfig, ["row", "test_support"], False)
+    meta = ["row", "test_support", "mismatched_support"]
+    _add(evaluate.add_argument_group("meta runs"), MetaConfig, meta, False)
     transfer = ["variant", *TransferConfig.names(Role.EVALUATION)]
     transfer.remove("eval_samples")
     _add(evaluate.add_argument_group("transfer runs"), TransferConfig, transfer, False)

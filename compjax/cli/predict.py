@@ -49,17 +49,17 @@ def _decode(run: MetaRun, inputs: Sequence[str], support: Path | None) -> list[d
 
 def _label(run: TransferRun, inputs: Sequence[str]) -> list[dict[str, Any]]:
     """An .npy file may hold many samples, which get a row each."""
+    items = [item for item in inputs for _ in run.encode([item])]
     return [
         {"input": item, "prediction": " ".join(labels), "labels": labels}
-        for item in inputs
-        for labels in run.predict([item])
+        for item, labels in zip(items, run.predict(inputs) if inputs else [], strict=True)
     ]
 
 
 def _save_components(run: TransferRun, inputs: Sequence[str], folder: Path) -> None:
     found = run.recover(inputs)
     write_arrays(folder / "components.npz", found)
-    if len(run.input_shape) == 3 and run.input_shape[2] in (1, 3):
+    if pictures.is_picture(run.input_shape):
         for number, whole in enumerate(found["reconstructions"]):
             parts = found["recovered_components"][number] if len(found) > 1 else []
             named = {"reconstruction": whole, **{f"component-{k}": y for k, y in enumerate(parts)}}

@@ -10,9 +10,15 @@ from compjax.errors import InputError
 Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
 Support = Literal["uniform", "safe", "primitives"]
 HoldOut = Literal["meaning", "identity", "none"]
+LearnerName = Literal["meta-seq2seq", "seq2seq", "align", "fit", "best"]
+
+AUTO = (("auto",),)
+"""Groups that are to be found from the data. As a word, it would be alone in its group, so no
+family that can be spelled out is lost to it."""
 
 _WORDS = (
-    "words, or verbs, all or none; repeat the flag for another group; word:all is the word itself"
+    "words, or verbs, all or none; repeat the flag for another group; word:all is the word itself; "
+    "auto, alone, finds the groups in the training data"
 )
 
 
@@ -23,8 +29,10 @@ class MetaConfig(Config):
     method: ClassVar[str] = "meta"
 
     row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
-    learner: Literal["meta-seq2seq", "seq2seq"] | None = setting(
-        "meta-seq2seq", "seq2seq is the baseline: no memory and no permutations"
+    learner: LearnerName | None = setting(
+        "meta-seq2seq",
+        "the paper's; seq2seq, with no memory and no permutations; or our align and fit, of which "
+        "align is the best",
     )
     split: str | None = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
     train: str | None = setting(
@@ -58,6 +66,12 @@ class MetaConfig(Config):
     memory: bool = setting(True, "read the support through a key-value memory")
     attention: bool = setting(True, "let the decoder attend to every step of the command")
     support_loss: bool = setting(True, "query the support's examples too")
+    role_size: int = setting(
+        16, "align and fit: units that say what a word does", at_least=1, at_most=1_024
+    )
+    role_penalty: float = setting(0.1, "align and fit: nats that a role costs per unit of length")
+    fit_steps: int = setting(2, "fit: gradient steps on the roles, for each support", at_most=1_000)
+    fit_rate: float = setting(30.0, "fit: the largest learning rate in those steps")
 
     episodes: int = setting(10_000, "training episodes, one update each", at_least=1)
     learning_rate: float = setting(1e-3, "Adam's learning rate", traced=True)
@@ -66,6 +80,9 @@ class MetaConfig(Config):
     clip_norm: float = setting(50.0, "largest gradient norm", at_least=1e-6)
 
     test_support: Support = setting("primitives", "supports at test time", Role.EVALUATION)
+    mismatched_support: bool = setting(
+        False, "a control: give each test support's commands the wrong targets", Role.EVALUATION
+    )
     eval_samples: int | None = setting(
         None,
         "queries scored per distribution (default: the whole test split, and 2,000 in training)",
@@ -75,6 +92,12 @@ class MetaConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.learner == "best":
+            object.__setattr__(self, "learner", BEST)
+        if self.learner in _OURS and (self.dropout or not (self.memory and self.attention)):
+            raise InputError(
+                "--dropout, --no-memory and --no-attention are for the paper's learner."
+            )
         if (self.train is None) != (self.test is None):
             raise InputError("--train and --test go together.")
         if (self.split is None) == (self.train is None):
@@ -91,6 +114,7 @@ class MetaConfig(Config):
             return {}
         named = meta_config(row=self.row)
         defining = [*ROWS[self.row], "split", "learner", "memory", "attention", "support_loss"]
+        defining.append("mismatched_support")
         if any(getattr(self, name) != getattr(named, name) for name in defining):
             return {}
         return dict(zip(["train_accuracy", "test_accuracy"], _TABLES[self.row][4:], strict=True))
@@ -142,7 +166,12 @@ LEARNERS: dict[str, dict[str, Any]] = {
         "hold_out": "none",
         "test_support": "uniform",
     },
+    "align": {"clip_norm": 1.0, "dropout": 0},
+    "fit": {"clip_norm": 1.0, "dropout": 0, "support_loss": False},
 }
+_OURS, BEST = ("align", "fit"), "align"
+# Our learners' episodes at `quick`, for most rows and for the long ones.
+_OUR_QUICK = 3_000, 6_000
 
 
 def meta_config(**settings: Any) -> MetaConfig:
@@ -158,8 +187,15 @@ def meta_config(**settings: Any) -> MetaConfig:
     """
     given: dict[str, Any] = {"preset": "quick"} | MetaConfig.check(settings)
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
-    if given["preset"] == "quick" and given.get("row") in _LONG_ROWS:
+    learner = BEST if given.get("learner") == "best" else given.get("learner", "")
+    is_long = given.get("row") in _LONG_ROWS
+    if given["preset"] == "quick" and learner in _OURS:
+        defaults["episodes"] = _OUR_QUICK[is_long]
+    elif given["preset"] == "quick" and is_long:
         defaults |= _LONG_QUICK
+    if AUTO in (given.get("command_words"), given.get("target_words")):
+        # A found group may have words that never stand alone, which primitives cannot teach.
+        defaults |= {"train_support": "safe", "test_support": "safe"}
     if given.get("train") or given.get("test"):
         defaults["split"] = None
-    return MetaConfig(**defaults | LEARNERS.get(given.get("learner", ""), {}) | given)
+    return MetaConfig(**defaults | LEARNERS.get(learner, {}) | given)

@@ -13,6 +13,10 @@ from compjax.errors import InputError
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 
 
+def is_picture(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] in (1, 3)
+
+
 def read(source: Path | IO[bytes]) -> np.ndarray:
     """Bytes of shape (height, width, channels): one channel if the picture has no colour."""
     try:

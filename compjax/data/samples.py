@@ -1,10 +1,13 @@
 """Ready-made samples with their labels, from a NumPy archive."""
 
+import contextlib
+import os
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -29,24 +32,12 @@ class Samples(NamedTuple):
     names: list[tuple[str, ...]]
 
 
-def read_arrays(path: str | Path, names: tuple[str, ...]) -> list[np.ndarray]:
-    """Named arrays of an .npz file, or the one array of an .npy file where no name is given."""
+@contextlib.contextmanager
+def _opened(path: str | Path, kind: str) -> Iterator[IO[bytes]]:
+    """Whatever goes wrong in reading the file becomes a message."""
     try:
         with Path(path).expanduser().open("rb") as file:
-            if not names:
-                if Path(path).expanduser().stat().st_size > MAX_ARRAY_BYTES:
-                    raise too_large(path, MAX_ARRAY_BYTES)
-                return [np.lib.format.read_array(file)]
-            with np.lib.npyio.NpzFile(file) as archive:
-                if lacking := [name for name in names if name not in archive]:
-                    has = ", ".join(archive) or "nothing"
-                    raise InputError(f"{path} lacks {', '.join(lacking)}. It holds {has}.")
-                if (
-                    sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-                    > MAX_ARRAY_BYTES
-                ):
-                    raise too_large(path, MAX_ARRAY_BYTES)
-                return [np.asarray(archive[name]) for name in names]
+            yield file
     except InputError:
         raise
     except OSError as error:
@@ -54,8 +45,24 @@ def read_arrays(path: str | Path, names: tuple[str, ...]) -> list[np.ndarray]:
     except _DAMAGE as error:
         if "allow_pickle" in str(error):
             raise InputError(f"{path} holds pickled objects. Save arrays of numbers.") from error
-        kind = ".npz" if names else ".npy"
         raise InputError(f"{path} is damaged, or is not NumPy's {kind} format.") from error
+
+
+def read_array(path: str | Path) -> np.ndarray:
+    with _opened(path, ".npy") as file:
+        if os.fstat(file.fileno()).st_size > MAX_ARRAY_BYTES:
+            raise too_large(path, MAX_ARRAY_BYTES)
+        return np.lib.format.read_array(file)
+
+
+def read_arrays(path: str | Path, names: tuple[str, ...]) -> list[np.ndarray]:
+    with _opened(path, ".npz") as file, np.lib.npyio.NpzFile(file) as archive:
+        if lacking := [name for name in names if name not in archive]:
+            has = ", ".join(archive) or "nothing"
+            raise InputError(f"{path} lacks {', '.join(lacking)}. It holds {has}.")
+        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_ARRAY_BYTES:
+            raise too_large(path, MAX_ARRAY_BYTES)
+        return [np.asarray(archive[name]) for name in names]
 
 
 def as_inputs(x: np.ndarray, where: str) -> np.ndarray:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from compjax.config import MetaConfig
 from compjax.config.fields import Groups
+from compjax.config.meta import AUTO
 from compjax.data import lexicon as lexicons
-from compjax.data import pair_files, pairs, scan
+from compjax.data import pair_files, pairs, scan, word_groups
 from compjax.data.files import composed
 from compjax.data.pairs import Split, Words
 from compjax.errors import InputError, nearest
@@ -113,14 +114,34 @@ def _lexicon_notes(lexicon: Mapping[str, str], groups: list[list[list[str]]]) ->
         yield f"The lexicon lacks {_some(lacking)}: no task that moves one is held out."
 
 
+def _groups(
+    config: MetaConfig, split: Split, commands: _Side, targets: _Side, lexicon: Mapping[str, str]
+) -> tuple[list[list[list[str]]], list[str]]:
+    """The groups of both sides, and notes on those that were found from the data."""
+    given = config.command_words, config.target_words
+    found = word_groups.find(split.train, lexicon) if AUTO in given else []
+    if AUTO in given and not found:
+        raise InputError(
+            f"auto found no interchangeable words among the {len(lexicon):,} of the lexicon. "
+            "Name the words to permute, or pass --lexicon."
+        )
+    meant = [sorted(lexicon[word] for word in group) for group in found]
+    groups, notes = [], []
+    for side, named, own in zip((commands, targets), given, (found, meant), strict=True):
+        groups.append(own if named == AUTO else side.groups(named))
+        if named == AUTO:
+            notes.append(f"Groups found in {side.name}s: {'; '.join(map(_some, own))}.")
+    return groups, notes
+
+
 def load(config: MetaConfig, lexicon: Mapping[str, str] | None = None) -> Language:
     """A stored training gives its `lexicon`, which is then used rather than a file."""
     split = _read_split(config)
     commands, targets = _sides(split)
-    groups = [commands.groups(config.command_words), targets.groups(config.target_words)]
     if lexicon is None and config.lexicon is not None:
         lexicon = _read_lexicon(config.lexicon, commands, targets)
     lexicon = dict(sorted((lexicons.induce(split.train) if lexicon is None else lexicon).items()))
+    groups, found = _groups(config, split, commands, targets, lexicon)
     sizes = len(commands.words) + 1, len(targets.words) + 1
     (words,), (tokens,) = commands.ids([list(lexicon)]), targets.ids([list(lexicon.values())])
     meanings = dict(zip(words, tokens, strict=True))
@@ -133,7 +154,7 @@ def load(config: MetaConfig, lexicon: Mapping[str, str] | None = None) -> Langua
         {w for side in (commands, targets) for w in side.words if w not in side.trained}
     )
     shared = sum(map(set(split.train).__contains__, split.test))
-    notes = list(_lexicon_notes(lexicon, groups)) if config.hold_out == "meaning" else []
+    notes = found + list(_lexicon_notes(lexicon, groups)) * (config.hold_out == "meaning")
     if config.split is None and any("verbs" in group for group in config.command_words):
         notes.append(f"The verbs are taken to be {_some(commands.verbs)}.")
     if unseen:

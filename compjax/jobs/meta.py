@@ -10,29 +10,45 @@ import numpy as np
 import optax
 
 from compjax.config import MetaConfig
+from compjax.config.meta import AUTO
 from compjax.data import pairs
 from compjax.data.pairs import END, Words
+from compjax.errors import InputError
 from compjax.jobs import language
 from compjax.jobs.parts import Parts
+from compjax.meta.align import AlignAndCopy
 from compjax.meta.audit import exposure
 from compjax.meta.corpus import Examples, Pool
 from compjax.meta.episodes import check_support
 from compjax.meta.evaluate import EvalData, Evaluator
 from compjax.meta.exposure import make_catalogues
+from compjax.meta.fit import FitLatent
 from compjax.meta.seq2seq import MetaSeq2Seq
 from compjax.meta.train import Learner, Trainer
+from compjax.meta.translator import Translator
 from compjax.runs.job import Findings, Job
 
 NUMERICS = 1
+MAX_GLOSSARY = 25_000_000
 _TRAIN_SAMPLES = 2_000
 _ERRORS = 8
 _log = logging.getLogger(__name__)
 
 
 def make_learner(config: MetaConfig, words: Words, tokens: Words, tuned: bool) -> Learner:
-    shape = ["width", "layers", "dropout", "memory", "attention", "support_loss"]
-    settings = {name: getattr(config, name) for name in shape}
-    return MetaSeq2Seq(len(words) + 1, len(tokens) + 1, **settings, tuned=tuned)
+    sizes, shape = (len(words) + 1, len(tokens) + 1), (config.width, config.layers)
+    if config.learner not in ("align", "fit"):
+        rest = ["dropout", "memory", "attention", "support_loss"]
+        return MetaSeq2Seq(*sizes, *shape, **{n: getattr(config, n) for n in rest}, tuned=tuned)
+    if len(words) * len(tokens) > MAX_GLOSSARY:
+        raise InputError(
+            f"--learner {config.learner} keeps a table of words by tokens, and {len(words):,} by "
+            f"{len(tokens):,} is past its limit of {MAX_GLOSSARY:,} entries."
+        )
+    shared = sizes[0], Translator(sizes[1], config.role_size, *shape, tuned), config.role_penalty
+    if config.learner == "align":
+        return AlignAndCopy(*shared, config.support_loss)
+    return FitLatent(*shared, config.support_loss, config.fit_steps, config.fit_rate)
 
 
 def check_supports(config: MetaConfig, pool: Pool, test: Examples | None) -> None:
@@ -83,7 +99,8 @@ def build(
         config, manifest["lexicon"] if manifest else None
     )
     check_supports(config, data.pool, test)
-    for note in notes * (config.split is None):  # while there is still time to stop
+    is_new = config.split is None or AUTO in (config.command_words, config.target_words)
+    for note in notes * is_new:  # while there is still time to stop
         _log.info("%s", note)
     words, tokens = described["command_vocabulary"], described["target_vocabulary"]
     trainer = Trainer(
@@ -93,8 +110,10 @@ def build(
         config.query_size,
         parts.get("optimizer", optax.adam),
     )
-    test_samples = min(config.eval_samples or test.size, test.size)
-    train_samples = config.eval_samples or _TRAIN_SAMPLES
+    samples = (
+        config.eval_samples or _TRAIN_SAMPLES,
+        min(config.eval_samples or test.size, test.size),
+    )
     limit = max(half.targets.tokens.shape[1] for half in (data.pool.examples, test)) + 1
     return Job(
         config=config,
@@ -108,7 +127,9 @@ def build(
         },
         steps=config.episodes,
         chunk=50,
-        evaluator=Evaluator(trainer, config.test_support, train_samples, test_samples, limit),
+        evaluator=Evaluator(
+            trainer, config.test_support, *samples, limit, config.mismatched_support
+        ),
         eval_data=EvalData(data, test, make_catalogues(test)),
         eval_hyper={"episodes": config.episodes},
         describe=functools.partial(_describe, words, tokens),

@@ -11,6 +11,7 @@ import numpy as np
 from compjax.errors import InputError
 from compjax.runs.job import Job
 from compjax.runs.loop import scalars, seed_key
+from compjax.training import storable
 
 Parts = Mapping[str, Any]
 NAMES = {
@@ -71,6 +72,5 @@ def fingerprint(job: Job) -> str:
     traced = jax.make_jaxpr(whole)(seed_key(0), *data)
     digest = hashlib.sha256(_ADDRESS.sub("", str(traced.jaxpr)).encode())
     for constant in traced.consts:
-        is_key = jax.dtypes.issubdtype(constant.dtype, jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+        digest.update(np.asarray(storable(constant)).tobytes())
     return digest.hexdigest()

@@ -50,6 +50,7 @@ class Evaluator:
     train_samples: int
     test_samples: int
     limit: int  # the most tokens to decode
+    mismatched: bool = False  # whether each test support's targets move on by one example
 
     @property
     def parts(self) -> int:
@@ -122,6 +123,9 @@ class Evaluator:
                 self.support,
                 self.trainer.support_size,
             )
+            if self.mismatched:
+                moved = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), support.targets)
+                support = support._replace(targets=moved)
             found = self.trainer.learner.predict(params, support, queries.commands, self.limit)
             rows = {
                 "difference": first_difference(found.tokens, queries.targets.tokens),

@@ -1,8 +1,9 @@
 """Meta seq2seq (Lake 2019): an attentive LSTM encoder-decoder with a memory of the support."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -15,34 +16,18 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from compjax.data.pairs import END
 from compjax.meta.corpus import Examples, Sequences
 from compjax.meta.episodes import Episode
+from compjax.meta.layers import Affine, affine, head, stack, uniform, valid
 from compjax.meta.train import Prediction
 from compjax.ops.lstm import Layer, Reading, cell, lstm
 from compjax.ops.packing import map_tokens
 
 
 def _uniform(fan_in: int) -> Callable[..., Array]:
-    """PyTorch's default for LSTM and linear layers, with which the paper's model was trained."""
-    bound = 1 / math.sqrt(fan_in)
-    return lambda key, shape: jax.random.uniform(key, shape, jnp.float32, -bound, bound)
-
-
-def _valid(sequences: Sequences) -> Array:
-    return jnp.arange(sequences.tokens.shape[1])[None] < sequences.lengths[:, None]
+    return functools.partial(uniform, fan_in=fan_in)
 
 
 def _attention(queries: Array, keys: Array, mask: Array | None = None) -> Array:
     return jax.nn.softmax(queries @ keys.mT / math.sqrt(keys.shape[-1]), where=mask)
-
-
-def _affine(weights: tuple[Array, Array], x: Array) -> Array:
-    y = x @ weights[0]
-    return y + jnp.broadcast_to(weights[1], y.shape)
-
-
-def _head(weights: Sequence[tuple[Array, Array]], x: Array) -> Array:
-    for hidden in weights[:-1]:
-        x = jnp.tanh(_affine(hidden, x))
-    return _affine(weights[-1], x)
 
 
 class Reader(nn.Module):
@@ -81,17 +66,17 @@ class Network(nn.Module):
     def setup(self) -> None:
         spec, width = self.spec, self.spec.width
 
-        def affine(name: str, inputs: int, outputs: int) -> tuple[Array, Array]:
+        def linear(name: str, inputs: int, outputs: int) -> Affine:
             kernel = self.param(f"{name}_kernel", _uniform(inputs), (inputs, outputs))
-            return kernel, self.param(f"{name}_bias", _uniform(inputs), (outputs,))
+            return Affine(kernel, self.param(f"{name}_bias", _uniform(inputs), (outputs,)))
 
         self.command_encoder = Reader(spec.command_vocabulary, 2, spec)
         self.decoder = Reader(spec.target_vocabulary, 1, spec)
         if spec.memory:
             self.target_encoder = Reader(spec.target_vocabulary, 2, spec)
-            self.context = affine("context", 2 * width, width)
-        hidden = [affine("attention", 2 * width, width)] if spec.attention else []
-        self.head = (*hidden, affine("output", width, spec.target_vocabulary))
+            self.context = linear("context", 2 * width, width)
+        hidden = [linear("attention", 2 * width, width)] if spec.attention else []
+        self.head = (*hidden, linear("output", width, spec.target_vocabulary))
 
     def declare(self) -> list[Array]:
         """Sets up every part, and so makes the weights, without tracing a forward pass."""
@@ -111,7 +96,7 @@ class Network(nn.Module):
         """
         if not (self.spec.memory or with_support):
             return self.command_encoder(commands).steps, None
-        reading = self.command_encoder(_stack(support.commands, commands))
+        reading = self.command_encoder(stack(support.commands, commands))
         steps = reading.steps
         if not with_support:
             steps = steps[support.size :, : commands.tokens.shape[1]]
@@ -120,13 +105,13 @@ class Network(nn.Module):
         keys, values = reading.final[: support.size], self.target_encoder(support.targets).final
         attention = _attention(steps.reshape(-1, self.spec.width), keys)
         read = (attention @ values).reshape(steps.shape)
-        contexts = jnp.tanh(_affine(self.context, jnp.concatenate([steps, read], axis=-1)))
+        contexts = jnp.tanh(affine(self.context, jnp.concatenate([steps, read], axis=-1)))
         return contexts, attention.reshape(*steps.shape[:2], -1)
 
     def features(self, states: Array, contexts: Array, commands: Sequences) -> Array:
         if not self.spec.attention:
             return states
-        read = _attention(states, contexts, _valid(commands)[:, None]) @ contexts
+        read = _attention(states, contexts, valid(commands)[:, None]) @ contexts
         return jnp.concatenate([states, read], axis=-1)
 
     def __call__(self, episode: Episode) -> tuple[Array, Sequences]:
@@ -134,13 +119,13 @@ class Network(nn.Module):
         support, (commands, targets) = episode
         contexts, _ = self.contexts(support, commands, self.spec.support_loss)
         if self.spec.support_loss:
-            commands, targets = map(_stack, support, episode.queries)
+            commands, targets = map(stack, support, episode.queries)
         # END is never read as an input, so its embedding serves as the start token's.
         previous = jnp.pad(targets.tokens[:, :-1], ((0, 0), (1, 0)), constant_values=END)
         states = self.decoder(targets._replace(tokens=previous), _last(contexts, commands)).steps
         features = self.features(states, contexts, commands)
         tuned = self.spec.tuned
-        return map_tokens(_head, self.head, features, targets.lengths, tuned=tuned), targets
+        return map_tokens(head, self.head, features, targets.lengths, tuned=tuned), targets
 
     def decode(self, support: Examples, commands: Sequences, limit: int) -> Prediction:
         """Greedy decoding, which stops once every sequence has ended."""
@@ -156,7 +141,7 @@ class Network(nn.Module):
                 projected = below @ layer.input_kernel if depth else first_projection[:, token]
                 states[depth] = cell(layer, states[depth], projected)
             features = self.features(states[-1][0].swapaxes(0, 1), contexts, commands)
-            logits = _head(self.head, features[:, 0])
+            logits = head(self.head, features[:, 0])
             token = jnp.where(ended, END, logits.argmax(axis=-1))
             finite &= jnp.isfinite(logits).all()
             return step + 1, token, token == END, states, output.at[:, step].set(token), finite
@@ -171,12 +156,6 @@ class Network(nn.Module):
 
 def _last(contexts: Array, commands: Sequences) -> Array:
     return contexts[jnp.arange(len(contexts)), commands.lengths - 1]
-
-
-def _stack(*parts: Sequences) -> Sequences:
-    time = max(part.tokens.shape[1] for part in parts)
-    tokens = [jnp.pad(part.tokens, ((0, 0), (0, time - part.tokens.shape[1]))) for part in parts]
-    return Sequences(jnp.concatenate(tokens), jnp.concatenate([part.lengths for part in parts]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -200,7 +179,7 @@ class MetaSeq2Seq:
         """Cross-entropy per target token."""
         logits, targets = Network(self).bind({"params": params}, rngs={"dropout": key})(episode)
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets.tokens)
-        return jnp.mean(losses, where=_valid(targets))
+        return jnp.mean(losses, where=valid(targets))
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int

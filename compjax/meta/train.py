@@ -12,7 +12,7 @@ from compjax.config.meta import Support
 from compjax.meta.corpus import Examples, Pool, Sequences
 from compjax.meta.episodes import Episode, sample_episode
 from compjax.meta.family import Family
-from compjax.training import Hyper, Optimizer, State, at_rate, stream
+from compjax.training import Hyper, Optimizer, State, stream
 
 
 class Prediction(NamedTuple):
@@ -77,7 +77,7 @@ class Trainer:
             return self.optimizer
         rate = hyper["learning_rate"] * jnp.where(step < hyper["decay_step"], 1, hyper["decay"])
         clip = optax.clip_by_global_norm(hyper["clip_norm"])
-        return optax.chain(clip, at_rate(self.optimizer, rate))
+        return optax.chain(clip, self.optimizer(rate))
 
     def init(self, key: PRNGKeyArray, data: TrainData, hyper: Hyper) -> State:
         params = self.learner.init(stream(key, "init"), self.episode(key, data))

@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 # From Okabe and Ito's palette, whose colours stay apart under colour blindness.
-BLUE, ORANGE, GREEN, VERMILION, PURPLE = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7"
+BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 
 
 class Picture(NamedTuple):

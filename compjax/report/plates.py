@@ -10,15 +10,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from compjax.data.pictures import is_picture
 from compjax.report.drawing import BLUE, ORANGE, Picture, wrapped
 
 Arrays = Mapping[str, np.ndarray]
 _HALVES = {"seen": (BLUE, "o"), "unseen": (ORANGE, "^")}
-
-
-def _is_picture(arrays: Arrays) -> bool:
-    shape = arrays["inputs"].shape[2:]
-    return len(shape) == 3 and shape[2] in (1, 3)
 
 
 def _strip(*tiles: np.ndarray) -> np.ndarray:
@@ -43,7 +39,7 @@ def _grid(pictures: Sequence[Sequence[np.ndarray]], titles: Sequence[Sequence[st
 
 def samples(arrays: Arrays) -> Iterator[Picture]:
     """The paper's figures 1, 3 and 9."""
-    if not _is_picture(arrays):
+    if not is_picture(arrays["inputs"].shape[2:]):
         return
     inputs, hidden = arrays["inputs"], arrays.get("components")
     pictures = [
@@ -58,7 +54,7 @@ def samples(arrays: Arrays) -> Iterator[Picture]:
 
 def recovered(arrays: Arrays) -> Iterator[Picture]:
     """The paper's figure 7."""
-    if not _is_picture(arrays) or "reconstructions" not in arrays:
+    if not is_picture(arrays["inputs"].shape[2:]) or "reconstructions" not in arrays:
         return
 
     def block(place: tuple[int, int]) -> np.ndarray:

@@ -81,6 +81,11 @@ def read_arrays(path: Path) -> dict[str, Any]:
 
 
 def default_path(config: Config, *more: Any) -> Path:
-    """A folder that the same settings always name, so that the same command resumes."""
-    digest = hashlib.sha256(to_json([config.to_json(), *more]).encode()).hexdigest()
+    """A folder that the same settings always name, so that the same command resumes.
+
+    Settings at their defaults play no part, so a version with more settings names the same one.
+    """
+    usual = type(config)().to_json()
+    changed = {name: x for name, x in sorted(config.to_json().items()) if x != usual[name]}
+    digest = hashlib.sha256(to_json([changed, *more]).encode()).hexdigest()
     return Path("runs", f"{config.label}-{digest[:8]}")

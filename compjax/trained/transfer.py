@@ -135,7 +135,7 @@ class TransferRun:
         if not isinstance(item, str | os.PathLike):
             return self._encode_array(np.asarray(item)[None], "The input")
         if Path(item).suffix == ".npy":
-            return self._encode_array(samples.read_arrays(Path(item), ())[0], str(item))
+            return self._encode_array(samples.read_array(Path(item)), str(item))
         if self.config.task == "words":
             length, symbols = self.input_shape
             if not re.fullmatch(f"[a-z]{{1,{length}}}", word := str(item).lower()):
@@ -144,7 +144,7 @@ class TransferRun:
                 )
             codes = np.pad(spell((word,)).items, ((0, 0), (0, length - len(word))))
             return np.eye(symbols, dtype=np.float32)[codes]
-        if len(self.input_shape) != 3 or self.input_shape[2] not in (1, 3):
+        if not pictures.is_picture(self.input_shape):
             raise InputError(f"This run's samples are not pictures. Give {item} as an .npy file.")
         pixels = pictures.fit(pictures.read(Path(item)), *self.input_shape[:2])
         if pixels.shape[2] != self.input_shape[2]:
