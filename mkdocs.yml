@@ -22,7 +22,9 @@ nav:
   - Getting started: index.md
   - Running: running.md
   - meta: meta.md
+  - align and fit: learners.md
   - transfer: transfer.md
+  - recombine: recombine.md
   - Your own data: own-data.md
   - Your own models: library.md
   - Results: results.md

@@ -9,6 +9,7 @@ from helpers import assert_close, normal
 import compjax
 from compjax import InputError
 from compjax.jobs import transfer
+from compjax.runs.loop import scalars
 from compjax.transfer import forms
 
 
@@ -111,3 +112,20 @@ def test_recombining_signed_vectors_finds_the_unseen_sums(tmp_path):
     settings = {"variant": "recombine", "steps": 600, "separator_width": 32}
     config = compjax.transfer_config(data=tmp_path / "x.npz", **settings)
     assert compjax.run(config, progress=False)["metrics"]["test_accuracy"]["mean"] > 95
+
+
+@pytest.mark.parametrize("form", ["additive", "multiplicative", "concatenative"])
+@pytest.mark.parametrize(
+    ("shape", "components", "settings"),
+    [((5,), 1, {"batch_size": 1}), ((4, 3, 2), 3, {"real_share": 1, "code_size": 0})],
+)
+def test_every_form_takes_any_shape(tmp_path, form, shape, components, settings):
+    x, y = np.ones((2, *shape)), np.arange(2)[:, None].repeat(components, axis=1)
+    np.savez(tmp_path / "x", train_x=x, train_y=y, test_x=x, test_y=y)
+    config = compjax.transfer_config(
+        data=tmp_path / "x.npz", variant="recombine", recombine=form, **settings
+    )
+    job, key = transfer.build(config, tuned=True), jax.random.key(0)
+    state = jax.eval_shape(job.trainer.init, key, job.train_data, scalars(job.train_hyper))
+    batch = jax.eval_shape(job.trainer.trainer.batch, state, job.train_data)
+    assert jax.eval_shape(job.trainer.remix, key, state.params, batch)[2] == batch

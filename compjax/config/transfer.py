@@ -137,9 +137,8 @@ class TransferConfig(Config):
         """The paper's figures for the variant, unless a setting has changed what it means."""
         if self.task is None or self.images or self.additive == (self.task == "colored"):
             return {}
-        if self.variant not in _TABLE or self.recombine or self.all_combinations:
-            return {}
-        if self.seen != "paper":
+        is_ours = self.variant not in _TABLE or self.recombine or self.all_combinations
+        if is_ours or self.seen != "paper":
             return {}
         named = transfer_config(task=self.task, variant=self.variant)
         defining = ["alpha", "beta", "eta", "gamma", "inference_steps"]
@@ -173,10 +172,7 @@ _SCHEDULES: dict[str, dict[str, Any]] = {
     "paper": {"steps": 3_000, "batch_size": 100, "learning_rate": 3e-3, "schedule": "cosine"},
     "quick": {"steps": 1_500, "batch_size": 60, "learning_rate": 3e-3, "schedule": "cosine"},
 }
-_FORMS: dict[str | None, dict[str, Any]] = {
-    "words": {"recombine": "concatenative"},
-    "colored": {"recombine": "multiplicative"},
-}
+_FORMS = {"words": "concatenative", "colored": "multiplicative"}
 _WORDS = {"beta": 0.1, "gamma": 0.01}
 _QUICK_IMAGES = {"steps": 600, "batch_size": 80, "learning_rate": 3e-3, "eval_samples": 200}
 
@@ -202,8 +198,8 @@ def transfer_config(**settings: Any) -> TransferConfig:
     if variant in ("recombine", "ceiling"):
         defaults |= _SCHEDULES["paper" if given.get("task") == "words" else given["preset"]]
     if variant == "recombine":
-        form = {"recombine": "multiplicative" if given.get("additive") is False else "additive"}
-        defaults |= _FORMS.get(given.get("task"), form)
+        asked = {True: "additive", False: "multiplicative", None: None}[given.get("additive")]
+        defaults["recombine"] = asked or _FORMS.get(given.get("task", ""), "additive")
     config = TransferConfig(**defaults | VARIANTS[variant] | given)
     config.check_kept(given)
     return config
