@@ -138,5 +138,5 @@ def costs(tasks: Mapping[str, Sequence[tuple[Run, float, float]]]) -> Picture:
         axes.set(title=task, xscale="log", xlabel="milliseconds for a prediction", ylim=(0, 102))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.legend(loc="lower right")
-    panels[0].set_ylabel("accuracy on unseen combinations, percent")
+    panels[0].set_ylabel("unseen accuracy, percent")
     return Picture("cost", "Accuracy by the cost of a prediction, along any search.", figure)
