@@ -65,6 +65,12 @@ def _training(config: Config) -> Config:
     return type(config)(preset=config.preset, **settings)
 
 
+def _scoring(config: Config) -> dict[str, Any]:
+    """What turns `_training(config)` back into `config`."""
+    label = "row" if isinstance(config, MetaConfig) else "variant"
+    return config.select(Role.EVALUATION) | {label: getattr(config, label)}
+
+
 def _minutes(config: Config) -> tuple[float, float]:
     """Roughly, to train and to score one seed on one CPU core."""
     if isinstance(config, MetaConfig):
@@ -118,9 +124,7 @@ def _wave(
             print(f"{cell.folder}, seeds {wanted}", file=sys.stderr)
             span: dict[str, Any] = {"first_seed": wanted[0], "seeds": wanted[-1] - wanted[0] + 1}
             compjax.run(training, out=home, **span)
-            label = "row" if isinstance(training, MetaConfig) else "variant"
-            settings = cell.config.select(Role.EVALUATION) | {label: getattr(cell.config, label)}
-            compjax.evaluate(home, out=results / cell.folder, **span, **settings)
+            compjax.evaluate(home, out=results / cell.folder, **span, **_scoring(cell.config))
 
 
 def parser(about: str | None, preset: str = "paper") -> argparse.ArgumentParser:

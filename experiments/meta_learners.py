@@ -19,7 +19,7 @@ def controls(preset: str) -> list[cells.Cell]:
     return [
         cells.meta(
             f"{learner}, {name}",
-            "A",
+            None if "hold_out" in settings else "A",  # with no permutations it is no row
             preset,
             f"{learner}-{name.replace(' ', '-')}",
             learner=learner,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cells
 import numpy as np
 import published
 import pytest
@@ -12,6 +13,7 @@ from helpers import TINY_META, TINY_WORDS, as_flags, tiny_words, write_idx
 
 import compjax
 from compjax.cli.flags import parse
+from compjax.config.derived import for_evaluation
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,6 +30,15 @@ def blocks(page):
 def test_published_tables_are_fresh():
     for page, text in published.pages().items():
         assert page.read_text("utf-8") == text, "run: python experiments/published.py"
+
+
+@pytest.mark.parametrize("preset", ["quick", "paper"])
+def test_every_planned_cell_follows_from_its_training(preset):
+    scripts = [each for each in vars(published).values() if hasattr(each, "plan")]
+    assert len(scripts) > 10
+    for cell in (cell for script in scripts for cell in script.plan(preset)):
+        training, scoring = cells._training(cell.config), cells._scoring(cell.config)
+        assert for_evaluation(training, scoring) == cell.config
 
 
 def shrunk(line):
