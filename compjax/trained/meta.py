@@ -57,7 +57,7 @@ class MetaRun:
         sides = (stored[f"support_{side}"] for side in Examples._fields)
         lines = Examples(*(Sequences(x, (x != END).sum(axis=1, dtype=np.int32) + 1) for x in sides))
         self._pool = make_pool(lines, len(self.command_vocabulary))
-        self._limit = manifest["limit"]
+        self._limit = manifest.get("limit", lines.targets.tokens.shape[1] + 1)
         sizes = config.support_size, config.query_size
         episode = Episode(*(lines.take(np.zeros(size, int)) for size in sizes))
         self.params = load_params(
