@@ -94,7 +94,7 @@ class MetaConfig(Config):
         super().__post_init__()
         if self.learner == "best":
             object.__setattr__(self, "learner", BEST)
-        if self.learner in _OURS and (self.dropout or not (self.memory and self.attention)):
+        if self.learner in OURS and (self.dropout or not (self.memory and self.attention)):
             raise InputError(
                 "--dropout, --no-memory and --no-attention are for the paper's learner."
             )
@@ -169,7 +169,7 @@ LEARNERS: dict[str, dict[str, Any]] = {
     "align": {"clip_norm": 1.0, "dropout": 0},
     "fit": {"clip_norm": 1.0, "dropout": 0, "support_loss": False},
 }
-_OURS, BEST = ("align", "fit"), "align"
+OURS, BEST = ("align", "fit"), "align"
 # Our learners' episodes at `quick`, for most rows and for the long ones.
 _OUR_QUICK = 3_000, 6_000
 
@@ -189,7 +189,7 @@ def meta_config(**settings: Any) -> MetaConfig:
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
     learner = BEST if given.get("learner") == "best" else given.get("learner", "")
     is_long = given.get("row") in _LONG_ROWS
-    if given["preset"] == "quick" and learner in _OURS:
+    if given["preset"] == "quick" and learner in OURS:
         defaults["episodes"] = _OUR_QUICK[is_long]
     elif given["preset"] == "quick" and is_long:
         defaults |= _LONG_QUICK

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from compjax.config import MetaConfig
-from compjax.config.meta import AUTO
+from compjax.config.meta import AUTO, OURS
 from compjax.data import pairs
 from compjax.data.pairs import END, Words
 from compjax.errors import InputError
@@ -37,7 +37,7 @@ _log = logging.getLogger(__name__)
 
 def make_learner(config: MetaConfig, words: Words, tokens: Words, tuned: bool) -> Learner:
     sizes, shape = (len(words) + 1, len(tokens) + 1), (config.width, config.layers)
-    if config.learner not in ("align", "fit"):
+    if config.learner not in OURS:
         rest = ["dropout", "memory", "attention", "support_loss"]
         return MetaSeq2Seq(*sizes, *shape, **{n: getattr(config, n) for n in rest}, tuned=tuned)
     if len(words) * len(tokens) > MAX_GLOSSARY:

@@ -1,6 +1,7 @@
 """A memory-based learner, which aligns the support's words with its tokens, and copies."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +13,7 @@ from compjax.meta import glossary, layers
 from compjax.meta.corpus import Examples, Sequences
 from compjax.meta.episodes import Episode
 from compjax.meta.glossary import NOTHING, Glossary
-from compjax.meta.train import Prediction
-from compjax.meta.translator import Translator
+from compjax.meta.glossary_learner import GlossaryLearner
 
 _CONTRADICTION = 20.0  # in nats: more than any usual meaning can make up
 _STRAY = 1.0  # nats for an example in which a token stands without any word that means it
@@ -60,8 +60,7 @@ def _clues(found: Glossary, support: Examples) -> Float[Array, "examples time cl
     """For each word of the support: whether, how often and where its meaning is in the target,
     and whether the words on its two sides keep their order there."""
     commands, targets = support
-    copied = found.copied[commands.tokens]
-    meant = jnp.take_along_axis(copied, targets.tokens[:, None], axis=2)
+    copied, meant = found.match(support)
     places = (jnp.arange(meant.shape[2])[None] + 0.5) / targets.lengths[:, None]
     count, has_meaning = meant.sum(axis=2), copied.sum(axis=2)
     place = (meant * (places[:, None] - 0.5)).sum(axis=2) / jnp.maximum(count, 1)
@@ -79,14 +78,11 @@ def _clues(found: Glossary, support: Examples) -> Float[Array, "examples time cl
 
 
 @dataclasses.dataclass(frozen=True)
-class AlignAndCopy:
+class AlignAndCopy(GlossaryLearner):
     """Meanings come from `align`. A role is the word's usual one, plus a correction that an LSTM
     reads from the support. Corrections cost double, so they stay at zero unless tasks differ."""
 
-    command_vocabulary: int
-    translator: Translator
-    role_penalty: float
-    support_loss: bool
+    correction_cost: ClassVar[float] = 2.0
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
         keys, spec = jax.random.split(key, 5), self.translator
@@ -101,9 +97,8 @@ class AlignAndCopy:
             ),
         }
 
-    def _consult(self, params: PyTree, support: Examples) -> tuple[Glossary, Array]:
-        """The task's glossary, and the corrections within its roles."""
-        usual, (words, lengths) = glossary.usual(params["usual"]), support.commands
+    def infer(self, params: PyTree, usual: Glossary, support: Examples) -> Glossary:
+        words, lengths = support.commands
         found = usual._replace(meanings=align(usual.meanings, support))
         inputs = jnp.concatenate([usual.roles[words] / glossary.GAIN, _clues(found, support)], 2)
         steps = layers.read(params["reader"], inputs, lengths, tuned=self.translator.tuned)[0]
@@ -111,20 +106,4 @@ class AlignAndCopy:
         total = jnp.zeros((len(usual.roles), 1)).at[words].add(weights)
         pooled = jnp.zeros((len(usual.roles), steps.shape[2])).at[words].add(weights * steps)
         corrections = layers.head(params["correction"], 3 * pooled / jnp.maximum(total, 1e-6))
-        corrections = jnp.where(total > 0, 4 * jnp.tanh(corrections), 0)
-        return found._replace(roles=usual.roles + corrections), corrections
-
-    def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
-        found, corrections = self._consult(params, episode.support)
-        asked = layers.joined(*episode) if self.support_loss else episode.queries
-        cost = glossary.role_cost(found._replace(roles=found.roles - corrections), asked)
-        cost += 2 * glossary.role_cost(found._replace(roles=corrections), asked)
-        surprise = self.translator.surprise(key, params["translator"], found, asked)
-        remembering = glossary.remembering(params["usual"], found, episode.support)
-        return surprise + self.role_penalty * cost + remembering
-
-    def predict(
-        self, params: PyTree, support: Examples, commands: Sequences, limit: int
-    ) -> Prediction:
-        found, _ = self._consult(params, support)
-        return self.translator.decode(params["translator"], found, commands, limit)
+        return found._replace(roles=jnp.where(total > 0, 4 * jnp.tanh(corrections), 0))

@@ -9,12 +9,11 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from compjax.latents import optimize_latents
-from compjax.meta import glossary, layers
-from compjax.meta.corpus import Examples, Sequences
+from compjax.meta import glossary
+from compjax.meta.corpus import Examples
 from compjax.meta.episodes import Episode
 from compjax.meta.glossary import NOTHING, Glossary
-from compjax.meta.train import Prediction
-from compjax.meta.translator import Translator
+from compjax.meta.glossary_learner import GlossaryLearner
 
 _MEANING_STEPS, _MEANING_RATE = 30, 0.7
 
@@ -37,14 +36,10 @@ def fit_meanings(start: Float[Array, "words tokens"], support: Examples) -> Arra
 
 
 @dataclasses.dataclass(frozen=True)
-class FitLatent:
+class FitLatent(GlossaryLearner):
     """Starts from the usual glossary. Fits its meanings to the support's bags of words, and then
     its roles through the translator. The meta-gradient is of first order."""
 
-    command_vocabulary: int
-    translator: Translator
-    role_penalty: float
-    support_loss: bool
     steps: int
     rate: float
 
@@ -53,8 +48,8 @@ class FitLatent:
         sizes = self.command_vocabulary, spec.target_vocabulary, spec.role_size
         return {"translator": spec.init(first), "usual": glossary.init(second, *sizes)}
 
-    def _fit(self, params: PyTree, support: Examples) -> Glossary:
-        usual, fixed = glossary.usual(params["usual"]), lax.stop_gradient(params["translator"])
+    def infer(self, params: PyTree, usual: Glossary, support: Examples) -> Glossary:
+        fixed = lax.stop_gradient(params["translator"])
         start = Glossary(lax.stop_gradient(usual.roles), fit_meanings(usual.meanings, support))
         is_free = start.meanings[:, [NOTHING]]  # a word with a token keeps its usual role
 
@@ -64,19 +59,4 @@ class FitLatent:
 
         optimizer = optax.polyak_sgd(self.rate, eps=1e-9)  # a support that fits moves nothing
         change = optimize_latents(loss, jnp.zeros_like(start.roles), optimizer, self.steps).latents
-        return start._replace(roles=usual.roles + change * is_free)
-
-    def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
-        found = self._fit(params, episode.support)
-        usual = found._replace(roles=glossary.usual(params["usual"]).roles)
-        asked = layers.joined(*episode) if self.support_loss else episode.queries
-        surprise = self.translator.surprise(key, params["translator"], found, asked)
-        cost = glossary.role_cost(usual, asked)
-        remembering = glossary.remembering(params["usual"], found, episode.support)
-        return surprise + self.role_penalty * cost + remembering
-
-    def predict(
-        self, params: PyTree, support: Examples, commands: Sequences, limit: int
-    ) -> Prediction:
-        found = self._fit(params, support)
-        return self.translator.decode(params["translator"], found, commands, limit)
+        return start._replace(roles=change * is_free)

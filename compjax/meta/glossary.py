@@ -28,6 +28,13 @@ class Glossary(NamedTuple):
         """The meanings that are tokens."""
         return self.meanings.at[:, NOTHING].set(0)
 
+    def match(
+        self, examples: Examples
+    ) -> tuple[Float[Array, "batch time tokens"], Float[Array, "batch time steps"]]:
+        """For each word of each command: its token, if it has one, and where the target has it."""
+        copied = self.copied[examples.commands.tokens]
+        return copied, jnp.take_along_axis(copied, examples.targets.tokens[:, None], axis=2)
+
 
 def init(key: PRNGKeyArray, words: int, tokens: int, role_size: int) -> PyTree:
     roles = jax.random.normal(key, (words, role_size)) / GAIN
@@ -52,7 +59,7 @@ def remembering(params: PyTree, found: Glossary, support: Examples) -> Float[Arr
     """Zero, with a gradient that moves the usual meanings toward those found in this support."""
     words = support.commands.tokens
     held = jax.nn.log_softmax(GAIN * params["meanings"][words])
-    gap = -(lax.stop_gradient(found.meanings[words]) * held).sum(axis=2).mean(where=words != END)
+    gap = -(found.meanings[words] * held).sum(axis=2).mean(where=words != END)
     return gap - lax.stop_gradient(gap)
 
 
@@ -63,7 +70,7 @@ def role_cost(glossary: Glossary, examples: Examples) -> Float[Array, ""]:
     Words that mean nothing have only their roles to be known by, and pay little.
     """
     lengths = jnp.sqrt(jnp.square(glossary.roles).sum(axis=1) + 1e-4)
-    costs = lengths * (1 - _DISCOUNT * lax.stop_gradient(glossary.meanings[:, NOTHING]))
+    costs = lengths * (1 - _DISCOUNT * glossary.meanings[:, NOTHING])
     words = examples.commands.tokens
     return costs[words].sum(where=words != END) / examples.targets.lengths.sum()
 

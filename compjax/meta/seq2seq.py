@@ -18,7 +18,7 @@ from compjax.meta.corpus import Examples, Sequences
 from compjax.meta.episodes import Episode
 from compjax.meta.layers import Affine, affine, head, stack, uniform, valid
 from compjax.meta.train import Prediction
-from compjax.ops.lstm import Layer, Reading, cell, lstm
+from compjax.ops.lstm import Layer, Reading, lstm, stepper
 from compjax.ops.packing import map_tokens
 
 
@@ -131,15 +131,11 @@ class Network(nn.Module):
         """Greedy decoding, which stops once every sequence has ended."""
         contexts, attention = self.contexts(support, commands, with_support=False)
         layers = self.decoder.stack
-        first_projection = self.decoder.embedding @ layers[0].input_kernel
+        read = stepper(self.decoder.embedding, layers)
 
         def advance(carry: Any) -> Any:
             step, token, ended, states, output, finite = carry
-            states = list(states)
-            for depth, layer in enumerate(layers):
-                below = states[depth - 1][0]
-                projected = below @ layer.input_kernel if depth else first_projection[:, token]
-                states[depth] = cell(layer, states[depth], projected)
+            states = read(states, token)
             features = self.features(states[-1][0].swapaxes(0, 1), contexts, commands)
             logits = head(self.head, features[:, 0])
             token = jnp.where(ended, END, logits.argmax(axis=-1))

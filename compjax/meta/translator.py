@@ -20,7 +20,7 @@ from compjax.meta import fertility, layers
 from compjax.meta.corpus import Examples, Sequences
 from compjax.meta.glossary import Glossary
 from compjax.meta.train import Prediction
-from compjax.ops.lstm import cell
+from compjax.ops.lstm import stepper
 from compjax.ops.packing import map_tokens
 
 _RECALLED = 3  # copies
@@ -38,7 +38,7 @@ class _Command(NamedTuple):
 
 
 def _is_copy(meant: Float[Array, "batch steps time"]) -> Array:
-    return meant.max(axis=2) > 0.5
+    return meant.any(axis=2)
 
 
 class _Trail(NamedTuple):
@@ -54,7 +54,7 @@ class _Trail(NamedTuple):
 
     def after(self, pointer: Array, meant: Float[Array, "batch 1 time"]) -> "_Trail":
         """Marks the word that means the token, if any does. Among several, the pointer decides."""
-        is_copy, place = _is_copy(meant), jnp.where(meant > 0.5, pointer, -1).argmax(axis=2)
+        is_copy, place = _is_copy(meant), jnp.where(meant, pointer, -1).argmax(axis=2)
         word = jax.nn.one_hot(place, meant.shape[2]) * is_copy[..., None]
         moved = zip((word, *self.recent), self.recent, strict=False)
         recent = tuple(jnp.where(is_copy[..., None], new, old) for new, old in moved)
@@ -114,7 +114,7 @@ class Translator:
         contexts, _ = layers.read(params["encoder"], roles, commands.lengths, tuned=self.tuned)
         keys, *echoes = jnp.split(layers.affine(params["words"], contexts), 1 + _RECALLED, axis=2)
         budgets = fertility.predict(params["fertility"], roles, valid)
-        budgets *= glossary.copied.sum(axis=1)[commands.tokens] > 0.5
+        budgets *= glossary.copied.sum(axis=1)[commands.tokens]
         return _Command(contexts, keys, jnp.concatenate(echoes, axis=1), budgets, valid)
 
     def _remember(self, params: PyTree, targets: Sequences, is_copy: Array) -> Array:
@@ -135,8 +135,8 @@ class Translator:
         """Cross-entropy and the budgets' error, per target token. With no key, with no noise."""
         commands, targets = examples
         command = self._read(key, params, glossary, commands)
-        copied = glossary.copied[commands.tokens]
-        meant = jnp.take_along_axis(copied, targets.tokens[:, None], axis=2).mT
+        copied, meant = glossary.match(examples)
+        meant = meant.mT
         miscounted = fertility.error(command.budgets, copied, meant.sum(axis=1))
         command = command._replace(budgets=lax.stop_gradient(command.budgets))
         memory = self._remember(params, targets, _is_copy(meant))
@@ -158,13 +158,7 @@ class Translator:
         """Greedy decoding, which stops once every sequence has ended."""
         command = self._read(None, params, glossary, commands)
         copied, rows = glossary.copied[commands.tokens], jnp.arange(len(commands.tokens))
-
-        def note(states: list[Any], token: Array) -> list[Any]:
-            below, updated = params["embedding"][token][None], []
-            for layer, state in zip(params["memory"], states, strict=True):
-                updated.append(cell(layer, state, below @ layer.input_kernel))
-                below = updated[-1][0]
-            return updated
+        note = stepper(params["embedding"], params["memory"])
 
         def advance(carry: Any) -> Any:
             step, ended, trail, states, output, finite = carry

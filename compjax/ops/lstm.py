@@ -1,6 +1,6 @@
 """A stacked, optionally bidirectional LSTM over padded token sequences."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -12,6 +12,8 @@ from compjax.ops.dropout import dropout
 from compjax.ops.lstm_layer import Layer, packed_layer
 from compjax.ops.packing import lay_out, move_rows, take_rows
 
+LayerState = tuple[Array, Array]  # h and c
+
 
 class Reading(NamedTuple):
     """The top layer's states, summed over directions."""
@@ -20,13 +22,28 @@ class Reading(NamedTuple):
     final: Float[Array, "batch width"]  # each direction's state after its last token
 
 
-def cell(layer: Layer, state: tuple[Array, Array], projected: Array) -> tuple[Array, Array]:
+def cell(layer: Layer, state: LayerState, projected: Array) -> LayerState:
     """One step. `projected` is the input times `input_kernel`; all have directions first."""
     h, c = state
     total = projected + h @ layer.hidden_kernel + layer.bias[:, None]
     i, f, g, o = jnp.split(total, 4, axis=-1)
     c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
     return jax.nn.sigmoid(o) * jnp.tanh(c), c
+
+
+def stepper(
+    embedding: Float[Array, "vocabulary inputs"], layers: Sequence[Layer]
+) -> Callable[[Sequence[LayerState], Array], list[LayerState]]:
+    """For decoding: a function that takes every layer's state past one token of each sequence."""
+    first_projection = embedding @ layers[0].input_kernel
+
+    def step(states: Sequence[LayerState], tokens: Array) -> list[LayerState]:
+        updated = [cell(layers[0], states[0], first_projection[:, tokens])]
+        for layer, state in zip(layers[1:], states[1:], strict=True):
+            updated.append(cell(layer, state, updated[-1][0] @ layer.input_kernel))
+        return updated
+
+    return step
 
 
 def lstm(
@@ -72,7 +89,7 @@ def _padded(
         return [part[:, ::-1] if direction else part for direction, part in enumerate(parts)]
 
     def run(layer: Layer, x: Array) -> tuple[list[Array], Array]:
-        def step(state: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
+        def step(state: LayerState, inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
             projected, live = inputs
             h, c = cell(layer, state, projected)
             return (jnp.where(live, h, state[0]), jnp.where(live, c, state[1])), h
