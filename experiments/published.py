@@ -14,6 +14,7 @@ from typing import Any
 import cells
 import meta_ablations
 import meta_hold_out
+import meta_languages
 import meta_learners
 import meta_splits
 import meta_table2
@@ -160,6 +161,7 @@ def pages() -> dict[Path, str]:
             for name in ("align", "fit")
         },
         "controls": _results(meta_learners.controls("quick"), summaries.meta),
+        "languages": _results(meta_languages.plan("quick"), summaries.meta),
         "splits": _results(meta_splits.plan("quick"), summaries.meta),
         "recombine": _results(transfer_recombine.plan("paper"), after_search),
         "recombine-ablations": _results(transfer_recombine_ablations.plan("quick"), after_search),
