@@ -116,6 +116,16 @@ def test_a_support_teaches_new_meanings_and_new_words(echo):
         run.predict(["walk and run and look after jump"], support)
 
 
+def test_a_manifest_with_no_limit_decodes_as_far_as_the_longest_training_target(echo, tmp_path):
+    path = shutil.copytree(echo, tmp_path / "run") / "checkpoint" / "manifest.json"
+    manifest = read_json(path)
+    del manifest["limit"]
+    path.write_text(json.dumps(manifest))
+    run = compjax.load_run(tmp_path / "run", learner=Echo())
+    examples = run.encode([("run", "I_LOOK")])
+    assert run.apply(run.params, examples, examples.commands).tokens.shape == (1, 50)
+
+
 def test_each_command_gets_a_safe_support_of_its_own(echo):
     run = compjax.load_run(echo, learner=Echo())
     run.config = run.config.replace(test_support="safe")

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import runpy
 from collections import Counter
 from pathlib import Path
@@ -12,6 +13,7 @@ from helpers import assert_close, tiny_meta
 import compjax
 from compjax.data.pairs import END
 from compjax.jobs.meta import build
+from compjax.meta import layers
 from compjax.meta.corpus import Examples, Sequences
 from compjax.meta.episodes import Episode
 from compjax.meta.evaluate import exact_match
@@ -38,8 +40,11 @@ def weights(learner, episode):
     return jax.tree.map(lambda x: jnp.asarray(rng.normal(0, 0.7, x.shape), x.dtype), shapes)
 
 
+@functools.partial(jax.jit, static_argnums=0)
 def logits(learner, params, episode):
-    return jax.jit(Network(learner).apply)({"params": params}, episode)[0]
+    network = Network(learner).bind({"params": params})
+    features, targets = network(episode)
+    return jnp.where(layers.valid(targets)[..., None], layers.head(network.head, features), 0)
 
 
 def test_paper_size():

@@ -96,7 +96,11 @@ def test_layout_gives_every_token_its_own_row_within_the_blocks_in_use(lengths):
 
 
 def _mapped(inputs, lengths, tuned):
-    return packing.map_tokens(lambda w, x: jnp.tanh(x @ w + 1), *inputs, lengths, tuned=tuned)
+    def f(w, x, labels):
+        return jnp.tanh(x @ w + labels[:, None])
+
+    labels = jnp.arange(BATCH * TIME).reshape(BATCH, TIME) % 3
+    return packing.map_tokens(f, *inputs, labels, lengths, tuned=tuned)
 
 
 MAP_TWINS = [with_gradients(functools.partial(_mapped, tuned=tuned)) for tuned in (True, False)]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -115,7 +115,7 @@ class Network(nn.Module):
         return jnp.concatenate([states, read], axis=-1)
 
     def __call__(self, episode: Episode) -> tuple[Array, Sequences]:
-        """Teacher-forced logits, and the targets that they predict."""
+        """What the head reads under teacher forcing, and the targets that it is to predict."""
         support, (commands, targets) = episode
         contexts, _ = self.contexts(support, commands, self.spec.support_loss)
         if self.spec.support_loss:
@@ -123,9 +123,7 @@ class Network(nn.Module):
         # END is never read as an input, so its embedding serves as the start token's.
         previous = jnp.pad(targets.tokens[:, :-1], ((0, 0), (1, 0)), constant_values=END)
         states = self.decoder(targets._replace(tokens=previous), _last(contexts, commands)).steps
-        features = self.features(states, contexts, commands)
-        tuned = self.spec.tuned
-        return map_tokens(head, self.head, features, targets.lengths, tuned=tuned), targets
+        return self.features(states, contexts, commands), targets
 
     def decode(self, support: Examples, commands: Sequences, limit: int) -> Prediction:
         """Greedy decoding, which stops once every sequence has ended."""
@@ -148,6 +146,10 @@ class Network(nn.Module):
         carry = 0, output[:, 0], ended, [(start, start)] * len(layers), output, jnp.array(True)
         *_, output, finite = lax.while_loop(lambda c: (c[0] < limit) & ~c[2].all(), advance, carry)
         return Prediction(output, finite, attention)
+
+
+def _cross_entropy(weights: Sequence[Affine], features: Array, tokens: Array) -> Array:
+    return optax.softmax_cross_entropy_with_integer_labels(head(weights, features), tokens)[:, None]
 
 
 def _last(contexts: Array, commands: Sequences) -> Array:
@@ -173,9 +175,10 @@ class MetaSeq2Seq:
 
     def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
         """Cross-entropy per target token."""
-        logits, targets = Network(self).bind({"params": params}, rngs={"dropout": key})(episode)
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, targets.tokens)
-        return jnp.mean(losses, where=valid(targets))
+        network = Network(self).bind({"params": params}, rngs={"dropout": key})
+        features, targets = network(episode)
+        losses = map_tokens(_cross_entropy, network.head, features, *targets, tuned=self.tuned)
+        return losses.sum() / targets.lengths.sum()
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int

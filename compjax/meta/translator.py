@@ -143,12 +143,8 @@ class Translator:
         trail = _follow(*lax.stop_gradient((params, command, memory, meant)))
         state, pointer = _point(params, command, trail, memory)
         features = jnp.concatenate([state, pointer @ command.contexts], axis=2)
-        logits = map_tokens(
-            layers.head, params["head"], features, targets.lengths, tuned=self.tuned
-        )
-        copying, generated = _choices(logits)
-        generated = jnp.take_along_axis(generated, targets.tokens[..., None], axis=2)[..., 0]
-        chances = copying[..., 0] * (pointer * meant).sum(axis=2) + generated
+        ways = map_tokens(_ways, params["head"], features, *targets, tuned=self.tuned)
+        chances = ways[..., 0] * (pointer * meant).sum(axis=2) + ways[..., 1]
         nats = -jnp.log(chances + 1e-9).sum(where=layers.valid(targets))
         return (nats + miscounted) / targets.lengths.sum()
 
@@ -187,6 +183,12 @@ def _choices(logits: Array) -> tuple[Array, Array]:
     """The chance of copying, and that of generating each token."""
     copying = jax.nn.sigmoid(logits[..., -1:])
     return copying, jax.nn.sigmoid(-logits[..., -1:]) * jax.nn.softmax(logits[..., :-1])
+
+
+def _ways(weights: PyTree, features: Array, tokens: Array) -> Float[Array, "rows 2"]:
+    """The chance of copying, and that of generating the given token."""
+    copying, generated = _choices(layers.head(weights, features))
+    return jnp.concatenate([copying, jnp.take_along_axis(generated, tokens[:, None], 1)], axis=1)
 
 
 def _follow(params: PyTree, command: _Command, memory: Array, meant: Array) -> _Trail:

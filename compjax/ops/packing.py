@@ -100,26 +100,27 @@ def set_block(x: Array, value: Array, block: Array, axis: int = 0) -> Array:
     )
 
 
-RowFunction = Callable[[Any, Array], Array]
+RowFunction = Callable[[Any, Array, Array], Array]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _map_blocks(f: RowFunction, params: PyTree, x: Array, blocks: Array) -> Array:
+def _map_blocks(f: RowFunction, params: PyTree, x: Array, labels: Array, blocks: Array) -> Array:
     def fill(block: Array, y: Array) -> Array:
-        return set_block(y, f(params, get_block(x, block)), block)
+        return set_block(y, f(params, get_block(x, block), get_block(labels, block)), block)
 
-    return lax.fori_loop(0, blocks, fill, jnp.zeros_like(jax.eval_shape(f, params, x)))
+    return lax.fori_loop(0, blocks, fill, jnp.zeros_like(jax.eval_shape(f, params, x, labels)))
 
 
-def _map_blocks_backward(f: RowFunction, saved: Any, dy: Array) -> tuple[PyTree, Array, None]:
-    params, x, blocks = saved
+def _map_blocks_backward(f: RowFunction, saved: Any, dy: Array) -> tuple[PyTree, Array, None, None]:
+    params, x, labels, blocks = saved
 
     def add(block: Array, grads: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
-        dparams, dx = jax.vjp(f, params, get_block(x, block))[1](get_block(dy, block))
+        _, pull = jax.vjp(f, params, get_block(x, block), get_block(labels, block))
+        dparams, dx, _ = pull(get_block(dy, block))
         return jax.tree.map(jnp.add, grads[0], dparams), set_block(grads[1], dx, block)
 
     dparams, dx = lax.fori_loop(0, blocks, add, jax.tree.map(jnp.zeros_like, (params, x)))
-    return dparams, dx, None
+    return dparams, dx, None, None
 
 
 _map_blocks.defvjp(lambda f, *args: (_map_blocks(f, *args), args), _map_blocks_backward)
@@ -129,22 +130,24 @@ def map_tokens(
     f: RowFunction,
     params: PyTree,
     x: Float[Array, "batch time inputs"],
+    labels: Int[Array, "batch time"],
     lengths: Int[Array, " batch"],
     *,
     tuned: bool,
 ) -> Float[Array, "batch time outputs"]:
-    """Applies `f(params, rows)`, which must treat each row alone, to every token.
+    """Applies `f(params, rows, labels)`, which must treat each row alone, to every token.
 
-    Padding gives zeros. The tuned form does not compute it.
+    Padding gives zeros. The tuned form does not compute it, and holds one block's intermediate
+    values at a time. So an `f` that goes all the way to a loss never stores a batch of logits.
     """
     batch, time, _ = x.shape
     valid = (jnp.arange(time)[None] < lengths[:, None]).ravel()
-    x = x.reshape(batch * time, -1)
+    x, labels = x.reshape(batch * time, -1), labels.ravel()
     if not tuned:
-        return jnp.where(valid[:, None], f(params, x), 0).reshape(batch, time, -1)
+        return jnp.where(valid[:, None], f(params, x, labels), 0).reshape(batch, time, -1)
     rows = _round_up(batch * time, BLOCK_ROWS)
     row = jnp.where(valid, jnp.cumsum(valid) - 1, rows)
     token = jnp.full(rows, batch * time).at[row].set(jnp.arange(batch * time), mode="drop")
     blocks = _shared_max(-(-lengths.sum() // BLOCK_ROWS))
-    y = _map_blocks(f, params, move_rows(x, token, row), blocks)
+    y = _map_blocks(f, params, move_rows(x, token, row), take_rows(labels, token), blocks)
     return move_rows(y, row, token).reshape(batch, time, -1)
