@@ -30,7 +30,7 @@ def plan(preset: str) -> list[cells.Cell]:
             f"{name}, {learner}", None, preset, f"{learner}-{name}", learner=learner, **settings
         )._replace(seeds=3)
         for name, settings in SPLITS.items()
-        for learner in ("meta-seq2seq", "align")
+        for learner in ("meta-seq2seq", "align", *["seq2seq"] * (name == "cogs-lexical"))
     ]
 
 
