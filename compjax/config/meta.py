@@ -155,7 +155,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "decay_after": 0.75,
     },
 }
-# These permute more than the verbs, and the small model needs longer to fit their training tasks.
+# These and `auto` permute more than the verbs, and the small model needs longer to fit such tasks.
 _LONG_ROWS, _LONG_QUICK = ("I", "J", "K", "5", "6"), {"episodes": 20_000}
 LEARNERS: dict[str, dict[str, Any]] = {
     "meta-seq2seq": {},
@@ -189,11 +189,12 @@ def meta_config(**settings: Any) -> MetaConfig:
     defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
     learner = BEST if given.get("learner") == "best" else given.get("learner", "")
     is_long = given.get("row") in _LONG_ROWS
+    is_auto = AUTO in (given.get("command_words"), given.get("target_words"))
     if given["preset"] == "quick" and learner in OURS:
         defaults["episodes"] = _OUR_QUICK[is_long]
-    elif given["preset"] == "quick" and is_long:
+    elif given["preset"] == "quick" and (is_long or is_auto):
         defaults |= _LONG_QUICK
-    if AUTO in (given.get("command_words"), given.get("target_words")):
+    if is_auto:
         # A found group may have words that never stand alone, which primitives cannot teach.
         defaults |= {"train_support": "safe", "test_support": "safe"}
     if given.get("train") or given.get("test"):
