@@ -11,6 +11,8 @@ from typing import Any
 
 import cells
 
+from compjax.data.pairs import scan_line
+
 FOLDER = Path("runs/languages")
 NOUNS = {"ka": "CAT", "lo": "DOG", "mi": "ELK", "nu": "FOX", "po": "OWL", "zu": "YAK"}
 ADJECTIVES = {"": "", "gor": "BIG", "pin": "SMALL"}
@@ -43,7 +45,7 @@ def write(language: str) -> None:
     for command, target in pairs.items():
         words = command.split()
         half = "test" if "zu" in words and len(words) > 1 else "train"
-        halves[half] += " ".join(["IN:", *words, "OUT:", *target.split()]) + "\n"
+        halves[half] += scan_line(" ".join(words), " ".join(target.split()))
     FOLDER.mkdir(parents=True, exist_ok=True)
     for half, text in halves.items():
         (FOLDER / f"{language}-{half}.txt").write_text(text, "utf-8")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from compjax.data.pairs import decode
+from compjax.data.pairs import decode, scan_line
 from compjax.runs.loop import seed_key
 from compjax.sampler import EpisodeSampler
 from compjax.training import stream
@@ -40,5 +40,5 @@ def lines(sampler: EpisodeSampler, seed: int, count: int, as_json: bool) -> Iter
                 continue
             for name, half in episode.items():
                 yield f"*{name.upper()}*\n"
-                yield from (f"IN: {pair['command']} OUT: {pair['target']}\n" for pair in half)
+                yield from (scan_line(**pair) for pair in half)
             yield "\n"

@@ -25,9 +25,13 @@ class Split(NamedTuple):
     test: Sequence[Pair]
 
 
+def scan_line(command: str, target: str) -> str:
+    return f"IN: {command} OUT: {target}\n"
+
+
 def checksum(pairs: Iterable[Pair]) -> str:
     """The SHA-256 of the pairs, in their order, as SCAN's lines."""
-    lines = (f"IN: {' '.join(command)} OUT: {' '.join(target)}\n" for command, target in pairs)
+    lines = (scan_line(*map(" ".join, pair)) for pair in pairs)
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 

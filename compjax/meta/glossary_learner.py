@@ -29,13 +29,17 @@ class GlossaryLearner(abc.ABC):
     def infer(self, params: PyTree, usual: Glossary, support: Examples) -> Glossary:
         """The task's meanings, and as roles what the task adds to the usual ones."""
 
-    def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
+    def _adapt(self, params: PyTree, support: Examples) -> tuple[Glossary, Array, Array]:
+        """The task's glossary, and the usual roles and the corrections that add up to its own."""
         usual = glossary.usual(params["usual"])
-        inferred = self.infer(params, usual, episode.support)
-        found = inferred._replace(roles=usual.roles + inferred.roles)
+        inferred = self.infer(params, usual, support)
+        return inferred._replace(roles=usual.roles + inferred.roles), usual.roles, inferred.roles
+
+    def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
+        found, usual, corrections = self._adapt(params, episode.support)
         asked = layers.joined(*episode) if self.support_loss else episode.queries
-        cost = glossary.role_cost(found._replace(roles=usual.roles), asked)
-        cost += self.correction_cost * glossary.role_cost(inferred, asked)
+        cost = glossary.role_cost(found._replace(roles=usual), asked)
+        cost += self.correction_cost * glossary.role_cost(found._replace(roles=corrections), asked)
         surprise = self.translator.surprise(key, params["translator"], found, asked)
         remembering = glossary.remembering(params["usual"], found, episode.support)
         return surprise + self.role_penalty * cost + remembering
@@ -43,7 +47,5 @@ class GlossaryLearner(abc.ABC):
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
     ) -> Prediction:
-        usual = glossary.usual(params["usual"])
-        inferred = self.infer(params, usual, support)
-        found = inferred._replace(roles=usual.roles + inferred.roles)
+        found, *_ = self._adapt(params, support)
         return self.translator.decode(params["translator"], found, commands, limit)
