@@ -25,6 +25,7 @@ import transfer_readings
 import transfer_recombine
 import transfer_recombine_ablations
 import transfer_table1
+import transfer_words
 from benchmarking import tables
 from benchmarking.tables import markdown
 from cells import RESULTS, Cell
@@ -154,6 +155,7 @@ def pages() -> dict[Path, str]:
         "hold-out": _results(meta_hold_out.plan("quick"), summaries.meta),
         "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
         "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
+        "words": _results(transfer_words.plan("paper"), after_search),
         "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
         "readings": _results(transfer_readings.plan("paper"), after_search),
         **{

@@ -5,12 +5,15 @@ from typing import Any
 import cells
 
 _USES = ("reconstruction_l2", "hidden_l2", "inference_l2", "manifold_l2")
+THROUGHOUT: dict[str, dict[str, Any]] = {
+    f"{name}s throughout": dict.fromkeys(_USES, name) for name in ("mean", "sum", "norm")
+}
 READINGS: dict[str, dict[str, Any]] = {
     "ours": {},
     "sums in the search": {"inference_l2": "sum", "manifold_l2": "sum"},
     "means in the search": {"inference_l2": "mean"},
     "norms in the search": {"manifold_l2": "norm"},
-    **{f"{name}s throughout": dict.fromkeys(_USES, name) for name in ("mean", "sum", "norm")},
+    **THROUGHOUT,
 }
 ON_OVERLAP: dict[str, dict[str, Any]] = {
     "padding": {"padding": "same"},
