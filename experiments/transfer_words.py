@@ -1,7 +1,18 @@
-"""Whether another reading of L2 explains where words differs from the transfer paper's table 1."""
+"""Whether other readings of the transfer paper explain where words differs from its table 1."""
 
 import cells
 from transfer_readings import THROUGHOUT
+
+_NO_PENALTY = {"beta": 0}  # the paper introduces the noise and the hidden penalty as one device
+READINGS = {
+    "no-noise": THROUGHOUT
+    | {
+        "no hidden penalty": _NO_PENALTY,
+        "no hidden penalty and means": _NO_PENALTY | THROUGHOUT["means throughout"],
+    },
+    "no-manifold": THROUGHOUT,
+    "proposed": THROUGHOUT,
+}
 
 
 def plan(preset: str) -> list[cells.Cell]:
@@ -9,8 +20,8 @@ def plan(preset: str) -> list[cells.Cell]:
         cells.transfer(
             f"{variant}, {name}", "words", variant, preset, name.replace(" ", "-"), **settings
         )
-        for variant in ("no-noise", "no-manifold", "proposed")
-        for name, settings in THROUGHOUT.items()
+        for variant, readings in READINGS.items()
+        for name, settings in readings.items()
     ]
 
 
