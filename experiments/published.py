@@ -16,6 +16,7 @@ import meta_ablations
 import meta_hold_out
 import meta_languages
 import meta_learners
+import meta_longer
 import meta_splits
 import meta_table2
 import meta_table3
@@ -165,6 +166,7 @@ def pages() -> dict[Path, str]:
         "controls": _results(meta_learners.controls("quick"), summaries.meta),
         "languages": _results(meta_languages.plan("quick"), summaries.meta),
         "splits": _results(meta_splits.plan("quick"), summaries.meta),
+        "longer": _results(meta_longer.plan("quick"), summaries.meta),
         "recombine": _results(transfer_recombine.plan("paper"), after_search),
         "recombine-ablations": _results(transfer_recombine_ablations.plan("quick"), after_search),
         "elsewhere": _results(transfer_elsewhere.plan("quick"), after_search),
