@@ -1,4 +1,4 @@
-"""Three times the episodes for align, where it does not fit its training tasks in the usual number.
+"""Three times the episodes for align, where it misses an aim and does not fit its training tasks.
 
 COGS is read as in `meta_splits.py`.
 """
@@ -7,7 +7,7 @@ import cells
 import meta_learners
 import meta_splits
 
-_UNFITTED = ("J", "K", "cogs-lexical, align")
+_UNFITTED = ("J", "cogs-lexical, align")
 
 
 def plan(preset: str) -> list[cells.Cell]:
