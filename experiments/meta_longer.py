@@ -1,24 +1,13 @@
-"""Three times the episodes for align, where it misses an aim and does not fit its training tasks.
-
-COGS is read as in `meta_splits.py`.
-"""
+"""Three times the episodes for align on row J, where it does not quite fit its training tasks."""
 
 import cells
-import meta_learners
-import meta_splits
 
-_UNFITTED = ("J", "cogs-lexical, align")
+import compjax
 
 
 def plan(preset: str) -> list[cells.Cell]:
-    return [
-        cell._replace(
-            folder=f"{cell.folder}-longer",
-            config=cell.config.replace(episodes=3 * cell.config.episodes),
-        )
-        for cell in meta_learners.rows(preset, "align") + meta_splits.plan(preset)
-        if cell.title in _UNFITTED
-    ]
+    usual = compjax.meta_config(row="J", preset=preset, learner="align").episodes
+    return [cells.meta("J", "J", preset, "align-longer", learner="align", episodes=3 * usual)]
 
 
 if __name__ == "__main__":

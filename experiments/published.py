@@ -155,7 +155,6 @@ def pages() -> dict[Path, str]:
         "audit": audit(),
         "hold-out": _results(meta_hold_out.plan("quick"), summaries.meta),
         "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
-        "paper-size-ablations": _results(meta_ablations.plan("paper"), summaries.meta),
         "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
         "words": _results(transfer_words.plan("paper"), after_search),
         "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
