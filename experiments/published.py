@@ -21,6 +21,7 @@ import meta_splits
 import meta_table2
 import meta_table3
 import transfer_elsewhere
+import transfer_manifold
 import transfer_memory
 import transfer_readings
 import transfer_recombine
@@ -157,6 +158,7 @@ def pages() -> dict[Path, str]:
         "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
         "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
         "words": _results(transfer_words.plan("paper"), after_search),
+        "manifold": _results(transfer_manifold.plan("paper"), after_search),
         "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
         "readings": _results(transfer_readings.plan("paper"), after_search),
         **{
