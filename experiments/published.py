@@ -198,6 +198,7 @@ def pictures() -> dict[str, bytes]:
             "table2": charts.accuracies(_runs(meta_table2.plan("quick"))),
             "cost": charts.costs({task: _costs(task) for task in ("overlap", "colored")}),
             "search": next(charts.search(proposed, [standard])),
+            "memory": next(charts.memory_sweeps(_runs(transfer_memory.plan("paper")))),
             "components": next(plates.recovered(proposed.illustrations)),
             "chessboard": next(plates.chessboard(proposed.illustrations["seen_combinations"])),
             "latents-standard": next(plates.latents(standard.illustrations)),
