@@ -113,7 +113,7 @@ def memory_sweeps(runs: Sequence[Run]) -> Iterator[Picture]:
             axes.errorbar(
                 list(papers.MEMORY), mean, std, capsize=3, ls="--", label="the paper's", **_PAPERS
             )
-        axes.set(xlabel="memory size", ylabel="accuracy on unseen combinations, percent")
+        axes.set(xlabel="memory size", ylabel="unseen accuracy, percent")
         axes.legend()
         name = ", ".join(filter(None, labels))
         yield Picture(
