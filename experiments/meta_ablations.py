@@ -2,12 +2,19 @@
 
 import cells
 
+ABLATIONS = {
+    "the whole model": ("", {}),
+    "no support loss": ("no-support-loss", {"support_loss": False}),
+    "no decoder attention": ("no-attention", {"attention": False}),
+}
+
 
 def plan(preset: str) -> list[cells.Cell]:
     return [
-        cells.meta("the whole model", "A", preset),
-        cells.meta("no support loss", "A", preset, "no-support-loss", support_loss=False),
-        cells.meta("no decoder attention", "A", preset, "no-attention", attention=False),
+        *(
+            cells.meta(title, "A", preset, suffix, **settings)
+            for title, (suffix, settings) in ABLATIONS.items()
+        ),
         cells.meta("plain seq2seq", None, preset, "seq2seq", learner="seq2seq"),
     ]
 
