@@ -3,14 +3,20 @@
 import cells
 
 import compjax
+from compjax.config import Role
 
 
 def plan(preset: str) -> list[cells.Cell]:
-    usual = compjax.meta_config(row="I", preset=preset).episodes
-    apart = [["verbs"], ["and", "after"]]
+    usual = compjax.meta_config(row="I", preset=preset)
+    # A row fixes its family, so another family has the row's settings and not its name.
+    apart = usual.select(Role.TRAINING, Role.EVALUATION) | {
+        "command_words": [["verbs"], ["and", "after"]]
+    }
     planned = [
-        cells.meta("I, connectives apart", "I", preset, "apart", command_words=apart),
-        cells.meta("I, five times the episodes", "I", preset, "longer", episodes=5 * usual),
+        cells.meta("I, connectives apart", None, preset, "connectives-apart", **apart),
+        cells.meta(
+            "I, five times the episodes", "I", preset, "longer", episodes=5 * usual.episodes
+        ),
     ]
     return [cell._replace(seeds=1) for cell in planned]
 
