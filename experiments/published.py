@@ -13,16 +13,19 @@ from typing import Any
 
 import cells
 import meta_ablations
+import meta_connectives
 import meta_hold_out
 import meta_languages
 import meta_learners
 import meta_longer
+import meta_repeats
 import meta_splits
 import meta_table2
 import meta_table3
 import transfer_elsewhere
 import transfer_manifold
 import transfer_memory
+import transfer_noise
 import transfer_readings
 import transfer_recombine
 import transfer_recombine_ablations
@@ -156,9 +159,13 @@ def pages() -> dict[Path, str]:
         "audit": audit(),
         "hold-out": _results(meta_hold_out.plan("quick"), summaries.meta),
         "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
+        "paper-size-ablations": _results(meta_ablations.plan("paper"), summaries.meta),
+        "repeats": _results(meta_repeats.plan("quick"), summaries.meta),
+        "connectives": _results(meta_connectives.plan("quick"), summaries.meta),
         "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
         "words": _results(transfer_words.plan("paper"), after_search),
         "manifold": _results(transfer_manifold.plan("paper"), after_search),
+        "noise": _results(transfer_noise.plan("paper"), after_search),
         "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
         "readings": _results(transfer_readings.plan("paper"), after_search),
         **{
