@@ -1,4 +1,4 @@
-"""Why meta seq2seq does not fit row I: too short a training, or another reading of its family."""
+"""Why meta seq2seq does not fit rows I and J: too short a training, or another family for I."""
 
 import cells
 
@@ -12,11 +12,10 @@ def plan(preset: str) -> list[cells.Cell]:
     apart = usual.select(Role.TRAINING, Role.EVALUATION) | {
         "command_words": [["verbs"], ["and", "after"]]
     }
+    longer = 5 * usual.episodes
     planned = [
         cells.meta("I, connectives apart", None, preset, "connectives-apart", **apart),
-        cells.meta(
-            "I, five times the episodes", "I", preset, "longer", episodes=5 * usual.episodes
-        ),
+        *(cells.meta(f"{row}, longer", row, preset, "longer", episodes=longer) for row in "IJ"),
     ]
     return [cell._replace(seeds=1) for cell in planned]
 
