@@ -4,15 +4,11 @@ import cells
 
 
 def plan(preset: str) -> list[cells.Cell]:
+    """One seed by default: the sizes share a training, so they differ in nothing else."""
     return [
         cells.transfer(
-            f"M = {size}",
-            "overlap",
-            "proposed",
-            preset,
-            f"memory-{size}" * (size != 500),
-            memory_size=size,
-        )
+            f"M = {size}", "overlap", "proposed", preset, f"memory-{size}", memory_size=size
+        )._replace(seeds=1)
         for size in (100, 300, 500, 700, 900)
     ]
 
