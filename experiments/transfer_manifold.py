@@ -1,6 +1,7 @@
-"""Whether the search's reading of L2 explains where `no-manifold` differs from table 1 on colored.
+"""Whether the search's reading of L2 explains where colored differs from table 1.
 
-These cells share their training with that table's.
+These cells share their training with that table's. `proposed` takes the reading that is best on
+validation images, in `transfer_readings.py`.
 """
 
 import cells
@@ -9,14 +10,18 @@ import cells
 def plan(preset: str) -> list[cells.Cell]:
     return [
         cells.transfer(
-            f"no-manifold, {name}s in the search",
+            f"{variant}, {name}s in the search",
             "colored",
-            "no-manifold",
+            variant,
             preset,
             f"{name}s-in-the-search",
-            inference_l2=name,
-        )._replace(seeds=1)
-        for name in ("sum", "mean")
+            **dict.fromkeys(uses, name),
+        )._replace(seeds=seeds)
+        for variant, name, uses, seeds in [
+            ("proposed", "sum", ["inference_l2", "manifold_l2"], 5),
+            ("no-manifold", "sum", ["inference_l2"], 1),
+            ("no-manifold", "mean", ["inference_l2"], 1),
+        ]
     ]
 
 
