@@ -5,6 +5,7 @@ from all of SCAN, where it is one line. The split is written to runs/no-repeats/
 """
 
 from pathlib import Path
+from typing import Any
 
 import cells
 from meta_ablations import ABLATIONS
@@ -22,10 +23,15 @@ def write() -> None:
         FILES[half].write_text("".join(lines), "utf-8")
 
 
-def plan(preset: str) -> list[cells.Cell]:
+def cell(title: str, row: str, preset: str, suffix: str = "", **settings: Any) -> cells.Cell:
+    """A row on the split that `write` makes."""
     files = {half: path.as_posix() for half, path in FILES.items()}
+    return cells.meta(title, row, preset, f"no-repeats-{suffix or 'whole'}", **files, **settings)
+
+
+def plan(preset: str) -> list[cells.Cell]:
     return [
-        cells.meta(title, "A", preset, f"no-repeats-{suffix or 'whole'}", **files, **settings)
+        cell(title, "A", preset, suffix, **settings)
         for title, (suffix, settings) in ABLATIONS.items()
     ]
 

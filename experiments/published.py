@@ -19,6 +19,7 @@ import meta_languages
 import meta_learners
 import meta_longer
 import meta_repeats
+import meta_row_d
 import meta_splits
 import meta_table2
 import meta_table3
@@ -161,6 +162,7 @@ def pages() -> dict[Path, str]:
         "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
         "paper-size-ablations": _results(meta_ablations.plan("paper"), summaries.meta),
         "repeats": _results(meta_repeats.plan("quick"), summaries.meta),
+        "row-d": _results(meta_row_d.plan("quick"), summaries.meta),
         "connectives": _results(meta_connectives.plan("quick"), summaries.meta),
         "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
         "words": _results(transfer_words.plan("paper"), after_search),
