@@ -48,6 +48,14 @@ def meta(title: str, row: str | None, preset: str, suffix: str = "", **settings:
     return Cell("meta/" + "-".join(filter(None, [row, preset, suffix])), title, config, seeds)
 
 
+def longer(
+    title: str, row: str, preset: str, suffix: str = "longer", *, times: int, **settings: Any
+) -> Cell:
+    """A meta cell with a multiple of its usual episodes."""
+    usual = compjax.meta_config(row=row, preset=preset, **settings).episodes
+    return meta(title, row, preset, suffix, episodes=times * usual, **settings)
+
+
 def transfer(
     title: str, task: str | None, variant: str, preset: str, suffix: str = "", **settings: Any
 ) -> Cell:

@@ -12,10 +12,9 @@ def plan(preset: str) -> list[cells.Cell]:
     apart = usual.select(Role.TRAINING, Role.EVALUATION) | {
         "command_words": [["verbs"], ["and", "after"]]
     }
-    longer = 5 * usual.episodes
     planned = [
         cells.meta("I, connectives apart", None, preset, "connectives-apart", **apart),
-        *(cells.meta(f"{row}, longer", row, preset, "longer", episodes=longer) for row in "IJ"),
+        *(cells.longer(f"{row}, longer", row, preset, times=5) for row in "IJ"),
     ]
     return [cell._replace(seeds=1) for cell in planned]
 

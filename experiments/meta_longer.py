@@ -2,12 +2,9 @@
 
 import cells
 
-import compjax
-
 
 def plan(preset: str) -> list[cells.Cell]:
-    usual = compjax.meta_config(row="J", preset=preset, learner="align").episodes
-    return [cells.meta("J", "J", preset, "align-longer", learner="align", episodes=3 * usual)]
+    return [cells.longer("J", "J", preset, "align-longer", times=3, learner="align")]
 
 
 if __name__ == "__main__":

@@ -3,13 +3,10 @@
 import cells
 import meta_repeats
 
-import compjax
-
 
 def plan(preset: str) -> list[cells.Cell]:
-    longer = 5 * compjax.meta_config(row="D", preset=preset).episodes
     return [
-        cells.meta("D, longer", "D", preset, "longer", episodes=longer)._replace(seeds=3),
+        cells.longer("D, longer", "D", preset, times=5)._replace(seeds=3),
         meta_repeats.cell("D, no repeats", "D", preset),
     ]
 
