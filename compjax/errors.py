@@ -5,7 +5,14 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A setting, a file or a run directory cannot be used. The message names the cause."""
+    """A setting, a file or a run directory cannot be used. The message names the cause.
+
+    Examples:
+        >>> import compjax
+        >>> compjax.meta_config(episode=10)
+        Traceback (most recent call last):
+        compjax.errors.InputError: There is no setting 'episode'. Did you mean 'episodes'?
+    """
 
 
 class HostError(RuntimeError):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -20,6 +21,12 @@ class LatentResult(NamedTuple):
         losses: The loss before each update, of shape `(num_steps,)`.
         aux: The loss function's second output, stacked over steps; None without `has_aux`.
         opt_state: The optimizer's last state. Pass it back to continue the search.
+
+    Examples:
+        >>> import compjax, optax
+        >>> result = compjax.optimize_latents(lambda z: z**2, 1.0, optax.sgd(0.25), 2)
+        >>> float(result.latents), result.losses.tolist()
+        (0.25, [1.0, 0.25])
     """
 
     latents: PyTree
@@ -59,9 +66,10 @@ def optimize_latents(
         opt_state: An earlier result's `opt_state`, to continue from it.
 
     Examples:
+        >>> import compjax, jax.numpy as jnp, optax
         >>> target = jnp.array([1.0, -2.0])
         >>> loss_fn = lambda z: jnp.sum((z - target) ** 2)
-        >>> result = optimize_latents(loss_fn, jnp.zeros(2), optax.sgd(0.25), 30)
+        >>> result = compjax.optimize_latents(loss_fn, jnp.zeros(2), optax.sgd(0.25), 30)
         >>> result.latents.round(3).tolist(), result.losses[:2].tolist()
         ([1.0, -2.0], [5.0, 1.25])
     """
@@ -90,18 +98,18 @@ def optimize_latents(
     return LatentResult(latents, losses, aux, opt_state)
 
 
-def l2(x: Float[Array, "*batch size"], reading: L2) -> Float[Array, "*batch"]:
+def l2(x: Float[Array, "*batch size"], reduction: L2) -> Float[Array, "*batch"]:
     """The norm, the sum of squares or the mean of squares of the last axis.
 
     The norm's gradient at zero is zero rather than NaN.
     """
     total = jnp.sum(x**2, axis=-1)
-    if reading == "norm":
+    if reduction == "norm":
         zero = total == 0
         return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, total)))
-    if reading not in ("sum", "mean"):
-        raise ValueError(f"The reading of L2 must be norm, sum or mean, not {reading!r}.")
-    return total if reading == "sum" else total / x.shape[-1]
+    if reduction not in ("sum", "mean"):
+        raise ValueError(f"L2 must be norm, sum or mean, not {reduction!r}.")
+    return total if reduction == "sum" else total / x.shape[-1]
 
 
 def manifold_distance(
@@ -117,13 +125,16 @@ def manifold_distance(
     Args:
         latents: One sample's latents, of shape `(components, size)`.
         memory: Stored latents, of shape `(entries, components, size)`.
-        reading: What L2 means: the `mean` or the `sum` of squares, or the `norm`.
+        reading: How to read the paper's L2: as the `mean` or the `sum` of squares, or the `norm`.
 
     Examples:
+        >>> import compjax, jax.numpy as jnp
         >>> memory = jnp.array([[[0.0], [0.0]], [[4.0], [4.0]]])
-        >>> float(manifold_distance(jnp.array([[0.0], [3.0]]), memory))
+        >>> float(compjax.manifold_distance(jnp.array([[0.0], [3.0]]), memory))
         1.0
     """
+    latents, memory = jnp.asarray(latents), jnp.asarray(memory)
+    chex.assert_shape(memory, (None, *latents.shape))
     # Only the nearest entry has a gradient, so the search for it stays out of the backward pass.
     squares = jnp.sum(lax.stop_gradient(memory - latents[None]) ** 2, axis=-1)
     closest = memory[jnp.argmin(squares, axis=0), jnp.arange(latents.shape[0])]

@@ -1,4 +1,4 @@
-"""Times our tuned path, our plain twin and PyTorch, side by side, at the papers' sizes.
+"""Times our tuned kernels, their reference implementations and PyTorch, at the papers' sizes.
 
     python experiments/benchmark.py [--rounds 5] [--only WORK ...] [--out FILE]
 
@@ -19,10 +19,10 @@ import numpy as np
 from benchmarking import tables
 from benchmarking.harness import Contender, race, spread, time_to_checkpoint
 
-from compjax.data import scan
+from compjax.datasets import scan_splits
 
 SEEDS = range(4)
-# Steps in one round on a CPU: for the tuned path, the plain twin and PyTorch.
+# Steps in one round on a CPU: for the tuned path, the reference implementation and PyTorch.
 STEPS = {"meta_training": (20, 3, 4), "overlap_training": (2, 1, 1), "overlap_search": (5, 1, 2)}
 STARTS = {
     "meta": ["meta", "--row=A", "--preset=paper", "--episodes=2"],
@@ -33,7 +33,7 @@ STARTS = {
 def useful_flops(work: str) -> float:
     """The matmuls of one step, without padding. A backward pass is twice a forward one."""
     if work == "meta_training":
-        lines = scan.load("addprim_jump").train
+        lines = scan_splits.load("addprim_jump").train
         command, target = np.mean([[len(side) + 1 for side in pair] for pair in lines], axis=0)
         square = 200 * 200
         encoder, decoder, mixer = 2 * (8 + 12) * square, 2 * 8 * square, 2 * square
@@ -107,7 +107,7 @@ def start_up(arguments: list[str], rounds: int) -> dict[str, Any]:
 def describe_machine() -> dict[str, Any]:
     """Asks a child, so that this process holds no device and little memory."""
     script = (
-        "import json; from compjax.runs import environment, process;"
+        "import json; from compjax.runner import environment, process;"
         "process.setup(); print(json.dumps(environment.describe() | {'cores': process.cores()}))"
     )
     machine: dict[str, Any] = json.loads(subprocess.check_output([sys.executable, "-c", script]))

@@ -18,10 +18,12 @@ from typing import Any, NamedTuple
 import filelock
 
 import compjax
-from compjax.config import Config, MetaConfig, Role, TransferConfig
-from compjax.report import summaries
+from compjax.config import Config
+from compjax.meta.config import MetaConfig
 from compjax.report.runs import Run
-from compjax.runs.files import default_path, read_json
+from compjax.runner.files import default_path, read_json
+from compjax.settings import Role
+from compjax.transfer.config import TransferConfig
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -60,7 +62,7 @@ def transfer(
     title: str, task: str | None, variant: str, preset: str, suffix: str = "", **settings: Any
 ) -> Cell:
     config = compjax.transfer_config(task=task, variant=variant, preset=preset, **settings)
-    name = "-".join(filter(None, [task, variant, preset * (preset != "paper"), suffix]))
+    name = "-".join(filter(None, [task, variant, None if preset == "paper" else preset, suffix]))
     return Cell(f"transfer/{name}", title, config)
 
 
@@ -105,26 +107,26 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
     needed = {}
     for training, members in sharing.items():
         needed[training] = sorted({seed for cell in members for seed in cell.missing(results)})
-        waves = math.ceil(len(needed[training]) / jax.device_count())
-        total += waves * (_minutes(training)[0] + sum(_minutes(c.config)[1] for c in members))
+        turns = math.ceil(len(needed[training]) / jax.device_count())
+        total += turns * (_minutes(training)[0] + sum(_minutes(c.config)[1] for c in members))
     finished = len(cells) - sum(map(len, sharing.values()))
     time = f"about {math.ceil(total):,} minutes" + ("" if on_cpu else " on a CPU, and less here")
     print(f"{finished} of {len(cells)} cells are finished. The rest take {time}.", file=sys.stderr)
 
     for training, members in sharing.items():
         home, seeds = cache / default_path(training).name, needed[training]
-        # Results are stored after each wave, so that a long cell is never all or nothing.
+        # Results are stored after each batch of seeds, so that a long cell is never all or nothing.
         size = jax.device_count() if on_cpu else len(seeds)
         cache.mkdir(parents=True, exist_ok=True)
         try:
             with filelock.FileLock(f"{home}.lock", blocking=False):
                 for start in range(0, len(seeds), size):
-                    _wave(training, home, members, seeds[start : start + size], results)
+                    _carry_out_seeds(training, home, members, seeds[start : start + size], results)
         except filelock.Timeout:
             print(f"Another process has {members[0].folder}.", file=sys.stderr)
 
 
-def _wave(
+def _carry_out_seeds(
     training: Config, home: Path, members: Sequence[Cell], seeds: Sequence[int], results: Path
 ) -> None:
     for cell in members:
@@ -145,12 +147,19 @@ def parser(about: str | None, preset: str = "paper") -> argparse.ArgumentParser:
     return made
 
 
-def main(about: str | None, cells: Callable[[str], Iterable[Cell]], preset: str = "paper") -> None:
+def main(
+    about: str | None,
+    cells: Callable[[str], Iterable[Cell]],
+    preset: str = "paper",
+    name: str | None = None,
+    given: Sequence[str] | None = None,
+    write_data: Callable[[], None] | None = None,
+) -> None:
     """Runs a script's cells, prints its table, and writes its page."""
     from compjax.report import page
 
     arguments = parser(about, preset)
-    flags = arguments.parse_args()
+    flags = arguments.parse_args(given)
     chosen = [
         cell if flags.seeds is None else cell._replace(seeds=flags.seeds)
         for cell in cells(flags.preset)
@@ -160,6 +169,8 @@ def main(about: str | None, cells: Callable[[str], Iterable[Cell]], preset: str 
         arguments.error("--only and --seeds leave nothing to run")
     logging.basicConfig(format="%(message)s")
     compjax.setup()
+    if write_data:
+        write_data()
     try:
         carry_out(chosen, flags.results, flags.out / "trainings")
     except compjax.InputError as error:
@@ -167,6 +178,6 @@ def main(about: str | None, cells: Callable[[str], Iterable[Cell]], preset: str 
     except KeyboardInterrupt:
         sys.exit("Stopped. Run the same command again to resume.")
     if runs := [run for cell in chosen if (run := cell.run(flags.results))]:
-        print(next(summaries.overview(runs)).markdown())
-        report = flags.out / f"{Path(sys.argv[0]).stem}-{flags.preset}.html"
+        print(next(iter(runs[0].method.tables(runs))).markdown())
+        report = flags.out / f"{name or Path(sys.argv[0]).stem}-{flags.preset}.html"
         print(f"The report is {report}, with its tables and figures in {page.write(runs, report)}")

@@ -7,38 +7,24 @@ A table stands between the lines `<!-- table: NAME -->` and `<!-- end -->`.
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import cells
-import meta_ablations
-import meta_connectives
-import meta_hold_out
-import meta_languages
-import meta_learners
-import meta_longer
-import meta_repeats
-import meta_row_d
-import meta_splits
 import meta_table2
 import meta_table3
-import transfer_elsewhere
-import transfer_manifold
 import transfer_memory
-import transfer_noise
-import transfer_readings
-import transfer_recombine
-import transfer_recombine_ablations
 import transfer_table1
-import transfer_words
 from benchmarking import tables
 from benchmarking.tables import markdown
 from cells import RESULTS, Cell
+from studies import STUDIES
 
-from compjax.report import papers, summaries
+from compjax.meta import reporting as meta_tables
+from compjax.report import summaries
 from compjax.report.runs import Run
-from compjax.report.tables import Table
+from compjax.transfer.report import tables as transfer_tables
 
 ROOT = Path(__file__).parents[1]
 HEADLINE = [
@@ -65,12 +51,16 @@ def _runs(plan: Sequence[Cell]) -> list[Run]:
     return [run for cell in plan if (run := cell.run())]
 
 
-def _results(plan: Sequence[Cell], table: Callable[[Sequence[Run]], Table]) -> str:
+def _results(plan: Sequence[Cell], before_search: bool = False) -> str:
     """The cells that have a result, and the names of those that have none."""
     runs, lacking = _runs(plan), "; ".join(cell.title for cell in plan if not cell.run())
     if not runs:
         return "None of these has been run yet."
-    return table(runs).markdown() + f"\nNot run yet: {lacking}." * bool(lacking)
+    if runs[0].config["method"] == "meta":
+        table = meta_tables.accuracies(runs).markdown()
+    else:
+        table = transfer_tables.accuracies(runs, before_search).markdown()
+    return f"{table}\nNot run yet: {lacking}." if lacking else table
 
 
 def headline() -> str:
@@ -79,7 +69,7 @@ def headline() -> str:
             run.name,
             len(run.result["seeds"]),
             summaries.ours(run, "test_accuracy"),
-            papers.text(run, "test_accuracy"),
+            summaries.papers(run, "test_accuracy"),
         ]
         for run in _runs(HEADLINE)
     )
@@ -146,41 +136,18 @@ def pages() -> dict[Path, str]:
     """Each page as it should stand."""
     report = _read("benchmark.json")
 
-    def after_search(runs: Sequence[Run]) -> Table:
-        return summaries.transfer(runs, before_search=False)
-
+    quick, paper = meta_table2.plan("quick"), meta_table2.plan("paper") + meta_table3.plan("paper")
     made = {
+        **{name: _results(study.plan(study.preset)) for name, study in STUDIES.items()},
         "headline": headline(),
-        "table2": _results(meta_table2.plan("quick"), summaries.meta),
-        "table3": _results(meta_table3.plan("quick"), summaries.meta),
-        "paper-size": _results(
-            meta_table2.plan("paper") + meta_table3.plan("paper"), summaries.meta
-        ),
-        "exposed": summaries.exposure(_runs(meta_table2.plan("quick")), ["pairs"]).markdown(),
+        "table2": _results(quick),
+        "table3": _results(meta_table3.plan("quick")),
+        "paper-size": _results(paper),
+        "paper-size-ablations": _results(STUDIES["ablations"].plan("paper")),
+        "exposed": meta_tables.exposure(_runs(quick), ["pairs"]).markdown(),
         "audit": audit(),
-        "hold-out": _results(meta_hold_out.plan("quick"), summaries.meta),
-        "ablations": _results(meta_ablations.plan("quick"), summaries.meta),
-        "paper-size-ablations": _results(meta_ablations.plan("paper"), summaries.meta),
-        "repeats": _results(meta_repeats.plan("quick"), summaries.meta),
-        "row-d": _results(meta_row_d.plan("quick"), summaries.meta),
-        "connectives": _results(meta_connectives.plan("quick"), summaries.meta),
-        "table1": _results(transfer_table1.plan("paper"), summaries.transfer),
-        "words": _results(transfer_words.plan("paper"), after_search),
-        "manifold": _results(transfer_manifold.plan("paper"), after_search),
-        "noise": _results(transfer_noise.plan("paper"), after_search),
-        "memory-sweep": _results(transfer_memory.plan("paper"), after_search),
-        "readings": _results(transfer_readings.plan("paper"), after_search),
-        **{
-            name: _results(meta_learners.rows("quick", name), summaries.meta)
-            for name in ("align", "fit")
-        },
-        "controls": _results(meta_learners.controls("quick"), summaries.meta),
-        "languages": _results(meta_languages.plan("quick"), summaries.meta),
-        "splits": _results(meta_splits.plan("quick"), summaries.meta),
-        "longer": _results(meta_longer.plan("quick"), summaries.meta),
-        "recombine": _results(transfer_recombine.plan("paper"), after_search),
-        "recombine-ablations": _results(transfer_recombine_ablations.plan("quick"), after_search),
-        "elsewhere": _results(transfer_elsewhere.plan("quick"), after_search),
+        "table1": _results(transfer_table1.plan("paper"), before_search=True),
+        "memory-sweep": _results(transfer_memory.plan("paper")),
         "cost": cost(),
         "speed-ups": tables.speed_ups(report),
         "benchmark": f"{tables.machine(report)}\n\n{tables.benchmark(report)}",
@@ -197,21 +164,25 @@ def pages() -> dict[Path, str]:
 
 
 def pictures() -> dict[str, bytes]:
-    from compjax.report import charts, drawing, plates
+    from compjax.report import drawing
+    from compjax.report.charts import accuracies
+    from compjax.transfer.report import charts, illustrations
 
     standard, proposed = (
         Run(RESULTS / "transfer" / f"overlap-{name}") for name in ("standard", "proposed")
     )
     with drawing.style():
         drawn = {
-            "table2": charts.accuracies(_runs(meta_table2.plan("quick"))),
+            "table2": accuracies(_runs(meta_table2.plan("quick"))),
             "cost": charts.costs({task: _costs(task) for task in ("overlap", "colored")}),
             "search": next(charts.search(proposed, [standard])),
             "memory": next(charts.memory_sweeps(_runs(transfer_memory.plan("paper")))),
-            "components": next(plates.recovered(proposed.illustrations)),
-            "chessboard": next(plates.chessboard(proposed.illustrations["seen_combinations"])),
-            "latents-standard": next(plates.latents(standard.illustrations)),
-            "latents-proposed": next(plates.latents(proposed.illustrations)),
+            "components": next(illustrations.recovered(proposed.illustrations)),
+            "chessboard": next(
+                illustrations.chessboard(proposed.illustrations["seen_combinations"])
+            ),
+            "latents-standard": next(illustrations.latents(standard.illustrations)),
+            "latents-proposed": next(illustrations.latents(proposed.illustrations)),
         }
         return {name: picture.saved("png") for name, picture in drawn.items()}
 

@@ -7,19 +7,16 @@ import jax
 import numpy as np
 
 import compjax
-from compjax.jobs import tasks
-from compjax.report import drawing, page, plates
-from compjax.training import stream
-from compjax.transfer.sampling import sample_evenly
+from compjax.report import drawing, page
+from compjax.transfer import data
+from compjax.transfer.report import illustrations
 
 
 def draw(task: str, count: int, seed: int) -> dict[str, np.ndarray]:
     """Samples of seen combinations from training images, then of unseen ones from test images."""
-    found, key = tasks.load(compjax.transfer_config(task=task), {}), jax.random.key(seed)
+    found, key = data.load(compjax.transfer_config(task=task), {}), jax.random.key(seed)
     halves = [
-        sample_evenly(
-            stream(key, name), found.composer, getattr(found.data, name), jax.numpy.arange(count)
-        )
+        getattr(found, name).sample_evenly(compjax.stream(key, name), jax.numpy.arange(count))
         for name in ("train", "unseen")
     ]
     (inputs, numbers), hidden = jax.tree.map(lambda *both: np.stack(both), *halves)
@@ -38,7 +35,7 @@ if __name__ == "__main__":
     flags = parser.parse_args()
     with drawing.style():
         for task in ("overlap", "colored"):
-            (picture,) = plates.samples(draw(task, 5, flags.seed))
+            (picture,) = illustrations.samples(draw(task, 5, flags.seed))
             for kind in ("pdf", "png"):
                 page.store(path := flags.out / f"samples-{task}.{kind}", picture.saved(kind))
                 print(path)

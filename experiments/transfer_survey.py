@@ -6,8 +6,10 @@ from pathlib import Path
 from transfer_samples import draw
 
 import compjax
-from compjax.report import page, papers, survey
+from compjax.report import page
 from compjax.report.text import mean_std
+from compjax.transfer import paper
+from compjax.transfer.report import survey
 
 
 def main() -> None:
@@ -20,7 +22,7 @@ def main() -> None:
         if flags.pool:
             pooled = survey.pool(flags.pool)
             print(f"Readers: {len(pooled['per_seed'])}. Accuracy: {mean_std(pooled)}.")
-            print("The paper's 27 readers: {} ± {}.".format(*papers.HUMANS))
+            print("The paper's 27 readers: {} ± {}.".format(*paper.HUMANS))
         else:
             drawn = draw("overlap", 20, flags.seed)
             page.store(flags.out, survey.page(drawn["inputs"], drawn["numbers"]))

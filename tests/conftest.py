@@ -9,19 +9,15 @@ import hypothesis
 import jax
 import numpy as np
 import pytest
-from jaxtyping import install_import_hook
+import shapes
 
-from compjax.cli import main
-from compjax.data import download
+shapes.install()
 
 # Most tests spend their time compiling. Those that compute for long ask for `optimized`.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
-install_import_hook(
-    ["compjax.ops.dropout", "compjax.ops.lstm", "compjax.latents"], "beartype.beartype"
-)
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
@@ -45,6 +41,8 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_downloads(monkeypatch):
     """A download from anywhere but loopback fails the test."""
+    from compjax.datasets import download
+
     real = download._download
 
     def guarded(resource, destination):
@@ -61,6 +59,8 @@ def optimized(monkeypatch):
 
 
 def _needs(path):
+    from compjax.datasets import download
+
     if not download.provided(path):
         pytest.skip(f"COMPJAX_DATA_DIR holds no {path}")
 
@@ -78,6 +78,8 @@ def real_scan():
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs a command line in this process, in an empty folder."""
+    from compjax.cli import main
+
     monkeypatch.chdir(tmp_path)
 
     def cli(line):
@@ -107,10 +109,8 @@ def start():
 @pytest.fixture
 def fake_digits(monkeypatch):
     """Noise in the place of MNIST."""
-    from compjax.data.idx import Images
-    from compjax.data.image_sets import ImageSet
-    from compjax.jobs import tasks
+    from compjax.datasets import Images, ImageSet, mnist_files
 
     pixels = np.random.default_rng(0).integers(0, 256, (30, 28, 28, 1), np.uint8)
     images = Images(pixels, np.arange(30) % 10)
-    monkeypatch.setattr(tasks, "_digits", lambda: ImageSet(images, images, tuple("0123456789")))
+    monkeypatch.setattr(mnist_files, "mnist", lambda: ImageSet(images, images, tuple("0123456789")))

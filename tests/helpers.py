@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+from pathlib import Path
 
 import chex
 import jax
@@ -8,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from compjax import meta_config, transfer_config
+from compjax.runner.build import prepare
 
+EXAMPLES = Path(__file__).parents[1] / "examples"
 TINY_WORDS = {
     "task": "words",
     "steps": 100,
@@ -26,6 +29,16 @@ def tiny_words(**settings):
 
 def tiny_meta(**settings):
     return meta_config(**TINY_META | settings)
+
+
+def job_of(config, kernels="tuned", **parts):
+    return prepare(config, kernels, parts)
+
+
+def random_like(shapes, scale):
+    """Weights that are large enough for every path to matter."""
+    rng = np.random.default_rng(0)
+    return jax.tree.map(lambda x: jnp.asarray(rng.normal(0, scale, x.shape), x.dtype), shapes)
 
 
 def as_flags(settings):

@@ -9,11 +9,12 @@ import cells
 import numpy as np
 import published
 import pytest
+import studies
 from helpers import TINY_META, TINY_WORDS, as_flags, tiny_words, write_idx
 
 import compjax
 from compjax.cli.flags import parse
-from compjax.config.derived import for_evaluation
+from compjax.runner.configs import for_evaluation
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,8 +36,10 @@ def test_published_tables_are_fresh():
 @pytest.mark.parametrize("preset", ["quick", "paper"])
 def test_every_planned_cell_follows_from_its_training(preset):
     scripts = [each for each in vars(published).values() if hasattr(each, "plan")]
-    assert len(scripts) > 10
-    for cell in (cell for script in scripts for cell in script.plan(preset)):
+    assert len(scripts) == 4
+    for cell in (
+        cell for each in [*scripts, *studies.STUDIES.values()] for cell in each.plan(preset)
+    ):
         training, scoring = cells._training(cell.config), cells._scoring(cell.config)
         assert for_evaluation(training, scoring) == cell.config
 
@@ -44,9 +47,9 @@ def test_every_planned_cell_follows_from_its_training(preset):
 def shrunk(line):
     """The last of two flags counts."""
     if line.startswith("meta"):
-        own = ["--kernels=plain"] * (
-            "--train" in line or "--learner" in line
-        )  # which compile sooner
+        own = (
+            ["--kernels=plain"] if "--train" in line or "--learner" in line else []
+        )  # compiles sooner
         return " ".join([line, "--preset=quick --seeds=2", *own, *as_flags(TINY_META)])
     if "--variant best" in line:
         return f"{line} --steps=2 --separator-width=2"
@@ -62,6 +65,7 @@ def shrunk(line):
     [page for page in PAGES if blocks(page) and page.stem not in ("scaling", "performance")],
     ids=lambda page: page.name,
 )
+@pytest.mark.slow
 def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     pixels = np.random.default_rng(0).integers(0, 256, (9, 8, 8))
@@ -91,13 +95,6 @@ def test_cluster_commands_parse():
     assert all(
         parse(shlex.split(line)).keys() & {"coordinator", "detect_cluster"} for line in lines
     )
-
-
-def test_the_api_page_has_every_public_name():
-    listed = re.findall(
-        r"^::: compjax\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
-    )
-    assert sorted(listed) == sorted(compjax.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -29,7 +29,7 @@ def _stdout_to_stderr() -> Iterator[None]:
 def _dispatch(arguments: Sequence[str] | None) -> Iterable[str]:
     flags = parse(arguments)
     with _stdout_to_stderr():
-        output = commands.COMMANDS[flags.pop("command")](flags)
+        output = commands.every()[flags.pop("command")](flags)
     return [output] if isinstance(output, str) else output
 
 

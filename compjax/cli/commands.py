@@ -1,16 +1,20 @@
 """What each command does. JAX loads only once the flags have been checked."""
 
+import functools
 import logging
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import compjax
-from compjax.config import Config, ProcessOptions, Role, RunOptions, meta_config, transfer_config
-from compjax.config.fields import MAX_COUNT
+from compjax import methods
 from compjax.errors import InputError
+from compjax.methods import Method
 from compjax.report import runs, text
-from compjax.runs.files import default_path, to_json
+from compjax.runner.files import default_path, to_json
+from compjax.runner.options import ProcessOptions, RunOptions
+from compjax.settings import Role, flag
 
 Flags = dict[str, Any]
 _log = logging.getLogger(__name__)
@@ -23,7 +27,7 @@ def _take(flags: Flags, *names: str) -> Flags:
 def _start(process: Flags) -> bool:
     """Starts JAX, and says whether this is the process that prints."""
     compjax.setup(**process)
-    from compjax.runs.hosts import is_leader
+    from compjax.runner.hosts import is_leader
 
     if not is_leader():
         logging.getLogger("compjax").setLevel(logging.ERROR)
@@ -35,11 +39,11 @@ def _options(flags: Flags) -> tuple[Flags, Flags]:
     return process, RunOptions.check(_take(flags, *RunOptions.names(*Role)))
 
 
-def _train(make_config: Callable[..., Config], flags: Flags) -> str:
+def _train(method: Method, flags: Flags) -> str:
     process, options = _options(flags)
     options |= _take(flags, "seeds", "first_seed")
     as_json, out, swept = flags.pop("json", False), flags.pop("out", None), flags.pop("sweep", [])
-    config = make_config(**flags)
+    config = method.config.resolve(**flags)
     values = dict(swept)
     if len(values) < len(swept) or values.keys() & flags.keys():
         raise InputError("Give a swept setting once: in one --sweep, and not in its own flag.")
@@ -52,7 +56,9 @@ def _train(make_config: Callable[..., Config], flags: Flags) -> str:
         result = compjax.run(config, out=out, **options)
         summary = text.summary(result)
     _log.info("Stored in %s", out)
-    return (to_json(result) if as_json else summary + "\n") * prints
+    if not prints:
+        return ""
+    return to_json(result) if as_json else summary + "\n"
 
 
 def evaluate(flags: Flags) -> str:
@@ -60,33 +66,25 @@ def evaluate(flags: Flags) -> str:
     as_json = flags.pop("json", False)
     prints = _start(process)
     result = compjax.evaluate(**flags, **options)
-    return (to_json(result) if as_json else text.summary(result) + "\n") * prints
-
-
-def audit(flags: Flags) -> str:
-    as_json = flags.pop("json", False)
-    config = meta_config(**flags)
-    from compjax.jobs import meta
-
-    found = meta.audit(config)
-    return to_json(found) if as_json else text.audit(found) + "\n"
-
-
-def episodes(flags: Flags) -> Iterator[str]:
-    as_json, seed = flags.pop("json", False), flags.pop("seed", 0)
-    config = meta_config(**{"episodes": 10} | flags)
-    if not 0 <= seed <= MAX_COUNT:
-        raise InputError(f"--seed must be a whole number from 0 to {MAX_COUNT:,}.")
-    from compjax.cli import export
-
-    return export.lines(compjax.episode_sampler(config), seed, config.episodes, as_json)
+    if not prints:
+        return ""
+    return to_json(result) if as_json else text.summary(result) + "\n"
 
 
 def predict(flags: Flags) -> str:
     _start({})
-    from compjax.cli import predict
+    from compjax.datasets.files import to_lines
 
-    return predict.predict(**flags)
+    inputs, as_json = flags.pop("inputs", []), flags.pop("json", False)
+    run = compjax.load_run(flags.pop("run_dir"), seed=flags.pop("seed", None))
+    for name in flags.keys() - set(methods.of(run.config).predict_options.names(*Role)):
+        raise InputError(f"{flag(name)} is not for a {run.config.method} run.")
+    if inputs in ([], ["-"]):
+        inputs = list(filter(None, map(str.strip, to_lines(sys.stdin.buffer, "Standard input"))))
+    rows = run.answer(inputs, **flags)
+    if as_json:
+        return to_json({"predictions": rows})
+    return "".join(f"{row['prediction']}\n" for row in rows)
 
 
 def report(flags: Flags) -> str:
@@ -100,40 +98,26 @@ def demo(flags: Flags) -> str:
     process, options = _options(flags)
     out = flags.get("out", Path("runs", "demo"))
     prints = _start(process)
-    plan = {
-        "row-A": (meta_config(row="A", episodes=4_000), 2),
-        "words-standard": (transfer_config(task="words", variant="standard", preset="paper"), 2),
-        "words-proposed": (transfer_config(task="words", variant="proposed", preset="paper"), 2),
-    }
-    results = []
-    for number, (name, (config, seeds)) in enumerate(plan.items(), start=1):
-        _log.info("Run %d of %d: %s", number, len(plan), name)
-        results.append(compjax.run(config, seeds=seeds, out=out / name, **options))
+    demos = list(filter(None, (method.demo() for method in methods.every())))
+    names, sections = [name for each in demos for name in each.runs], []
+    for each in demos:
+        sections.append(each.heading)
+        for name, config in each.runs.items():
+            _log.info("Run %d of %d: %s", names.index(name) + 1, len(names), name)
+            result = compjax.run(config, seeds=each.seeds, out=out / name, **options)
+            sections.append(text.summary(result))
+        sections.append(text.examples(result))
     if not prints:
         return ""
-    row, standard, proposed = results
-    sections = [
-        'META: training shows "jump" only on its own. Every test command combines it.\n'
-        f"This is a small model, trained for {row['config']['episodes']:,} episodes.",
-        text.summary(row),
-        text.examples(row),
-        "TRANSFER: name two joined months. No test pair occurs in training.",
-        text.summary(standard),
-        text.summary(proposed),
-        text.examples(proposed),
-        report({"run_dirs": [out / name for name in plan], "out": out / "report.html"}),
-    ]
-    return "\n\n".join(sections)
+    page = report({"run_dirs": [out / name for name in names], "out": out / "report.html"})
+    return "\n\n".join([*sections, page])
 
 
-COMMANDS: dict[str, Callable[[Flags], str | Iterator[str]]] = {
-    "demo": demo,
-    "meta": lambda flags: _train(meta_config, flags),
-    "transfer": lambda flags: _train(transfer_config, flags),
-    "audit": audit,
-    "evaluate": evaluate,
-    "episodes": episodes,
-    "predict": predict,
-    "report": report,
-}
-"""Each takes the flags that were given, and returns what to print."""
+def every() -> dict[str, Callable[[Flags], str | Iterable[str]]]:
+    """Each takes the flags that were given, and returns what to print."""
+    found: dict[str, Callable[[Flags], str | Iterable[str]]]
+    found = {"demo": demo, "evaluate": evaluate, "predict": predict, "report": report}
+    for method in methods.every():
+        found[method.config.method] = functools.partial(_train, method)
+        found |= {command.name: command.run for command in method.commands}
+    return found

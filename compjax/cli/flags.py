@@ -2,20 +2,17 @@
 
 import argparse
 import dataclasses
-import typing
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, NoReturn
 
 import compjax
-from compjax.config import Config, MetaConfig, ProcessOptions, Role, RunOptions, TransferConfig
-from compjax.config.fields import Groups, Settings, base_type, flag
+from compjax import methods
 from compjax.errors import InputError
-
-_FAMILY = [
-    *("row", "split", "train", "test", "header"),
-    *("command_words", "target_words", "hold_out", "lexicon"),
-]
+from compjax.runner.configs import evaluation_settings
+from compjax.runner.options import ProcessOptions, RunOptions
+from compjax.settings import Groups, Role, Settings, base_type, choices, flag
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,8 +31,10 @@ def _add(group: Any, settings: type[Settings], names: Iterable[str], defaults: b
     for field in (fields[name] for name in names):
         kind, text = base_type(field), field.metadata["help"]
         options: dict[str, Any]
-        if typing.get_origin(kind) is Literal:
-            options = {"choices": [str(choice) for choice in typing.get_args(kind)]}
+        if choices(field):
+            options = {"choices": list(choices(field))}
+        elif field.name == "json":
+            options, defaults = {"action": "store_true"}, False
         elif kind is bool:
             options = {"action": argparse.BooleanOptionalAction}
         elif kind == Groups:
@@ -54,6 +53,20 @@ def _add_running(parser: argparse.ArgumentParser, out_help: str) -> None:
     _add(
         parser.add_argument_group("devices and hosts"), ProcessOptions, ProcessOptions.names(*Role)
     )
+
+
+def _add_by_method(
+    parser: argparse.ArgumentParser, flags: dict[methods.Method, tuple[type[Settings], list[str]]]
+) -> None:
+    """Each method's flags in a group of its own. One that several have stands once, outside."""
+    owners = Counter(name for _, names in flags.values() for name in names)
+    added: set[str] = set()
+    for method, (settings, names) in flags.items():
+        group = parser.add_argument_group(f"{method.config.method} runs")
+        _add(group, settings, [name for name in names if owners[name] == 1], defaults=False)
+        shared = [name for name in names if owners[name] > 1 and name not in added]
+        _add(parser, settings, shared, defaults=False)
+        added.update(shared)
 
 
 def _sweep(text: str) -> tuple[str, list[float]]:
@@ -81,12 +94,9 @@ def make_parser() -> argparse.ArgumentParser:
     epilog = "[Brackets] give the paper's values, which a preset, a row or a variant may replace."
     out_help = "where the run goes, and resumes from (default: a folder in runs/)"
     json_help = "print the result as one JSON object"
-    methods: dict[type[Config], str] = {
-        MetaConfig: "Meta-train seq2seq on a family of permuted tasks.",
-        TransferConfig: "Train with a decoder, and search latents at inference time.",
-    }
-    for config, text in methods.items():
-        method = command(config.method, text, epilog=epilog)
+    for each in methods.every():
+        config = each.config
+        method = command(config.method, each.summary, epilog=epilog)
         _add(method, config, config.names(Role.DEFAULTS))
         method.add_argument("--seeds", type=int, metavar="N", help="seeds to run (default: 1)")
         method.add_argument("--first-seed", type=int, metavar="S", help="the first (default: 0)")
@@ -103,9 +113,11 @@ def make_parser() -> argparse.ArgumentParser:
         _add(method.add_argument_group("evaluation"), config, config.names(Role.EVALUATION))
         _add_running(method, out_help)
 
-    audit = command("audit", "Measure how much of the test set a family shows in training.")
-    _add(audit, MetaConfig, _FAMILY)
-    audit.add_argument("--json", action="store_true", help=json_help)
+    for each in methods.every():
+        for extra in each.commands:
+            own = command(extra.name, extra.summary)
+            _add(own, each.config, extra.config_flags)
+            _add(own, extra.options, extra.options.names(*Role))
 
     evaluate = command(
         "evaluate",
@@ -117,19 +129,10 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--json", action="store_true", help=json_help)
     evaluate.add_argument("--seeds", type=int, metavar="N", help="seeds to score (default: all)")
     evaluate.add_argument("--first-seed", type=int, metavar="S", help="the first of them")
-    meta = ["row", "test_support", "mismatched_support"]
-    _add(evaluate.add_argument_group("meta runs"), MetaConfig, meta, False)
-    transfer = ["variant", *TransferConfig.names(Role.EVALUATION)]
-    transfer.remove("eval_samples")
-    _add(evaluate.add_argument_group("transfer runs"), TransferConfig, transfer, False)
-    evaluate.add_argument("--eval-samples", type=int, metavar="N", help="samples per distribution")
+    _add_by_method(
+        evaluate, {m: (m.config, evaluation_settings(m.config)) for m in methods.every()}
+    )
     _add_running(evaluate, "where the new result goes (default: it is only printed)")
-
-    episodes = command("episodes", "Print the episodes that a seed trains on, for other models.")
-    _add(episodes, MetaConfig, [*_FAMILY, "train_support", "support_size", "query_size"])
-    episodes.add_argument("--episodes", type=int, metavar="N", help="how many (default: 10)")
-    episodes.add_argument("--seed", type=int, metavar="S", help="whose (default: 0)")
-    episodes.add_argument("--json", action="store_true", help="print one JSON object per episode")
 
     predict = command("predict", "Answer new inputs with a stored run.", "RUN_DIR [INPUT ...] ")
     predict.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
@@ -141,12 +144,8 @@ def make_parser() -> argparse.ArgumentParser:
         "(default: the lines of standard input)",
     )
     predict.add_argument("--seed", type=int, metavar="S", help="which one (default: the first)")
-    predict.add_argument(
-        "--support", type=Path, metavar="FILE", help="meta: pairs that teach the words' meanings"
-    )
-    predict.add_argument(
-        "--components", type=Path, metavar="DIR", help="transfer: save what the decoder recovers"
-    )
+    options = {m: (m.predict_options, m.predict_options.names(*Role)) for m in methods.every()}
+    _add_by_method(predict, options)
     predict.add_argument("--json", action="store_true", help="print one JSON object")
 
     report = command("report", "Make one HTML page from stored runs.", "RUN_DIR ... ")

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 import jax
 import numpy as np
 
-from compjax.meta.corpus import Examples
-from compjax.meta.family import Family, Task, is_held_out
+from compjax.datasets.corpus import Examples
+from compjax.meta.families import Family, Task, is_held_out
 
 Ids = tuple[int, ...]
 Line = tuple[Ids, Ids]  # a side that is not being compared is empty
@@ -69,7 +69,21 @@ def _count_exposed(train: Iterable[Line], test: Iterable[Line], family: Family) 
 
 
 def exposure(train: Examples, test: Examples, family: Family) -> dict[str, float]:
-    """The percentage of distinct test commands, targets and pairs that some training task makes."""
+    """The percentage of distinct test commands, targets and pairs that some training task makes.
+
+    It is exact, and runs on the host.
+
+    Args:
+        train: The lines that tasks rename.
+        test: The lines to look for.
+        family: From `make_family`.
+
+    Examples:
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a a", "X X"), ("b", "Y")], [("b b", "Y Y")])
+        >>> meta.exposure(corpus.train, corpus.test, meta.make_family(corpus, [["a", "b"]], []))
+        {'commands': 100.0, 'targets': 0.0, 'pairs': 0.0}
+    """
     shares = {}
     for name, compared in _SIDES.items():
         lines = _distinct(test, compared)

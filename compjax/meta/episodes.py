@@ -1,26 +1,88 @@
 """Drawing supports and episodes."""
 
+import typing
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from compjax.config.meta import Support
+from compjax.datasets.corpus import Examples
+from compjax.datasets.pairs import END
 from compjax.errors import InputError
-from compjax.meta.corpus import Examples, Pool, Sequences
-from compjax.meta.family import Family, Task, sample_task
+from compjax.meta.config import Support
+from compjax.meta.families import Family, apply_task, sample_task
 
-_SAFE_TRIES = 32
+_SAFE_TRIES = 32  # of which SCAN needs one or two
 
 
 class Episode(NamedTuple):
-    """A `support` and `queries`, each as `Examples`, under one task's renaming."""
+    """One task's examples.
+
+    Attributes:
+        support: The `Examples` that teach the task.
+        queries: Those that test it, under the same renaming.
+
+    Examples:
+        >>> import compjax
+        >>> corpus = compjax.datasets.make_corpus([("dax", "RED")], [("dax twice", "RED RED")])
+        >>> compjax.Episode(support=corpus.train, queries=corpus.test).queries.size
+        1
+    """
 
     support: Examples
     queries: Examples
+
+
+class Pool(NamedTuple):
+    """The training lines, indexed for drawing supports. `make_pool` makes one.
+
+    Attributes:
+        examples: The lines.
+        primitives: The number of one line for each distinct one-word example.
+        postings: The lines whose command has word `w` are `postings[offsets[w] : offsets[w + 1]]`.
+        offsets: Of shape `(words + 1,)`.
+
+    Examples:
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a b", "X"), ("b", "X")], [("a", "X")])
+        >>> meta.make_pool(corpus.train, corpus.sizes[0]).primitives.tolist()
+        [1]
+    """
+
+    examples: Examples
+    primitives: Int[ArrayLike, " primitives"]
+    postings: Int[ArrayLike, " postings"]
+    offsets: Int[ArrayLike, " offsets"]
+
+
+def make_pool(train: Examples, words: int) -> Pool:
+    """Indexes the training lines, on the host.
+
+    Args:
+        train: With tokens of shape `(lines, time)`.
+        words: The number of ids in commands, counting the end.
+
+    Examples:
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.scan("addprim_jump")
+        >>> len(meta.make_pool(corpus.train, corpus.sizes[0]).primitives)
+        4
+    """
+    commands, targets = (np.asarray(side.tokens) for side in train)
+    single = np.flatnonzero(np.asarray(train.commands.lengths) == 2)
+    primitives = {(commands[line, 0], targets[line].tobytes()): line for line in single}
+    lines = len(commands)
+    word, line = np.divmod(
+        np.unique((commands.astype(np.int64) * lines + np.arange(lines)[:, None])[commands != END]),
+        lines,
+    )
+    offsets = np.searchsorted(word, np.arange(words + 1))
+    indexes = (np.array(index, np.int32) for index in (list(primitives.values()), line, offsets))
+    return Pool(train, *indexes)
 
 
 def uniform_support(key: PRNGKeyArray, pool: Pool, size: int) -> Int[Array, " size"]:
@@ -47,23 +109,48 @@ def safe_support(
         return carry[0] + 1, lines, needed.at[commands[lines]].set(False).any()
 
     def repair(missing: Array, slot: tuple[Array, Array]) -> tuple[Array, Array]:
-        line, chance = slot
+        line, draw = slot
         word = jnp.argmin(jnp.where(missing, frequency, postings.size + 1))
-        holder = postings[offsets[word] + chance % jnp.maximum(frequency[word], 1)]
+        holder = postings[offsets[word] + draw % jnp.maximum(frequency[word], 1)]
         line = jnp.where(missing.any(), holder, line)
         return missing.at[commands[line]].set(False), line
 
     draw_key, repair_key = jax.random.split(key)
     start = jnp.array(0), jnp.zeros(size, int), jnp.array(True)
     _, lines, failed = lax.while_loop(lambda c: c[2] & (c[0] < _SAFE_TRIES), redraw, start)
-    chances = jax.random.randint(repair_key, (size,), 0, 2**31 - 1)
-    return lax.scan(repair, needed & failed, (lines, chances))[1]
+    draws = jax.random.randint(repair_key, (size,), 0, 2**31 - 1)
+    return lax.scan(repair, needed & failed, (lines, draws))[1]
 
 
 def sample_support(
-    key: PRNGKeyArray, pool: Pool, queries: Int[Array, "queries time"], kind: Support, size: int
+    key: PRNGKeyArray,
+    pool: Pool,
+    queries: Int[Array, "queries time"],
+    kind: Support = "uniform",
+    size: int = 20,
 ) -> Examples:
-    """A support for these query commands. That of `primitives` has its own size."""
+    """Draws a support from the training lines.
+
+    Args:
+        key: For this draw.
+        pool: From `make_pool`.
+        queries: The tokens of the commands that it is for, of shape `(queries, time)`.
+        kind: `uniform` lines; `safe` ones, which hold every word of the queries; or the
+            `primitives`, which are all one-word examples.
+        size: The number of lines, unless they are the primitives. To be sure of a safe support,
+            give at least the number of different words that the queries can hold.
+
+    Examples:
+        >>> import jax
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a", "X")] * 99 + [("b", "Y")], [("b b", "Y Y")])
+        >>> pool, queries = meta.make_pool(corpus.train, 3), corpus.test.commands.tokens
+        >>> corpus.decode(meta.sample_support(jax.random.key(0), pool, queries, "safe", 1))
+        [(('b',), ('Y',))]
+    """
+    chex.assert_rank(queries, 2)
+    if kind not in typing.get_args(Support):
+        raise InputError(f"A support is uniform, safe or primitives, not {kind!r}.")
     if kind == "primitives":
         return pool.examples.take(pool.primitives)
     if kind == "safe":
@@ -86,17 +173,34 @@ def check_support(pool: Pool, kind: Support, size: int, query_words: int) -> Non
         )
 
 
-def apply_task(task: Task, examples: Examples) -> Examples:
-    def rename(names: ArrayLike, side: Sequences) -> Sequences:
-        return side._replace(tokens=jnp.asarray(names)[side.tokens])
-
-    return Examples(*map(rename, task, examples))
-
-
 def sample_episode(
-    key: PRNGKeyArray, pool: Pool, family: Family, kind: Support, support_size: int, query_size: int
+    key: PRNGKeyArray,
+    pool: Pool,
+    family: Family,
+    kind: Support = "uniform",
+    support_size: int = 20,
+    query_size: int = 20,
 ) -> Episode:
-    """A support and queries from the training lines, both renamed by one task of the family."""
+    """Draws a task, and a support and queries from the training lines, both renamed by it.
+
+    Args:
+        key: For this draw.
+        pool: From `make_pool`.
+        family: From `make_family`.
+        kind: Of the support, as for `sample_support`.
+        support_size: The support's tokens have the shape `(support_size, time)`.
+        query_size: And the queries' `(query_size, time)`.
+
+    Examples:
+        >>> import jax
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.scan("addprim_jump")
+        >>> pool = meta.make_pool(corpus.train, corpus.sizes[0])
+        >>> family = meta.make_family(corpus, [["jump", "walk"]], [])
+        >>> episode = jax.jit(meta.sample_episode)(jax.random.key(0), pool, family)
+        >>> episode.queries.commands.tokens.shape
+        (20, 10)
+    """
     task_key, query_key, support_key = jax.random.split(key, 3)
     task = sample_task(task_key, family)
     queries = pool.examples.take(uniform_support(query_key, pool, query_size))

@@ -1,142 +1,107 @@
-"""The 3x3 convolutions of the transfer models, on (batch, height, width, channels) images.
+"""3x3 convolutions over (batch, height, width, channels) images, as Flax layers."""
 
-Inside a loop, XLA's CPU convolution gradients run at a few percent of the machine's peak. The tuned
-forms are shifts and matmuls, whose gradients are shifts and matmuls too. They want batches small
-enough to stay in cache. Kernels are (3, 3, inputs, outputs) in both forms.
-"""
+from collections.abc import Callable
+from typing import Literal
 
-import itertools
-from typing import Literal, NamedTuple
-
-import jax
-import jax.numpy as jnp
-from jax import lax
+import chex
+import flax.linen as nn
 from jaxtyping import Array, Float
 
-Padding = Literal["valid", "same"]
-Image = Float[Array, "batch height width channels"]
-
-_LAYOUT = ("NHWC", "HWIO", "NHWC")
-_TAPS = list(itertools.product(range(3), repeat=2))
-_PHASES = list(itertools.product(range(2), repeat=2))
-# Along one axis, a stride-2 transposed convolution is out[2i] = k[0] x[i-1] + k[2] x[i] and
-# out[2i+1] = k[1] x[i]. These are the (tap, shift) terms of the even and the odd phase.
-_TERMS = (((0, 1), (2, 0)), ((1, 0),))
+from compjax.ops import conv_kernels
+from compjax.ops.conv_kernels import Padding, Phases, Weights
+from compjax.ops.kernels import Kernels, is_tuned
 
 
-class Conv(NamedTuple):
-    kernel: Float[Array, "3 3 inputs outputs"]
-    bias: Float[Array, " outputs"]
+def _weights(layer: nn.Module, inputs: int, outputs: int) -> Weights:
+    kernel = layer.param("kernel", nn.initializers.glorot_uniform(), (3, 3, inputs, outputs))
+    return Weights(kernel, layer.param("bias", nn.initializers.zeros, (outputs,)))
 
 
-def _biased(x: Array, bias: Array) -> Array:
-    return x + bias[None, None, None]
+class ConvReLU(nn.Module):
+    """A 3x3 convolution, a ReLU and, optionally, a 2x2 max pool.
 
+    Inside a loop, XLA's convolution gradients are very slow on a CPU. The tuned kernel is matmuls,
+    and wants batches that are small enough to stay in cache.
 
-def _matmul(x: Array, kernel: Array) -> Array:
-    return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], -1)
+    Attributes:
+        features: The output's channels.
+        padding: `valid` or `same`.
+        pool_stride: That of the max pool; None for no pool.
+        kernels: `auto`, `tuned` or `plain`.
 
-
-def _shift(x: Array, down: int, right: int) -> Array:
-    """Moves the contents of axes 1 and 2, and fills in zeros."""
-    padding = [(0, 0, 0), (down, -down, 0), (right, -right, 0)] + [(0, 0, 0)] * (x.ndim - 3)
-    return lax.pad(x, jnp.zeros((), x.dtype), padding)
-
-
-def _pad(x: Array, padding: Padding) -> Array:
-    return jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))) if padding == "same" else x
-
-
-def _correlate(x: Array, kernel: Array) -> Array:
-    """An unpadded convolution, as one matmul over gathered patches."""
-    height, width = x.shape[1] - 2, x.shape[2] - 2
-    patches = jnp.concatenate([x[:, i : i + height, j : j + width] for i, j in _TAPS], axis=-1)
-    return _matmul(patches, kernel.reshape(-1, kernel.shape[-1]))
-
-
-def conv_relu(x: Image, layer: Conv, padding: Padding, *, tuned: bool) -> Array:
-    """A convolution and a ReLU."""
-    if tuned:
-        y = _correlate(_pad(x, padding), layer.kernel)
-    else:
-        y = lax.conv_general_dilated(x, layer.kernel, (1, 1), padding.upper(), None, None, _LAYOUT)
-    return jax.nn.relu(_biased(y, layer.bias))
-
-
-def conv_relu_pool(x: Image, layer: Conv, padding: Padding, stride: int, *, tuned: bool) -> Array:
-    """A convolution, a ReLU and a 2x2 max pool.
-
-    The tuned form convolves each corner of the pool's windows apart, so that pooling is an
-    elementwise maximum, and the bias and ReLU touch a quarter of the values.
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from compjax import ops
+        >>> layer, images = ops.ConvReLU(8, pool_stride=2), jnp.ones((2, 28, 28, 1))
+        >>> y, variables = jax.jit(layer.init_with_output)(jax.random.key(0), images)
+        >>> y.shape, variables["params"]["kernel"].shape
+        ((2, 13, 13, 8), (3, 3, 1, 8))
     """
-    if not tuned:
-        y = conv_relu(x, layer, padding, tuned=False)
-        return lax.reduce_window(
-            y, -jnp.inf, lax.max, (1, 2, 2, 1), (1, stride, stride, 1), "VALID"
-        )
-    x = _pad(x, padding).transpose(3, 0, 1, 2)
-    height, width = ((size - 4) // stride + 1 for size in x.shape[2:])
 
-    def window(i: int, j: int) -> Array:
-        limits = (*x.shape[:2], i + (height - 1) * stride + 1, j + (width - 1) * stride + 1)
-        return lax.slice(x, (0, 0, i, j), limits, (1, 1, stride, stride))
+    features: int
+    padding: Padding = "valid"
+    pool_stride: int | None = None
+    kernels: Kernels = "auto"
 
-    # Each pooled value sees 4x4 pixels. Gather those once, and place the kernel in each corner.
-    patches = jnp.stack([window(i, j) for i in range(4) for j in range(4)])
-    patches = patches.reshape(16 * len(x), -1).T
-    kernels = (jnp.pad(layer.kernel, ((a, 1 - a), (b, 1 - b), (0, 0), (0, 0))) for a, b in _PHASES)
-    best, *others = (patches @ kernel.reshape(patches.shape[1], -1) for kernel in kernels)
-    for corner in others:
-        best = jnp.where(corner > best, corner, best)  # ties go to the first, as in the plain form
-    return jax.nn.relu(_biased(best.reshape(x.shape[1], height, width, -1), layer.bias))
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch height width channels"]
+    ) -> Float[Array, "batch new_height new_width features"]:
+        """Takes images of shape `(batch, height, width, channels)`."""
+        chex.assert_rank(x, 4)
+        if self.padding not in ("valid", "same"):
+            raise ValueError(f"padding must be 'valid' or 'same', not {self.padding!r}.")
+        weights, tuned = _weights(self, x.shape[-1], self.features), is_tuned(self.kernels)
+        if self.pool_stride is None:
+            return nn.relu(conv_kernels.convolve(x, weights, self.padding, tuned=tuned))
+        return conv_kernels.conv_relu_pool(x, weights, self.padding, self.pool_stride, tuned=tuned)
 
 
-def _upsample_phases(x: Array, layer: Conv) -> list[Array]:
-    """The four sub-pixel phases of `upsample_relu`. No product with an inserted zero is formed."""
-    shifted = {shift: _shift(x, *shift) for shift in _PHASES}
-    phases = []
-    for a, b in _PHASES:
-        terms = itertools.product(_TERMS[a], _TERMS[b])
-        first, *rest = (_matmul(shifted[s, t], layer.kernel[i, j]) for (i, s), (j, t) in terms)
-        phases.append(jax.nn.relu(_biased(sum(rest, first), layer.bias)))
-    return phases
+class ConvTranspose(nn.Module):
+    """A 3x3 transposed convolution with SAME padding, as `flax.linen.ConvTranspose` computes it.
 
+    At stride 2, the tuned kernel forms the output's four sub-pixel phases apart, and so never
+    multiplies by an inserted zero.
 
-def _interleave(phases: list[Array]) -> Array:
-    batch, height, width, _ = phases[0].shape
-    rows = [jnp.concatenate(pair, axis=-1) for pair in (phases[:2], phases[2:])]
-    return jnp.stack(rows, axis=2).reshape(batch, 2 * height, 2 * width, -1)
+    Attributes:
+        features: The output's channels.
+        stride: 1, or 2 to double the height and the width.
+        activation: An elementwise function for the output.
+        keep_phases: Lets the tuned kernel return those phases in place of the image. Only a
+            `ConvTranspose` of stride 1 takes them, and is faster for it if it has few features.
+        kernels: `auto`, `tuned` or `plain`.
 
-
-def upsample_relu(x: Image, layer: Conv, *, tuned: bool) -> Array:
-    """A transposed convolution with stride 2 and SAME padding, and a ReLU."""
-    if tuned:
-        return _interleave(_upsample_phases(x, layer))
-    y = lax.conv_transpose(x, layer.kernel, (2, 2), "SAME", dimension_numbers=_LAYOUT)
-    return jax.nn.relu(_biased(y, layer.bias))
-
-
-def upsample_relu_conv(x: Image, first: Conv, last: Conv, *, tuned: bool) -> Array:
-    """`upsample_relu`, then a transposed convolution with stride 1 to a few channels.
-
-    The tuned form never interleaves the large image in between. It projects each phase onto the
-    last kernel's taps, and shifts those few planes into place.
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from compjax import ops
+        >>> layer = ops.ConvTranspose(3, stride=2, activation=jax.nn.relu)
+        >>> y, _ = jax.jit(layer.init_with_output)(jax.random.key(0), jnp.ones((2, 7, 7, 8)))
+        >>> y.shape
+        (2, 14, 14, 3)
     """
-    if not tuned:
-        y = upsample_relu(x, first, tuned=False)
-        y = lax.conv_transpose(y, last.kernel, (1, 1), "SAME", dimension_numbers=_LAYOUT)
-        return _biased(y, last.bias)
-    batch, height, width, _ = x.shape
-    taps = last.kernel.transpose(0, 1, 3, 2).reshape(-1, last.kernel.shape[2])
-    planes = {
-        phase: (taps @ y.reshape(-1, y.shape[-1]).T).reshape(3, 3, -1, height, width)
-        for phase, y in zip(_PHASES, _upsample_phases(x, first), strict=True)
-    }
-    outputs = []
-    for a, b in _PHASES:
-        terms = []
-        for i, j in _TAPS:
-            (down, row), (right, column) = divmod(a + i - 1, 2), divmod(b + j - 1, 2)
-            terms.append(_shift(planes[row, column][i, j], -down, -right))
-        outputs.append(sum(terms[1:], terms[0]).reshape(-1, batch, height, width))
-    return _biased(_interleave([y.transpose(1, 2, 3, 0) for y in outputs]), last.bias)
+
+    features: int
+    stride: Literal[1, 2] = 1
+    activation: Callable[[Array], Array] | None = None
+    keep_phases: bool = False
+    kernels: Kernels = "auto"
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch height width channels"] | Phases
+    ) -> Float[Array, "batch new_height new_width features"] | Phases:
+        """Takes images of shape `(batch, height, width, channels)`."""
+        if self.stride not in (1, 2) or (self.stride == 2 and isinstance(x, Phases)):
+            raise ValueError(f"stride must be 1 or 2, and 1 for phases, not {self.stride}.")
+        image = x.top_left if isinstance(x, Phases) else x
+        chex.assert_rank(image, 4)
+        weights, tuned = _weights(self, image.shape[-1], self.features), is_tuned(self.kernels)
+        activation = self.activation or (lambda y: y)
+        if isinstance(x, Phases):
+            return activation(conv_kernels.convolve_phases(x, weights))
+        if not tuned:
+            return activation(conv_kernels.conv_transpose(x, weights, self.stride))
+        if self.stride == 1:  # JAX does not flip the kernel, so this is a plain convolution
+            return activation(conv_kernels.convolve(x, weights, "same", tuned=True))
+        phases = Phases._make(map(activation, conv_kernels.upsample_to_phases(x, weights)))
+        return phases if self.keep_phases else phases.interleaved()

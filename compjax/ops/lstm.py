@@ -1,139 +1,177 @@
-"""A stacked, optionally bidirectional LSTM over padded token sequences."""
+"""Stacked LSTMs over padded sequences, as Flax layers."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
+import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from compjax.ops.dropout import dropout
-from compjax.ops.lstm_layer import Layer, packed_layer
-from compjax.ops.packing import lay_out, move_rows, take_rows
-
-LayerState = tuple[Array, Array]  # h and c
-
-
-class Reading(NamedTuple):
-    """The top layer's states, summed over directions."""
-
-    steps: Float[Array, "batch time width"]  # zero on padding
-    final: Float[Array, "batch width"]  # each direction's state after its last token
+from compjax.ops import lstm_kernels
+from compjax.ops.kernels import Kernels, is_tuned
+from compjax.ops.layers import pytorch_uniform
+from compjax.ops.lstm_kernels import LSTMOutput, Stepper
+from compjax.ops.lstm_packed import Layer
 
 
-def cell(layer: Layer, state: LayerState, projected: Array) -> LayerState:
-    """One step. `projected` is the input times `input_kernel`; all have directions first."""
-    h, c = state
-    total = projected + h @ layer.hidden_kernel + layer.bias[:, None]
-    i, f, g, o = jnp.split(total, 4, axis=-1)
-    c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
-    return jax.nn.sigmoid(o) * jnp.tanh(c), c
+def init_layer(key: PRNGKeyArray, directions: int, inputs: int, width: int) -> dict[str, Array]:
+    """Kernels as PyTorch draws them, and a bias that starts the forget gates open."""
+    (input_key, hidden_key), uniform = jax.random.split(key), pytorch_uniform(width)
+    return {
+        "input_kernel": uniform(input_key, (directions, inputs, 4 * width)),
+        "hidden_kernel": uniform(hidden_key, (directions, width, 4 * width)),
+        "bias": jnp.zeros((directions, 4 * width)).at[:, width : 2 * width].set(1),
+    }
 
 
-def stepper(
-    embedding: Float[Array, "vocabulary inputs"], layers: Sequence[Layer]
-) -> Callable[[Sequence[LayerState], Array], list[LayerState]]:
-    """For decoding: a function that takes every layer's state past one token of each sequence."""
-    first_projection = embedding @ layers[0].input_kernel
+class _Stack(nn.Module):
+    """What the LSTMs over vectors and over tokens share."""
 
-    def step(states: Sequence[LayerState], tokens: Array) -> list[LayerState]:
-        updated = [cell(layers[0], states[0], first_projection[:, tokens])]
-        for layer, state in zip(layers[1:], states[1:], strict=True):
-            updated.append(cell(layer, state, updated[-1][0] @ layer.input_kernel))
-        return updated
+    width: int
+    layers: int = 1
+    bidirectional: bool = False
+    dropout: float = 0.0
+    kernels: Kernels = "auto"
 
-    return step
+    @property
+    def _directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @nn.nowrap
+    def _input_sizes(self, first: int) -> list[int]:
+        return [first] + [self._directions * self.width] * (self.layers - 1)
+
+    @nn.nowrap
+    def _read(
+        self,
+        table: Float[Array, "entries inputs"],
+        weights: Sequence[Layer],
+        tokens: Int[Array, "batch time"],
+        lengths: Int[Array, " batch"],
+        initial: Float[Array, "batch width"] | None,
+        train: bool,
+    ) -> LSTMOutput:
+        chex.assert_shape(lengths, tokens.shape[:1])
+        key = self.make_rng("dropout") if train and self.dropout else None
+        arguments = table, weights, jnp.asarray(tokens), jnp.asarray(lengths), initial
+        return lstm_kernels.lstm(key, *arguments, rate=self.dropout, tuned=is_tuned(self.kernels))
 
 
-def lstm(
-    key: PRNGKeyArray | None,
-    embedding: Float[Array, "vocabulary inputs"],
-    layers: Sequence[Layer],
-    tokens: Int[Array, "batch time"],
-    lengths: Int[Array, " batch"],
-    initial: Float[Array, "batch width"] | None = None,
-    *,
-    rate: float,
-    tuned: bool,
-) -> Reading:
-    """Embeds and reads sequences, each at least one token long.
+class LSTM(_Stack):
+    """A stacked, optionally bidirectional LSTM (Hochreiter and Schmidhuber 1997) over vectors.
 
-    Dropout at `rate` falls on the input of every layer, unless `key` is None. A second direction
-    reads backwards, and the next layer takes both, concatenated. Every `h` and `c` starts from
-    `initial`, or from zero.
+    ```
+    i, f, g, o = split(x W + h U + b)
+    c' = sigmoid(f) c + sigmoid(i) tanh(g)
+    h' = sigmoid(o) tanh(c')
+    ```
+
+    A second direction reads backwards from each sequence's own end, and the next layer takes both,
+    concatenated. The tuned kernel packs the sequences, and spends no time on their padding.
+
+    Attributes:
+        width: The size of `h` and `c`.
+        layers: How many are stacked.
+        bidirectional: Whether a second direction reads backwards.
+        dropout: The rate on every layer's input, in training. It needs the RNG stream `dropout`.
+        kernels: `auto`, `tuned` or `plain`.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from compjax import ops
+        >>> lstm = ops.LSTM(width=4, bidirectional=True)
+        >>> inputs, lengths = jnp.ones((2, 5, 3)), jnp.array([5, 2])
+        >>> (steps, final), variables = jax.jit(lstm.init_with_output)(
+        ...     jax.random.key(0), inputs, lengths
+        ... )
+        >>> steps.shape, final.shape, bool(steps[1, 2:].any())
+        ((2, 5, 4), (2, 4), False)
     """
-    seeds = None
-    if key is not None and rate > 0:
-        seeds = jax.random.bits(key, (len(layers), *tokens.shape), jnp.uint32)
-    form = _packed if tuned else _padded
-    return form(embedding, layers, tokens, lengths, initial, seeds, rate)
+
+    @nn.compact
+    def weights(self, inputs: int) -> list[Layer]:
+        """Each layer's, for input vectors of this size."""
+        return [
+            Layer(**self.param(str(depth), init_layer, self._directions, size, self.width))
+            for depth, size in enumerate(self._input_sizes(inputs))
+        ]
+
+    def __call__(
+        self,
+        inputs: Float[Array, "batch time inputs"],
+        lengths: Int[Array, " batch"],
+        initial: Float[Array, "batch width"] | None = None,
+        *,
+        train: bool = False,
+    ) -> LSTMOutput:
+        """The top layer's `steps` `(batch, time, width)` and `final` state `(batch, width)`.
+
+        Both are summed over directions, and `steps` are zero on padding.
+
+        Args:
+            inputs: Of shape `(batch, time, size)`.
+            lengths: Of shape `(batch,)`, each at least 1.
+            initial: Where every `h` and `c` starts, of shape `(batch, width)`; by default zero.
+            train: Whether dropout is on.
+        """
+        chex.assert_rank(inputs, 3)
+        batch, time, size = inputs.shape
+        table, places = jnp.reshape(inputs, (-1, size)), jnp.arange(batch * time)
+        weights = self.weights(size)
+        return self._read(table, weights, places.reshape(batch, time), lengths, initial, train)
+
+    def stepper(self, embedding: Float[Array, "vocabulary inputs"]) -> Stepper:
+        """For decoding in one direction, from tokens that stand for these vectors."""
+        return Stepper.of(embedding, self.weights(embedding.shape[1]))
 
 
-def _padded(
-    embedding: Array,
-    layers: Sequence[Layer],
-    tokens: Array,
-    lengths: Array,
-    initial: Array | None,
-    seeds: Array | None,
-    rate: float,
-) -> Reading:
-    batch, time = tokens.shape
-    directions, width, _ = layers[0].hidden_kernel.shape
-    valid = jnp.arange(time)[None] < lengths[:, None]
-    start = jnp.zeros((batch, width), embedding.dtype) if initial is None else initial
-    start = jnp.broadcast_to(start, (directions, batch, width))
+class TokenLSTM(_Stack, kw_only=True):
+    """An embedding of size `width`, and an `LSTM` over it, initialized as PyTorch does.
 
-    def orient(parts: Sequence[Array]) -> list[Array]:
-        return [part[:, ::-1] if direction else part for direction, part in enumerate(parts)]
+    Attributes:
+        vocabulary: The number of different tokens. The other attributes are those of `LSTM`.
 
-    def run(layer: Layer, x: Array) -> tuple[list[Array], Array]:
-        def step(state: LayerState, inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
-            projected, live = inputs
-            h, c = cell(layer, state, projected)
-            return (jnp.where(live, h, state[0]), jnp.where(live, c, state[1])), h
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from compjax import ops
+        >>> lstm = ops.TokenLSTM(width=4, layers=2, vocabulary=10, kernels="plain")
+        >>> tokens, lengths = jnp.array([[3, 1, 4], [1, 5, 0]]), jnp.array([3, 2])
+        >>> variables = jax.jit(lstm.init)(jax.random.key(0), tokens, lengths)
+        >>> jax.jit(lstm.apply)(variables, tokens, lengths).final.shape
+        (2, 4)
+    """
 
-        x = jnp.stack(orient([x] * directions))
-        live = jnp.stack(orient([valid] * directions)).transpose(2, 0, 1)[..., None]
-        projected = jnp.einsum("dbti,dig->tdbg", x, layer.input_kernel)
-        (final, _), y = lax.scan(step, (start, start), (projected, live))
-        return orient(list(y.transpose(1, 2, 0, 3))), final
+    vocabulary: int
 
-    outputs = [embedding[tokens]]
-    for depth, layer in enumerate(layers):
-        x = jnp.concatenate(outputs, axis=-1)
-        outputs, final = run(layer, x if seeds is None else dropout(x, seeds[depth], rate))
-    return Reading(jnp.where(valid[..., None], sum(outputs[1:], outputs[0]), 0), final.sum(axis=0))
+    def setup(self) -> None:
+        shape, uniform = (self.vocabulary, self.width), pytorch_uniform(self.width)
+        self.embedding = self.param("embedding", nn.initializers.normal(1), shape)
 
+        def weight(name: str, *inputs: int) -> Array:
+            return self.param(name, uniform, (self._directions, *inputs, 4 * self.width))
 
-def _packed(
-    embedding: Array,
-    layers: Sequence[Layer],
-    tokens: Array,
-    lengths: Array,
-    initial: Array | None,
-    seeds: Array | None,
-    rate: float,
-) -> Reading:
-    batch, time = tokens.shape
-    directions = len(layers[0].bias)
-    layout = lay_out(lengths, time)
-    if initial is not None:
-        owner = jnp.where(layout.starts, layout.token // time, batch)
-        initial = move_rows(initial, owner, layout.row[:, 0])
+        self.weights = [
+            Layer(
+                weight(f"input_kernel_{depth}", size),
+                weight(f"hidden_kernel_{depth}", self.width),
+                weight(f"bias_{depth}"),
+            )
+            for depth, size in enumerate(self._input_sizes(self.width))
+        ]
 
-    def orient(parts: Sequence[Array]) -> list[Array]:
-        return [parts[0], *(move_rows(part, layout.mirror, layout.mirror) for part in parts[1:])]
+    def __call__(
+        self,
+        tokens: Int[Array, "batch time"],
+        lengths: Int[Array, " batch"],
+        initial: Float[Array, "batch width"] | None = None,
+        *,
+        train: bool = False,
+    ) -> LSTMOutput:
+        """As `LSTM`, over `tokens` of shape `(batch, time)`."""
+        chex.assert_rank(tokens, 2)
+        return self._read(self.embedding, self.weights, tokens, lengths, initial, train)
 
-    outputs = [embedding[take_rows(tokens.ravel(), layout.token)]]
-    for depth, layer in enumerate(layers):
-        x = jnp.concatenate(outputs, axis=-1)
-        if seeds is not None:
-            x = dropout(x, take_rows(seeds[depth].ravel(), layout.token), rate)
-        x = jnp.stack(orient([x] * directions))
-        y = packed_layer(layer, x, initial, layout.starts, layout.blocks)
-        outputs = orient(jnp.unstack(y))
-    steps = move_rows(sum(outputs[1:], outputs[0]), layout.row.ravel(), layout.token)
-    last = layout.row[jnp.arange(batch), lengths - 1]
-    return Reading(steps.reshape(batch, time, -1), y[:, last].sum(axis=0))
+    def stepper(self) -> Stepper:
+        """For decoding in one direction, a token at a time."""
+        return Stepper.of(self.embedding, self.weights)

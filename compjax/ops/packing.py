@@ -137,7 +137,7 @@ def map_tokens(
 ) -> Float[Array, "batch time outputs"]:
     """Applies `f(params, rows, labels)`, which must treat each row alone, to every token.
 
-    Padding gives zeros. The tuned form does not compute it, and holds one block's intermediate
+    Padding gives zeros. The tuned kernel does not compute it, and holds one block's intermediate
     values at a time. So an `f` that goes all the way to a loss never stores a batch of logits.
     """
     batch, time, _ = x.shape

@@ -1,18 +1,12 @@
-"""Figures of numbers: accuracies, learning curves, the search and the memory's size."""
+"""The figures that every method has: accuracies and learning curves."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from compjax.report import papers
-from compjax.report.drawing import BLUE, GREEN, ORANGE, Picture, wrapped
+from compjax.report.drawing import BLUE, OURS, PAPERS, Picture, wrapped
 from compjax.report.runs import Run
-
-_OURS: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 5}
-_PAPERS: dict[str, Any] = {"color": ORANGE, "marker": "D", "markersize": 6}
 
 
 def accuracies(runs: Sequence[Run]) -> Picture:
@@ -20,16 +14,16 @@ def accuracies(runs: Sequence[Run]) -> Picture:
     spacing = 0.1 + 0.14 * max(label.count("\n") + 1 for label in labels)
     figure = Figure((7.5, 1 + spacing * len(runs)))
     axes = figure.subplots()
-    theirs = [(papers.figure(run, "test_accuracy") or [np.nan])[0] for run in runs]
+    theirs = [(run.paper_figure("test_accuracy") or [np.nan])[0] for run in runs]
     if not np.isnan(theirs).all():
-        axes.plot(theirs, range(len(runs)), ls="", label="the paper's", **_PAPERS)
+        axes.plot(theirs, range(len(runs)), ls="", label="the paper's", **PAPERS)
     points = [
         (value, row)
         for row, run in enumerate(runs)
         for value in run.result["metrics"]["test_accuracy"]["per_seed"]
         if value is not None
     ]
-    axes.plot(*np.reshape(points, (-1, 2)).T, ls="", alpha=0.6, label="each of our seeds", **_OURS)
+    axes.plot(*np.reshape(points, (-1, 2)).T, ls="", alpha=0.6, label="each of our seeds", **OURS)
     axes.set(xlim=(-3, 103), ylim=(len(runs) - 0.5, -0.5), xlabel="test accuracy, percent")
     axes.set_yticks(range(len(runs)), labels)
     axes.grid(color="0.92")
@@ -53,90 +47,3 @@ def learning_curves(run: Run) -> Iterator[Picture]:
             axes.yaxis.set_minor_formatter("")
         axes.set(title=name.replace("_", " "), xlabel="step")
     yield Picture("curves", "Learning curves, one line for each seed.", figure)
-
-
-def _band(axes: Any, series: Sequence[Sequence[float | None]], **style: Any) -> None:
-    values = np.ma.masked_invalid(np.array(series, float))
-    mean, std = values.mean(axis=0), values.std(axis=0, ddof=len(values) > 1)
-    axes.plot(mean, **style)
-    axes.fill_between(
-        range(len(mean)), mean - std, mean + std, color=style["color"], alpha=0.2, lw=0
-    )
-
-
-def _same(first: Mapping[str, Any], second: Mapping[str, Any], *names: str) -> bool:
-    return all(first[name] == second[name] for name in names)
-
-
-def search(run: Run, others: Sequence[Run]) -> Iterator[Picture]:
-    """The paper's figure 5. A standard network on the same data is its baseline."""
-    per_seed = [curves for curves in run.curves.get("search", {}).values() if curves]
-    if not per_seed:
-        return
-    figure = Figure((8, 2.9))
-    left, right = figure.subplots(1, 2)
-    series = {name: [curves[name] for curves in per_seed] for name in per_seed[0]}
-    _band(left, series["train_accuracy"], color=BLUE, ls="--", label="seen")
-    _band(left, series["test_accuracy"], color=ORANGE, label="unseen")
-    _band(right, series["transfer_error_rate"], color=BLUE, label="this run")
-    for other in others:
-        rate = other.share("transfer_error_rate") or {"mean": None}
-        alike = _same(other.config, run.config, "task", "images", "data", "validation", "preset")
-        if alike and other.config["variant"] == "standard" and rate["mean"] is not None:
-            right.axhline(rate["mean"], color=GREEN, ls="--", label="standard network")
-            break
-    ends = [papers.figure(run, f"transfer_error_rate{end}") for end in ("_before_search", "")]
-    if ends[0] and ends[1]:
-        steps = [0, run.config["inference_steps"]]
-        right.plot(steps, [ends[0][0], ends[1][0]], ls="", label="the paper's", **_PAPERS)
-    for axes, title in [(left, "accuracy, percent"), (right, "transfer error rate, percent")]:
-        axes.set(title=title, xlabel="search step", ylim=(0, 102))
-        axes.legend(loc="lower right")
-    yield Picture("search", "Along the search: mean ± standard deviation over seeds.", figure)
-
-
-def memory_sweeps(runs: Sequence[Run]) -> Iterator[Picture]:
-    """The paper's figure 8, for each set of runs that differ only in their memory's size."""
-    alike: dict[str, dict[int, Run]] = defaultdict(dict)
-    for run in runs:
-        if run.config.get("inference_steps"):
-            alike[str(run.config | {"memory_size": None})][run.config["memory_size"]] = run
-    for number, by_size in enumerate((each for each in alike.values() if len(each) > 1), start=1):
-        sizes, figure = sorted(by_size), Figure((5, 3))
-        axes, first = figure.subplots(), by_size[min(by_size)]
-        metrics = [by_size[size].result["metrics"]["test_accuracy"] for size in sizes]
-        mean, std = np.array([[each["mean"], each["std"] or 0] for each in metrics], float).T
-        axes.errorbar(sizes, mean, std, capsize=3, label="ours", **_OURS)
-        labels = first.config["task"], first.config["variant"]
-        if first.result["paper"] and labels == ("overlap", "proposed"):
-            mean, std = np.array(list(papers.MEMORY.values())).T
-            axes.errorbar(
-                list(papers.MEMORY), mean, std, capsize=3, ls="--", label="the paper's", **_PAPERS
-            )
-        axes.set(xlabel="memory size", ylabel="unseen accuracy, percent")
-        axes.legend()
-        name = ", ".join(filter(None, labels))
-        yield Picture(
-            f"memory-{number}", f"{name}: mean ± standard deviation by memory size.", figure
-        )
-
-
-def costs(tasks: Mapping[str, Sequence[tuple[Run, float, float]]]) -> Picture:
-    """Each run comes with a prediction's milliseconds without its search, and with it."""
-    figure = Figure((8, 2.9))
-    styles = {"standard": (GREEN, "s"), "proposed": (ORANGE, "D"), "recombine": (BLUE, "o")}
-    panels = figure.subplots(1, len(tasks), sharey=True, squeeze=False)[0]
-    for axes, (task, runs) in zip(panels, tasks.items(), strict=True):
-        for run, least, whole in runs:
-            color, marker = styles[run.config["variant"]]
-            mean = run.result["metrics"]["test_accuracy"]["mean"]
-            axes.plot(whole, mean, marker, color=color, label=run.name)
-            if along := [
-                each["test_accuracy"] for each in run.curves.get("search", {}).values() if each
-            ]:
-                axes.plot(np.linspace(least, whole, len(along[0])), np.mean(along, 0), color=color)
-        axes.set(title=task, xscale="log", xlabel="milliseconds for a prediction", ylim=(0, 102))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.legend(loc="lower right")
-    panels[0].set_ylabel("unseen accuracy, percent")
-    return Picture("cost", "Accuracy by the cost of a prediction, along any search.", figure)

@@ -5,13 +5,15 @@ import io
 import textwrap
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
 
 # From Okabe and Ito's palette, whose colours stay apart under colour blindness.
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
+OURS: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 5}
+PAPERS: dict[str, Any] = {"color": ORANGE, "marker": "D", "markersize": 6}
 
 
 class Picture(NamedTuple):

@@ -8,17 +8,19 @@ from typing import Any
 
 import jinja2
 
+from compjax import methods
 from compjax.errors import InputError
-from compjax.report import charts, drawing, plates, summaries
+from compjax.report import charts, drawing, summaries
 from compjax.report.drawing import Picture
 from compjax.report.runs import Run
 from compjax.report.tables import Table
-from compjax.runs.files import atomic
+from compjax.runner.files import atomic
 
 
-def render(template: str, **values: Any) -> str:
-    """Every value is escaped."""
-    loader = jinja2.PackageLoader("compjax.report")
+def render(template: str, package: str | None = None, **values: Any) -> str:
+    """A template from the `templates` of this package, or of another. Every value is escaped."""
+    packages = filter(None, [package, __package__])
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in packages])
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
@@ -55,19 +57,30 @@ def write(runs: Sequence[Run], path: Path) -> Path:
             store(folder / f"{prefix}{picture.name}.pdf", picture.saved("pdf"))
         return kept
 
+    by_method = {
+        method: own
+        for method in methods.every()
+        if (own := [r for r in runs if r.method is method])
+    }
+
     def section(prefix: str, run: Run) -> dict[str, Any]:
-        drawn = charts.learning_curves(run), charts.search(run, runs)
+        drawn = run.method.run_figures(run, by_method[run.method])
         return {
             "run": run,
-            "pictures": pictures(prefix, *drawn, plates.everything(run.illustrations)),
-            "tables": tables(prefix, summaries.details(run)),
+            "pictures": pictures(prefix, charts.learning_curves(run), drawn),
+            "tables": tables(prefix, [*summaries.details(run), *run.method.run_tables(run)]),
         }
 
+    scored = [run for run in runs if "test_accuracy" in run.result["metrics"]]
     with drawing.style():
         page = render(
             "report.html",
-            tables=tables("", summaries.overview(runs)),
-            pictures=pictures("", [charts.accuracies(runs)], charts.memory_sweeps(runs)),
+            tables=tables("", (t for method, own in by_method.items() for t in method.tables(own))),
+            pictures=pictures(
+                "",
+                [charts.accuracies(scored)] if scored else [],
+                *(method.figures(own) for method, own in by_method.items()),
+            ),
             seeds=tables("", [summaries.seeds(runs)]),
             sections=[section(f"run-{n}-", run) for n, run in enumerate(runs, start=1)],
         )

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from compjax.config import Role, config_from_json, meta_config, transfer_config
-from compjax.config.fields import flag
+from compjax import methods
+from compjax.config import Config
 from compjax.errors import InputError
-from compjax.runs.files import read_arrays, read_json
+from compjax.runner.configs import config_from_json
+from compjax.runner.files import read_arrays, read_json
+from compjax.settings import Role, flag
 
 _KEYS = {"config", "environment", "metrics", "seeds", "samples", "paper", "notes", "examples"}
 
@@ -21,9 +23,10 @@ class Run:
         result = read_json(folder / "result.json")
         if result is None or not result.keys() >= _KEYS:
             raise InputError(f"{folder / 'result.json'} is not a result of compjax.")
-        self.folder, self.result = folder, result
-        self.config: dict[str, Any] = config_from_json(result["config"]).to_json()
-        self.name = name or self._describe()
+        config = config_from_json(result["config"])
+        self.folder, self.result, self.method = folder, result, methods.of(config)
+        self.config: dict[str, Any] = config.to_json()
+        self.name = name or self._describe(config)
 
     @functools.cached_property
     def curves(self) -> dict[str, Any]:
@@ -35,22 +38,20 @@ class Run:
 
     def share(self, name: str) -> dict[str, Any] | None:
         """A metric, or a figure of the analysis."""
-        return self.result["metrics"].get(name) or self.result.get("analysis", {}).get(name)
+        return self.result["metrics"].get(name) or self.result["analysis"].get(name)
 
-    def _describe(self) -> str:
+    def paper_figure(self, name: str) -> tuple[float, float | None] | None:
+        """The paper's mean and standard deviation for a metric, or for a figure of the analysis."""
+        return self.method.paper_figure(self, name)
+
+    def _describe(self, config: Config) -> str:
         """Its row or variant, and every setting that differs from what those imply."""
-        config, is_meta = self.config, self.config["method"] == "meta"
-        labels = ["row", "learner", "preset"] if is_meta else ["task", "variant", "preset"]
-        make = meta_config if is_meta else transfer_config
-        usual = make(**{name: config[name] for name in labels if config[name]})
-        words = [f"row {config['row']}"] if config["row"] else [config["task"], config["variant"]]
-        words += [config["learner"]] * (config["learner"] != "meta-seq2seq" or not config["row"])
-        words += [
-            f"preset {config['preset']}",
-            *(f"own {name}" for name in self.result.get("parts", {})),
-        ]
-        for name in usual.names(Role.TRAINING, Role.EVALUATION):
-            value = config[name]
+        labels = [*config.naming, "preset"]
+        usual = config.resolve(**{name: self.config[name] for name in labels if self.config[name]})
+        words = [config.short_title, f"preset {config.preset}"]
+        words += [f"own {name}" for name in self.result["parts"]]
+        for name in config.names(Role.TRAINING, Role.EVALUATION):
+            value = self.config[name]
             if name not in labels and value is not None and value != usual.to_json()[name]:
                 words.append(_as_flag(name, value))
         return ", ".join(filter(None, words))
@@ -77,5 +78,6 @@ def find(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     runs = [Run(folder) for folder in folders.values()]
     names = [run.name for run in runs]
     for run in runs:
-        run.name += f" ({run.folder})" * (names.count(run.name) > 1)
+        if names.count(run.name) > 1:
+            run.name += f" ({run.folder})"
     return runs

@@ -1,14 +1,12 @@
-"""The tables that runs make."""
+"""The tables that every method's runs make, and cells for a method's own."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
-from compjax.report import papers
-from compjax.report.runs import Run, groups
+from compjax.report.runs import Run
 from compjax.report.tables import Table
-from compjax.report.text import mean_std
+from compjax.report.text import in_order, mean_std
 
-_SIDES = ("commands", "targets", "pairs")
 SPLIT_GAP = 30  # points between two seeds with none between, which part successes from failures
 
 
@@ -23,8 +21,9 @@ def ours(run: Run, name: str) -> str:
     gap, below = max(
         ((b - a, i) for i, (a, b) in enumerate(itertools.pairwise(values), 1)), default=(0, 0)
     )
-    camps = f" ({len(values) - below} of {len(values)} succeed)" * (gap >= SPLIT_GAP)
-    return mean_std(share) + camps
+    if gap < SPLIT_GAP:
+        return mean_std(share)
+    return f"{mean_std(share)} ({len(values) - below} of {len(values)} succeed)"
 
 
 def each_seed(run: Run, name: str = "test_accuracy") -> str:
@@ -32,65 +31,22 @@ def each_seed(run: Run, name: str = "test_accuracy") -> str:
     return ", ".join("diverged" if value is None else f"{value:.1f}" for value in values)
 
 
-def _beside_paper(run: Run, *names: str) -> list[str]:
-    return [cell for name in names for cell in (ours(run, name), papers.text(run, name))]
+def papers(run: Run, name: str) -> str:
+    mean, std = run.paper_figure(name) or (None, None)
+    return "" if mean is None else f"{mean:.1f}" + ("" if std is None else f" ± {std:.1f}")
 
 
-def meta(runs: Sequence[Run]) -> Table:
-    header = ["Run", "Episodes", "Train", "Paper's", "Test", "Paper's", "Test, each seed"]
-    header.append("Exposed commands / targets / pairs")
-    rows = []
-    for run in runs:
-        shares = [run.share(f"exposed_{name}") for name in _SIDES]
-        exposed = [
-            f"{share['mean']:.1f}" for share in shares if share and share["mean"] is not None
-        ]
-        accuracies = _beside_paper(run, "train_accuracy", "test_accuracy")
-        episodes = f"{run.config['episodes']:,}"
-        rows.append([run.name, episodes, *accuracies, each_seed(run), " / ".join(exposed)])
-    caption = (
-        "Meta: exact-match accuracy in percent. Exposed is the percentage of distinct test items "
-        "that a seed's training episodes held."
-    )
-    return Table("meta", caption, header, rows).without_empty_columns()
+def beside_paper(run: Run, *names: str) -> list[str]:
+    return [cell for name in names for cell in (ours(run, name), papers(run, name))]
 
 
-def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
-    header = ["Run", "Permuted commands", "Permuted targets", "Supports in training, test"]
-    kinds = list(itertools.product(sides, ["exposed", "unexposed"]))
-    rows = [
-        [
-            run.name,
-            *(groups(run.config[f"{side}_words"]) for side in ("command", "target")),
-            f"{run.config['train_support']}, {run.config['test_support']}",
-            *(ours(run, f"accuracy_on_{kind}_{items}") for items, kind in kinds),
-        ]
-        for run in runs
-    ]
-    header += [f"On {kind} {items}" for items, kind in kinds]
-    caption = "Meta: test accuracy on what training exposed, and on the rest; blank if it is none."
-    return Table("exposure", caption, header, rows).without_empty_columns()
-
-
-def transfer(runs: Sequence[Run], before_search: bool = True) -> Table:
-    header = ["Run", "Seen", "Paper's", "Unseen", "Paper's", "Unseen, each seed"]
-    rows = []
-    for run in runs:
-        stages = {"": ""}
-        if before_search and run.config["variant"] == "proposed" and run.config["inference_steps"]:
-            stages["_before_search"] = ", before the search"
-        for suffix, words in stages.items():
-            train, test = f"train_accuracy{suffix}", f"test_accuracy{suffix}"
-            rate = _beside_paper(run, f"transfer_error_rate{suffix}")
-            rows.append(
-                [run.name + words, *_beside_paper(run, train, test), each_seed(run, test), *rate]
-            )
-    caption = (
-        "Transfer: accuracy in percent on seen and unseen combinations. The transfer error rate is "
-        "the percentage of errors on unseen ones that name a seen one."
-    )
-    header += ["Transfer error rate", "Paper's"]
-    return Table("transfer", caption, header, rows).without_empty_columns()
+def metrics(runs: Sequence[Run]) -> Table:
+    """The main table of a method that has none of its own."""
+    names = in_order({name for run in runs for name in run.result["metrics"]})
+    header = ["Run", *(cell for name in names for cell in (name.replace("_", " "), "Paper's"))]
+    rows = [[run.name, *beside_paper(run, *names)] for run in runs]
+    method = runs[0].config["method"]
+    return Table(method, f"{method}: metrics in percent.", header, rows).without_empty_columns()
 
 
 def seeds(runs: Sequence[Run]) -> Table:
@@ -107,13 +63,6 @@ def seeds(runs: Sequence[Run]) -> Table:
     return Table("seeds", "Every seed, in percent.", header, rows)
 
 
-def overview(runs: Sequence[Run]) -> Iterator[Table]:
-    if chosen := [run for run in runs if run.config["method"] == "meta"]:
-        yield from (meta(chosen), exposure(chosen))
-    if chosen := [run for run in runs if run.config["method"] == "transfer"]:
-        yield transfer(chosen)
-
-
 def details(run: Run) -> Iterator[Table]:
     """One run's examples and errors."""
     rows = [
@@ -122,9 +71,7 @@ def details(run: Run) -> Iterator[Table]:
             *(example.get(key, "") for key in ("input", "target", "prediction")),
             "right" if example["target"] == example["prediction"] else "wrong",
         ]
-        for seed, examples in list(zip(run.result["seeds"], run.result["examples"], strict=True))[
-            :2
-        ]
+        for seed, examples in zip(run.result["seeds"][:2], run.result["examples"], strict=False)
         for example in examples
     ]
     if rows:
@@ -138,7 +85,7 @@ def details(run: Run) -> Iterator[Table]:
             *(error[key] or "(the end)" for key in ("expected", "predicted")),
             str(error["count"]),
         ]
-        for seed, errors in zip(run.result["seeds"], run.result.get("errors", []), strict=False)
+        for seed, errors in zip(run.result["seeds"], run.result["errors"], strict=True)
         for error in errors[:3]
     ]
     if rows:

@@ -19,6 +19,7 @@ class Table(NamedTuple):
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    shades: Sequence[Sequence[float]] = ()  # on a page, 0 to 1 for each row's first cells
 
     def without_empty_columns(self) -> "Table":
         kept = [i for i in range(len(self.header)) if any(row[i] for row in self.rows)]
@@ -36,11 +37,12 @@ class Table(NamedTuple):
 
     def csv(self) -> str:
         """A cell that a spreadsheet would run as a formula gets an apostrophe first."""
+
+        def escape(cell: str) -> str:
+            return f"'{cell}" if re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
+
         file = io.StringIO()
-        csv.writer(file).writerows(
-            ["'" * bool(re.match(r"\s*[=+@-]|[\t\r]", cell)) + cell for cell in row]
-            for row in (self.header, *self.rows)
-        )
+        csv.writer(file).writerows(map(escape, row) for row in (self.header, *self.rows))
         return file.getvalue()
 
     def latex(self) -> str:

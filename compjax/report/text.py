@@ -1,16 +1,17 @@
 """Results as text for a terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from compjax.runner.configs import config_from_json
 
 Result = Mapping[str, Any]
 
-_METRICS = [
-    "train_accuracy",
-    "test_accuracy",
-    "train_accuracy_before_search",
-    "test_accuracy_before_search",
-]
+
+def in_order(metrics: Iterable[str]) -> list[str]:
+    """By what they measure, with a `train_` metric before its `test_` one."""
+    halves = {name: name.partition("_") for name in metrics}
+    return sorted(halves, key=lambda name: (halves[name][2], halves[name][0] != "train", name))
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
@@ -27,15 +28,9 @@ def mean_std(metric: Mapping[str, Any]) -> str:
 
 
 def title(result: Result) -> str:
-    config, count = result["config"], len(result["seeds"])
-    if config["method"] == "meta":
-        data = config["split"] or config["train"]
-        parts = [config["learner"], data, config["row"] and f"row {config['row']}"]
-    else:
-        parts = [config["task"], config.get("images") or config.get("data"), config["variant"]]
-    parts += [f"own {name}" for name in result.get("parts", {})]
-    parts += [f"preset {config['preset']}", f"{count} seed{'s' * (count > 1)}"]
-    return ", ".join(filter(None, parts))
+    config, count = config_from_json(result["config"]), len(result["seeds"])
+    words = [config.title, *(f"own {name}" for name in result["parts"]), f"preset {config.preset}"]
+    return ", ".join([*filter(None, words), f"{count} seeds" if count > 1 else "1 seed"])
 
 
 def _paper(result: Result, name: str) -> str:
@@ -50,7 +45,7 @@ def _divergence(result: Result) -> list[str]:
 def summary(result: Result) -> str:
     """Every metric and every seed, beside the paper's figures."""
     rows = [["percent", "ours", "the paper's", "samples", "per seed"]]
-    for name in sorted(result["metrics"], key=_METRICS.index):
+    for name in in_order(result["metrics"]):
         metric = result["metrics"][name]
         seeds = " ".join("-" if x is None else f"{x:.1f}" for x in metric["per_seed"])
         samples = f"{result['samples'][name]:,}"
@@ -69,25 +64,17 @@ def examples(result: Result) -> str:
             lines.append(f"{shown}  (right)")
         else:
             lines.append(f"{shown}  (wrong)")
-            lines += [f"    expected {example['target']}"] * ("input" in example)
+            if "input" in example:
+                lines.append(f"    expected {example['target']}")
     return "\n".join(lines)
 
 
 def sweep_summary(sweep: Mapping[str, Any]) -> str:
     names, cells = list(sweep["sweep"]), sweep["cells"]
-    rows = [[*names, "train accuracy", "test accuracy", "diverged seeds"]]
+    metrics = in_order(cells[0]["metrics"])[:2]
+    rows = [[*names, *(name.replace("_", " ") for name in metrics), "diverged seeds"]]
     for cell in cells:
         values = [f"{cell['config'][name]:g}" for name in names]
-        scores = [mean_std(cell["metrics"][name]) for name in _METRICS[:2]]
+        scores = [mean_std(cell["metrics"][name]) for name in metrics]
         rows.append([*values, *scores, " ".join(map(str, cell["diverged"])) or "none"])
     return "\n".join([title(cells[0]), table(rows), *cells[0]["notes"]])
-
-
-def audit(found: Mapping[str, Any]) -> str:
-    rows = [[name, f"{found[name]:.1f}%"] for name in ("commands", "targets", "pairs")]
-    tasks = "over 10^4000" if found["tasks"] is None else f"{found['tasks']:,}"
-    heading = (
-        f"From {found['train_examples']:,} training lines, {tasks} tasks can make this "
-        f"share of the distinct items in {found['test_examples']:,} test lines:"
-    )
-    return "\n".join([heading, table(rows), *found["notes"]])

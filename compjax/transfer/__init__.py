@@ -1,4 +1,8 @@
-"""Latent optimization: compositions, models, training and inference.
+"""Latent optimization: batches, networks, the training loss, the search and recombination.
 
 Everything is written for one seed, as pure functions of a key and arrays.
 """
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """Our kernels at the papers' sizes, spread over devices just as a run spreads them."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -9,27 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 
 import compjax
-from compjax import api
-from compjax.config import RunOptions
-from compjax.data.pairs import END
-from compjax.runs.devices import Wave
-from compjax.runs.loop import scalars, seed_key
-from compjax.transfer.sampling import sample
+from compjax.datasets.pairs import END
+from compjax.keys import from_data, seed_data
+from compjax.runner import build, devices
+from compjax.runner.devices import SeedBatch
 
 _BATCH = 500
 
 
-@dataclasses.dataclass(frozen=True)
-class _Search:
-    """The search alone, on one batch, from latents and a memory that are given."""
-
-    evaluator: Any
-    parts: int = 1
-
-    def __call__(self, key: Any, params: Any, data: Any, hyper: Any, part: Any) -> Any:
-        x, _ = sample(key, self.evaluator.composer, data.unseen, jnp.arange(_BATCH))
-        memory, start = jax.random.normal(key, (2, _BATCH, 2, 32))
-        return self.evaluator.search(params, memory, x, start, hyper)
+def _search(experiment: Any, key: Any, params: Any, batch: Any) -> Any:
+    """The search on one batch, with a memory that is given."""
+    x, _ = experiment.unseen_data.sample(from_data(key), jnp.arange(_BATCH))
+    return experiment.search(params, jax.random.normal(from_data(key), (_BATCH, 2, 32)), x)
 
 
 def _matmul(steps: int) -> Callable[[], object]:
@@ -56,31 +46,28 @@ def prepare(
     config: Any = compjax.meta_config(row="A", preset="paper")
     if work.startswith("overlap"):
         config = compjax.transfer_config(task="overlap", preset="paper", inference_steps=steps)
-    job, wave = api.build(config, RunOptions(kernels=kernels)), Wave.plan(len(seeds), width)
-    data, hyper = wave.share(job.train_data), wave.stack([scalars(job.train_hyper)])
-    keys = [wave.stack([seed_key(seed) for seed in group]) for group in wave.split(seeds)]
-    states = [wave.init(job.trainer, each, hyper, data) for each in keys]
+    experiment = build.prepare(config, kernels, {}).experiment
+    if work == "meta_decoding":  # alone, with no episodes to replay
+        experiment = experiment.replace(train_samples=1, steps=0)
+    together = SeedBatch.plan(len(seeds), width)
+    placed = together.place([experiment], together.share_arrays(experiment))
+    keys = [together.stack([seed_data(seed) for seed in group]) for group in together.split(seeds)]
+    states = [together.program(devices.init)(placed, each) for each in keys]
 
     def train() -> None:
         for index, state in enumerate(states):
-            states[index] = jax.block_until_ready(
-                wave.advance(job.trainer, steps, state, hyper, data)
-            )[0]
+            advanced = together.program(devices.advance, steps)(placed, state)
+            states[index], _ = jax.block_until_ready(advanced)
 
     if work.endswith("training"):
         return train
-    evaluator: Any = job.evaluator
-    if work == "overlap_search":
-        evaluator = _Search(evaluator)
-    else:
+    if work == "meta_decoding":
         # The worst case: with END out of reach, every command takes all 50 steps.
-        evaluator = dataclasses.replace(evaluator, train_samples=1)
         for state in states:
             state.params["output_bias"] = state.params["output_bias"].at[:, END].set(-100)
-    shared = wave.share(job.eval_data), wave.share(np.int32(0))
-    settings = {**job.eval_hyper, "episodes": 0}  # decoding alone, with no episodes to replay
-    inputs = [(state.key, state.params, wave.stack([scalars(settings)])) for state in states]
-    return lambda: [jax.block_until_ready(wave.score(evaluator, each, *shared)) for each in inputs]
+    score = together.program(_search if work == "overlap_search" else devices.score)
+    first = together.stack([np.int32(0)])
+    return lambda: [jax.block_until_ready(score(placed, s.key, s.params, first)) for s in states]
 
 
 def device_memory() -> int | None:

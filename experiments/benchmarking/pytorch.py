@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from compjax.data import mnist, pairs, scan
+from compjax.datasets import mnist, pairs, scan_splits
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 Step = Callable[[], Tensor]
@@ -68,10 +68,12 @@ class MetaSeq2Seq(nn.Module):
 
 def meta_training(seed: int, micro_batch: int | None) -> Step:
     """Row A."""
-    sides = list(zip(*scan.load("addprim_jump").train, strict=True))
+    sides = list(zip(*scan_splits.load("addprim_jump").train, strict=True))
     vocabularies = [pairs.vocabulary(side) for side in sides]
     data = list(map(pairs.encode, sides, vocabularies))
-    verbs = [[i for w, i in pairs.word_ids(v).items() if w in scan.VERBS] for v in vocabularies]
+    verbs = [
+        [i for w, i in pairs.word_ids(v).items() if w in scan_splits.VERBS] for v in vocabularies
+    ]
     model = MetaSeq2Seq(*(len(words) + 1 for words in vocabularies)).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
     rng = np.random.default_rng(seed)
@@ -127,7 +129,7 @@ class Overlap(nn.Module):
 
 
 def _overlap_batches(seed: int) -> Callable[[], tuple[Tensor, Tensor]]:
-    train = mnist.load()[0]
+    train = mnist().train
     pixels, labels = (torch.tensor(part, device=DEVICE) for part in train)
     rng, odd = np.random.default_rng(seed), train.labels % 2 == 1
     halves = np.flatnonzero(odd), np.flatnonzero(~odd)

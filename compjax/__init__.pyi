@@ -1,0 +1,36 @@
+from . import datasets as datasets
+from . import meta as meta
+from . import ops as ops
+from . import transfer as transfer
+from .config import Config as Config
+from .datasets.corpus import Examples as Examples
+from .datasets.corpus import Sequences as Sequences
+from .errors import InputError as InputError
+from .experiment import Experiment as Experiment
+from .experiment import Scores as Scores
+from .experiment import State as State
+from .experiment import stack as stack
+from .keys import stream as stream
+from .latents import LatentResult as LatentResult
+from .latents import manifold_distance as manifold_distance
+from .latents import optimize_latents as optimize_latents
+from .meta.config import meta_config as meta_config
+from .meta.episodes import Episode as Episode
+from .meta.learners.base import Learner as Learner
+from .meta.learners.base import Prediction as Prediction
+from .meta.sampler import episode_sampler as episode_sampler
+from .methods import Method as Method
+from .methods import register_method as register_method
+from .runner.build import build as build
+from .runner.job import Job as Job
+from .runner.process import setup as setup
+from .runner.run import evaluate as evaluate
+from .runner.run import run as run
+from .runner.run import sweep as sweep
+from .runner.stored import StoredRun as StoredRun
+from .runner.stored import load_run as load_run
+from .settings import setting as setting
+from .transfer.composition import Composition as Composition
+from .transfer.config import transfer_config as transfer_config
+
+__version__: str

@@ -1,0 +1,81 @@
+"""What the configs of all methods share. No config imports JAX, so that `--help` is instant."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from compjax.settings import Role, Settings, setting
+
+# Every stored config has these keys, so that one table can hold the results of any method.
+_ALWAYS_STORED = ("row", "split", "learner", "task", "variant")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(Settings):
+    """Everything that decides a run's numbers, apart from the seed and the data's contents.
+
+    A method subclasses it, as a frozen dataclass whose fields come from `setting`.
+
+    Attributes:
+        method: The method's name, which is also its command.
+        naming: The settings, besides the preset, from which `resolve` fills in others.
+
+    Examples:
+        >>> import compjax, dataclasses
+        >>> @dataclasses.dataclass(frozen=True, kw_only=True)
+        ... class ToyConfig(compjax.Config):
+        ...     method = "toy"
+        ...     steps: int = compjax.setting(100, "training steps", at_least=1)
+        >>> ToyConfig.resolve(steps=5).to_json()["steps"]
+        5
+    """
+
+    Role: ClassVar[type[Role]] = Role
+    method: ClassVar[str]
+    naming: ClassVar[tuple[str, ...]] = ()
+
+    preset: Literal["quick", "paper"] = setting(
+        "paper", "sizes and training length (default: quick)", Role.DEFAULTS
+    )
+    matmul_precision: Literal["highest", "high", "default"] = setting(
+        "highest", "highest is float32; default is TF32 on recent GPUs and bfloat16 on TPUs"
+    )
+
+    @classmethod
+    def resolve(cls, **settings: Any) -> Self:
+        """The config with these settings, and with defaults that suit them for all others."""
+        return cls(**{"preset": "quick"} | cls.check(settings))
+
+    @property
+    def label(self) -> str:
+        """A short name, fit for a folder."""
+        return f"{self.method}-{self.preset}"
+
+    @property
+    def title(self) -> str:
+        """What is trained, and on which data, for the first line of a summary."""
+        return self.method
+
+    @property
+    def short_title(self) -> str:
+        """What the `naming` settings say, for a table's first column."""
+        return self.method
+
+    @property
+    def paper(self) -> dict[str, float]:
+        """The paper's figures by metric, where it has some for this config."""
+        return {}
+
+    def implied_by(self, name: str, value: Any) -> dict[str, Any]:
+        """What else changes when a setting that only fills in others takes this value."""
+        return {}
+
+    def check_kept(self, given: Mapping[str, Any]) -> None:
+        """Refuses a setting that was asked for, and that another setting rules out."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Every setting, in the types that JSON gives back."""
+        values: dict[str, Any] = dict.fromkeys(_ALWAYS_STORED)
+        for name, value in dataclasses.asdict(self).items():
+            values[name] = [list(group) for group in value] if isinstance(value, tuple) else value
+        return {"method": self.method, **values}

@@ -1,1 +1,0 @@
-"""Files to arrays. Nothing here imports JAX."""

@@ -1,0 +1,13 @@
+from .corpus import Corpus as Corpus
+from .corpus import make_corpus as make_corpus
+from .corpus import read_corpus as read_corpus
+from .idx import Images as Images
+from .image_sets import ImageSet as ImageSet
+from .image_sets import read_images as read_images
+from .mnist_files import mnist as mnist
+from .pair_files import read_pairs as read_pairs
+from .samples import Samples as Samples
+from .samples import read_samples as read_samples
+from .scan_splits import scan as scan
+from .splitters import hold_back as hold_back
+from .splitters import split_combinations as split_combinations

@@ -1,1 +1,0 @@
-"""Joining a config with its data and its kernels. Everything is checked here, before compiling."""

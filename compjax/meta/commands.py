@@ -1,0 +1,122 @@
+"""`compjax audit` and `compjax episodes`. JAX loads only once their flags have been checked."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from compjax.meta.config import MetaConfig, meta_config
+from compjax.methods import Command
+from compjax.report import text
+from compjax.runner.files import to_json
+from compjax.settings import Role, Settings, setting
+
+_FAMILY = [
+    *("row", "split", "train", "test", "header"),
+    *("command_words", "target_words", "hold_out", "lexicon"),
+]
+_BATCH = 100  # episodes drawn at a time
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _AuditOptions(Settings):
+    json: bool = setting(False, "print the result as one JSON object")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _EpisodeOptions(Settings):
+    episodes: int = setting(10, "how many", at_least=1)
+    seed: int = setting(0, "whose")
+    json: bool = setting(False, "print one JSON object per episode")
+
+
+def audit(config: MetaConfig) -> dict[str, Any]:
+    """The family's size, and how much of the test set it can show in training."""
+    from compjax.meta import language
+    from compjax.meta.audit import exposure
+
+    corpus, family, described, _, overlap, notes = language.load(config)
+    return {
+        "tasks": described["tasks"],
+        **exposure(corpus.train, corpus.test, family),
+        "train_examples": corpus.train.size,
+        "test_examples": corpus.test.size,
+        **overlap,
+        "notes": list(notes),
+    }
+
+
+def _audit_as_text(found: Mapping[str, Any]) -> str:
+    rows = [[name, f"{found[name]:.1f}%"] for name in ("commands", "targets", "pairs")]
+    tasks = "over 10^4000" if found["tasks"] is None else f"{found['tasks']:,}"
+    heading = (
+        f"From {found['train_examples']:,} training lines, {tasks} tasks can make this "
+        f"share of the distinct items in {found['test_examples']:,} test lines:"
+    )
+    return "\n".join([heading, text.table(rows), *found["notes"]]) + "\n"
+
+
+def _run_audit(flags: dict[str, Any]) -> str:
+    show = to_json if flags.pop("json", False) else _audit_as_text
+    return show(audit(meta_config(**flags)))
+
+
+def _run_episodes(flags: dict[str, Any]) -> Iterator[str]:
+    names = _EpisodeOptions.names(*Role)
+    options = _EpisodeOptions(**{name: flags.pop(name) for name in names if name in flags})
+    config = meta_config(**flags)
+    from compjax.meta.sampler import episode_sampler
+
+    return _episode_lines(episode_sampler(config), options)
+
+
+def _episode_lines(sampler: Any, options: _EpisodeOptions) -> Iterator[str]:
+    import jax
+    import numpy as np
+
+    from compjax.datasets.pairs import decode, scan_line
+    from compjax.keys import seed_key, stream
+
+    @jax.jit
+    def draw(sampler: Any, steps: np.ndarray) -> Any:
+        key = seed_key(options.seed)
+        return jax.vmap(lambda step: sampler(stream(key, "episodes", step)))(steps)
+
+    def as_text(examples: Any, index: int) -> list[dict[str, str]]:
+        return [
+            {
+                "command": decode(command, sampler.command_vocabulary),
+                "target": decode(target, sampler.target_vocabulary),
+            }
+            for command, target in zip(*(x.tokens[index].tolist() for x in examples), strict=True)
+        ]
+
+    for start in range(0, options.episodes, _BATCH):
+        drawn = jax.device_get(draw(sampler, start + np.arange(_BATCH)))
+        for index in range(min(_BATCH, options.episodes - start)):
+            episode = {name: as_text(half, index) for name, half in drawn._asdict().items()}
+            if options.json:
+                yield json.dumps(episode, ensure_ascii=False) + "\n"
+                continue
+            for name, half in episode.items():
+                yield f"*{name.upper()}*\n"
+                yield from (scan_line(**pair) for pair in half)
+            yield "\n"
+
+
+COMMANDS = (
+    Command(
+        "audit",
+        "Measure how much of the test set a family shows in training.",
+        _FAMILY,
+        _AuditOptions,
+        _run_audit,
+    ),
+    Command(
+        "episodes",
+        "Print the episodes that a seed trains on, for other models.",
+        [*_FAMILY, "train_support", "support_size", "query_size"],
+        _EpisodeOptions,
+        _run_episodes,
+    ),
+)

@@ -1,0 +1,209 @@
+"""Settings, rows and presets of meta seq2seq."""
+
+import dataclasses
+from typing import Any, ClassVar, Literal, Self
+
+from compjax.config import Config
+from compjax.errors import InputError
+from compjax.meta.learners import BEST, LEARNERS, PAPERS
+from compjax.settings import Groups, Role, setting
+
+Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
+Support = Literal["uniform", "safe", "primitives"]
+HoldOut = Literal["meaning", "identity", "none"]
+
+AUTO = (("auto",),)
+"""Groups that are to be found from the data. As a word, it would be alone in its group, so no
+family that can be spelled out is lost to it."""
+
+_WORDS = (
+    "words, or verbs, all or none; repeat the flag for another group; word:all is the word itself; "
+    "auto, alone, finds the groups in the training data"
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MetaConfig(Config):
+    """Every setting of a meta run. `meta_config` makes one; the defaults here are the paper's."""
+
+    method: ClassVar[str] = "meta"
+    naming: ClassVar[tuple[str, ...]] = ("row", "learner")
+
+    row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
+    learner: str | None = setting(
+        PAPERS,
+        "the paper's; seq2seq, with no memory and no permutations; or our align and fit, of which "
+        "align is the best",
+        choices=[*LEARNERS, "best"],
+    )
+    split: str | None = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
+    train: str | None = setting(
+        None, "your own training pairs: SCAN lines, TSV, CSV or JSON Lines", path=True
+    )
+    test: str | None = setting(None, "your own test pairs", path=True)
+    header: bool | None = setting(
+        None, "whether their first row is a header (default: if it holds column names)"
+    )
+
+    command_words: Groups = setting((("verbs",),), f"permuted in commands: {_WORDS}")
+    target_words: Groups = setting((("verbs",),), "permuted in targets, given in the same way")
+    hold_out: HoldOut = setting(
+        "meaning",
+        "never train on tasks that keep every word's meaning, on the identity, or on none",
+    )
+    lexicon: str | None = setting(
+        None,
+        "a file with a word and its token on each line (default: found from the data)",
+        path=True,
+    )
+    train_support: Literal["uniform", "safe"] = setting("uniform", "supports in training")
+    support_size: int = setting(
+        20, "examples in a uniform or safe support", at_least=1, at_most=4_096
+    )
+    query_size: int = setting(20, "queries in an episode", at_least=1, at_most=4_096)
+
+    width: int = setting(200, "size of embeddings and hidden states", at_least=1, at_most=8_192)
+    layers: int = setting(2, "layers of each LSTM", at_least=1, at_most=16)
+    dropout: float = setting(0.5, "dropout on embeddings and between layers", at_most=0.99)
+    memory: bool = setting(True, "read the support through a key-value memory")
+    attention: bool = setting(True, "let the decoder attend to every step of the command")
+    support_loss: bool = setting(True, "query the support's examples too")
+    role_size: int = setting(
+        16, "align and fit: units that say what a word does", at_least=1, at_most=1_024
+    )
+    role_penalty: float = setting(0.1, "align and fit: weight of a role's length in the loss")
+    fit_steps: int = setting(2, "fit: gradient steps on the roles, for each support", at_most=1_000)
+    fit_rate: float = setting(30.0, "fit: the largest learning rate in those steps")
+
+    episodes: int = setting(10_000, "training episodes, one update each", at_least=1)
+    learning_rate: float = setting(1e-3, "Adam's learning rate", traced=True)
+    decay_after: float = setting(0.5, "share of the episodes at the full rate", at_most=1)
+    decay: float = setting(0.1, "factor on the rate after that", at_most=1)
+    clip_norm: float = setting(50.0, "largest gradient norm", at_least=1e-6)
+
+    test_support: Support = setting("primitives", "supports at test time", Role.EVALUATION)
+    mismatched_support: bool = setting(
+        False, "a control: give each test support's commands the wrong targets", Role.EVALUATION
+    )
+    eval_samples: int | None = setting(
+        None,
+        "queries scored per distribution (default: the whole test split, and 2,000 in training)",
+        Role.EVALUATION,
+        at_least=1,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.learner == "best":
+            object.__setattr__(self, "learner", BEST)
+        is_ablated = self.dropout or not (self.memory and self.attention)
+        if is_ablated and not LEARNERS[self.learner or PAPERS].has_ablations:
+            raise InputError(
+                "--dropout, --no-memory and --no-attention are for the paper's learner."
+            )
+        if (self.train is None) != (self.test is None):
+            raise InputError("--train and --test go together.")
+        if (self.split is None) == (self.train is None):
+            raise InputError("Give either --split, or --train and --test.")
+
+    @classmethod
+    def resolve(cls, **settings: Any) -> Self:
+        given: dict[str, Any] = {"preset": "quick"} | cls.check(settings)
+        defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
+        name = given.get("learner") or PAPERS
+        learner = LEARNERS[BEST if name == "best" else name]
+        is_auto = AUTO in (given.get("command_words"), given.get("target_words"))
+        if given["preset"] == "quick":
+            length = "long" if given.get("row") in _LONG_ROWS else "auto" if is_auto else "usual"
+            defaults["episodes"] = learner.quick_episodes[length]
+        if is_auto:
+            # A found group may have words that never stand alone, which primitives cannot teach.
+            defaults |= {"train_support": "safe", "test_support": "safe"}
+        if given.get("train") or given.get("test"):
+            defaults["split"] = None
+        return cls(**defaults | dict(learner.defaults) | given)
+
+    def implied_by(self, name: str, value: Any) -> dict[str, Any]:
+        return self.check(ROWS[value]) if name == "row" else {}
+
+    @property
+    def title(self) -> str:
+        words = [self.learner, self.split or self.train, self.row and f"row {self.row}"]
+        return ", ".join(filter(None, words))
+
+    @property
+    def short_title(self) -> str:
+        learner = None if self.row and self.learner == PAPERS else self.learner
+        return ", ".join(filter(None, [self.row and f"row {self.row}", learner]))
+
+    @property
+    def label(self) -> str:
+        return "-".join(filter(None, ["meta", self.row, self.preset]))
+
+    @property
+    def paper(self) -> dict[str, float]:
+        """The paper's figures for the row, unless a setting has changed what the row means."""
+        if self.row is None:
+            return {}
+        named = meta_config(row=self.row)
+        defining = [*ROWS[self.row], "split", "learner", "memory", "attention", "support_loss"]
+        defining.append("mismatched_support")
+        if any(getattr(self, name) != getattr(named, name) for name in defining):
+            return {}
+        return dict(zip(["train_accuracy", "test_accuracy"], _TABLES[self.row][4:], strict=True))
+
+
+# W_c, W_t, the supports in training and at test time, and the paper's train and test accuracy.
+_TABLES: dict[str, tuple[str, str, str, str, float, float]] = {
+    "A": ("verbs", "verbs", "uniform", "primitives", 100, 99.7),
+    "B": ("walk run look", "WALK RUN LOOK", "uniform", "primitives", 100, 0),
+    "C": ("verbs", "none", "uniform", "primitives", 100, 0),
+    "D": ("none", "verbs", "uniform", "primitives", 100, 50.0),
+    "E": ("run look jump", "RUN LOOK JUMP", "uniform", "primitives", 100, 97.0),
+    "F": ("run look jump", "LOOK JUMP", "uniform", "primitives", 100, 100),
+    "G": ("look jump", "LOOK JUMP RUN", "uniform", "primitives", 100, 0),
+    "H": ("look jump", "LOOK JUMP", "uniform", "primitives", 100, 0),
+    "I": ("verbs and after", "verbs", "safe", "safe", 96.1, 94.3),
+    "J": ("all", "verbs", "safe", "safe", 92.5, 84.2),
+    "K": ("all", "all", "safe", "safe", 11.1, 0),
+    "1": ("verbs", "verbs", "uniform", "primitives", 99.8, 99.4),
+    "2": ("verbs", "verbs", "uniform", "uniform", 99.8, 84.7),
+    "3": ("verbs", "verbs", "uniform", "safe", 99.7, 100),
+    "4": ("verbs", "verbs", "safe", "safe", 99.7, 99.9),
+    "5": ("verbs and after", "verbs", "uniform", "uniform", 73.5, 48.3),
+    "6": ("verbs and after", "verbs", "safe", "safe", 97.0, 94.6),
+}
+_COLUMNS = ["command_words", "target_words", "train_support", "test_support"]
+ROWS: dict[str, dict[str, Any]] = {
+    row: dict(zip(_COLUMNS, cells[:4], strict=True)) for row, cells in _TABLES.items()
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "quick": {
+        "width": 64,
+        "layers": 1,
+        "dropout": 0.1,
+        "learning_rate": 5e-3,
+        "decay_after": 0.75,
+    },
+}
+_LONG_ROWS = ("I", "J", "K", "5", "6")  # which permute more than the verbs
+
+
+def meta_config(**settings: Any) -> MetaConfig:
+    """Resolves a meta run's settings, which are named as the flags of `compjax meta` are.
+
+    The preset (`quick` unless given), the row and the learner fill in defaults, in that order.
+    Any other setting overrides them.
+
+    Args:
+        **settings: Any that `compjax meta --help` lists under training or evaluation, with `_` for
+            `-`; and `row` and `preset`.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.meta_config(row="B", preset="paper", episodes=500)
+        >>> config.command_words, config.width, config.episodes
+        ((('walk', 'run', 'look'),), 200, 500)
+    """
+    return MetaConfig.resolve(**settings)

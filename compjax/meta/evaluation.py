@@ -1,0 +1,108 @@
+"""Exact-match accuracy, on fresh meta-training episodes and on the test split."""
+
+from collections.abc import Callable
+from typing import Any
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Int
+
+from compjax.datasets.corpus import Examples, Sequences
+from compjax.meta.episodes import Episode
+from compjax.meta.learners.base import Prediction
+
+_EXAMPLES = 4  # test lines that a result shows
+
+Predict = Callable[[Examples, Sequences], Prediction]
+"""From a support and commands."""
+
+
+def first_difference(
+    predicted: Int[Array, "queries limit"], targets: Int[Array, "queries time"]
+) -> Int[Array, "queries 2"]:
+    """The expected and the predicted token where they first differ; equal where they never do."""
+    time = max(predicted.shape[1], targets.shape[1])
+    predicted, targets = (
+        jnp.pad(x, ((0, 0), (0, time - x.shape[1]))) for x in (predicted, targets)
+    )
+    place = jnp.arange(len(targets)), (predicted != targets).argmax(axis=1)
+    return jnp.stack([targets[place], predicted[place]], axis=1)
+
+
+def exact_match(
+    predicted: Int[Array, "queries limit"], targets: Int[Array, "queries time"]
+) -> Bool[Array, " queries"]:
+    """Whether each whole sequence is right, down to where it ends.
+
+    Args:
+        predicted: Tokens of shape `(queries, limit)`, ended and padded with 0.
+        targets: The same, of shape `(queries, time)`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from compjax import meta
+        >>> predicted, targets = jnp.array([[1, 2, 0], [1, 0, 0]]), jnp.array([[1, 0], [1, 0]])
+        >>> meta.exact_match(predicted, targets).tolist()
+        [False, True]
+    """
+    chex.assert_shape([predicted, targets], (len(targets), None))
+    return jnp.equal(*first_difference(predicted, targets).T)
+
+
+def score_episodes(
+    predict: Predict, draw_episode: Callable[[Array], Episode], samples: int, query_size: int
+) -> tuple[Int[Array, ""], Bool[Array, ""]]:
+    """How many of the first `samples` queries are right, and whether all scores were finite."""
+
+    def add(index: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+        support, queries = draw_episode(index)
+        prediction = predict(support, queries.commands)
+        counted = index * query_size + jnp.arange(query_size) < samples
+        right = exact_match(prediction.tokens, queries.targets.tokens) & counted
+        return totals[0] + right.sum(), totals[1] & prediction.finite
+
+    return lax.fori_loop(0, -(-samples // query_size), add, (jnp.array(0), jnp.array(True)))
+
+
+def score_lines(
+    predict: Predict,
+    draw_support: Callable[[Array, Array], Examples],
+    lines: Examples,
+    order: Int[Array, " lines"],
+    group_size: int,
+) -> tuple[dict[str, Any], Bool[Array, ""]]:
+    """Answers test lines in groups, each with a support of its own, drawn by number and commands.
+
+    Every line gets its `difference`. The first few are kept whole, as examples.
+    """
+    groups = -(-lines.size // group_size)
+    members = jnp.pad(order, (0, groups * group_size - lines.size), mode="edge")
+    members = members.reshape(groups, group_size)
+
+    @jax.jit  # so that finding its shapes and looping over it share one trace
+    def answer(index: Array) -> tuple[dict[str, Any], Array]:
+        queries = lines.take(members[index])
+        support = draw_support(index, queries.commands.tokens)
+        prediction = predict(support, queries.commands)
+        rows = {
+            "difference": first_difference(prediction.tokens, queries.targets.tokens),
+            "input": queries.commands.tokens,
+            "target": queries.targets.tokens,
+            "prediction": prediction.tokens,
+            "attention": prediction.attention,
+            "support": [jnp.tile(side.tokens[None], (group_size, 1, 1)) for side in support],
+        }
+        return rows, jnp.asarray(prediction.finite)
+
+    def add(index: Array, totals: tuple[dict[str, Any], Array]) -> tuple[dict[str, Any], Array]:
+        rows, finite = answer(index)
+        kept = jax.tree.map(lambda x, y: x.at[members[index]].set(y, mode="drop"), totals[0], rows)
+        return kept, totals[1] & finite
+
+    shapes, _ = answer.eval_shape(jnp.array(0))
+    shown = min(_EXAMPLES, lines.size)
+    empty = jax.tree.map(lambda x: jnp.zeros((shown, *x.shape[1:]), x.dtype), shapes)
+    empty["difference"] = jnp.zeros((lines.size, 2), int)
+    return lax.fori_loop(0, groups, add, (empty, jnp.array(True)))

@@ -1,0 +1,1 @@
+"""What `align` and `fit` share: a lexicon that is inferred from the support, and a translator."""

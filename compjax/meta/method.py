@@ -1,0 +1,62 @@
+"""Meta seq2seq, as the runner, the report and the command line see it. It loads no JAX."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from compjax.meta import reporting
+from compjax.meta.commands import COMMANDS
+from compjax.meta.config import MetaConfig, meta_config
+from compjax.methods import Demo, Method, Part, Parts
+from compjax.report.runs import Run
+from compjax.report.tables import Table
+from compjax.settings import Settings, setting
+
+if TYPE_CHECKING:
+    from compjax.runner.job import Job
+    from compjax.runner.stored import StoredRun, StoredSeed
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _PredictOptions(Settings):
+    support: str | None = setting(None, "pairs that teach the words' meanings", path=True)
+
+
+class Meta(Method):
+    config = MetaConfig
+    summary = "Meta-train seq2seq on a family of permuted tasks."
+    parts: ClassVar[Mapping[str, Part]] = {
+        "learner": Part(replaces="learner", predicts=True),
+        "optimizer": Part(rate="learning_rate"),
+    }
+    commands = COMMANDS
+    predict_options = _PredictOptions
+
+    def prepare(
+        self, config: MetaConfig, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None
+    ) -> "Job":
+        from compjax.meta.job import prepare
+
+        return prepare(config, kernels, parts, manifest)
+
+    def load(self, stored: "StoredSeed") -> "StoredRun":
+        from compjax.meta.prediction import MetaRun
+
+        return MetaRun(stored)
+
+    def demo(self) -> Demo:
+        config = meta_config(row="A", episodes=4_000)
+        heading = (
+            'META: training shows "jump" only on its own. Every test command combines it.\n'
+            f"This is a small model, trained for {config.episodes:,} episodes."
+        )
+        return Demo(heading, {"row-A": config}, seeds=2)
+
+    def tables(self, runs: Sequence[Run]) -> Iterable[Table]:
+        return [reporting.accuracies(runs), reporting.exposure(runs)]
+
+    def run_tables(self, run: Run) -> Iterable[Table]:
+        return reporting.attention(run)
+
+
+META = Meta()

@@ -1,0 +1,179 @@
+"""A trained meta learner."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from compjax.datasets import pairs
+from compjax.datasets.corpus import Examples, Sequences, make_examples
+from compjax.datasets.files import composed
+from compjax.datasets.pair_files import read_pairs
+from compjax.datasets.pairs import END, MAX_LENGTH, Words
+from compjax.errors import InputError, nearest
+from compjax.keys import stream
+from compjax.meta.config import MetaConfig
+from compjax.meta.episodes import Episode, Pool, make_pool, sample_support
+from compjax.meta.job import make_learner
+from compjax.meta.learners.base import FlaxLearner, Prediction
+from compjax.runner.stored import StoredRun, StoredSeed
+
+_BATCH = 32
+_MAX_SUPPORT = 4_096  # as for --support-size
+
+
+class MetaRun(StoredRun):
+    """One seed of a meta run, from `load_run`. The methods that take `params` are pure.
+
+    Attributes:
+        command_vocabulary: The word with the id `i` is entry `i - 1`.
+        target_vocabulary: The same for targets.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.meta_config(width=8, episodes=4, query_size=4, eval_samples=10)
+        >>> result = compjax.run(config, out="runs/tiny", kernels="plain", progress=False)
+        >>> run = compjax.load_run("runs/tiny")
+        >>> examples = run.encode([("jump twice", "I_JUMP I_JUMP")])
+        >>> import jax
+        >>> jax.jit(run.logits)(run.params, compjax.Episode(examples, examples)).shape
+        (1, 3, 7)
+    """
+
+    config: MetaConfig
+
+    def __init__(self, stored: StoredSeed) -> None:
+        super().__init__(stored)
+        self._manifest, config = stored.manifest, self.config
+        self.command_vocabulary: Words = tuple(self._manifest["command_vocabulary"])
+        self.target_vocabulary: Words = tuple(self._manifest["target_vocabulary"])
+        sizes = len(self.command_vocabulary) + 1, len(self.target_vocabulary) + 1
+        learner, attributes = make_learner(config, sizes, "plain", stored.parts)
+        is_flax = isinstance(learner, FlaxLearner) and attributes
+        self._learner: Any = learner.with_attributes(attributes) if is_flax else learner  # type: ignore[attr-defined]
+        arrays = stored.arrays()
+        sides = (arrays[f"support_{side}"] for side in Examples._fields)
+        lines = Examples(*(Sequences(x, (x != END).sum(axis=1, dtype=np.int32) + 1) for x in sides))
+        self._pool = make_pool(lines, sizes[0])
+        halves = (np.zeros(size, int) for size in (config.support_size, config.query_size))
+        episode = Episode(*(jax.tree.map(lambda x, rows=rows: x[rows], lines) for rows in halves))
+        self.params = stored.params(lambda key: self._learner.init(key, episode), config.episodes)
+        self._jitted = jax.jit(self._decode)
+
+    def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
+        """For each token of the queries' targets, given those before it. Dropout is off."""
+        if not hasattr(self._learner, "logits"):
+            raise InputError("This run's learner has no method `logits`.")
+        return self._learner.logits(params, episode)
+
+    def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
+        """The loss that training minimized. The key is for its dropout or noise."""
+        output = self._learner.loss(key, params, episode)
+        return output[0] if isinstance(output, tuple) else output
+
+    def encode(self, examples: Sequence[tuple[str, str]]) -> Examples:
+        """Pairs of a command and its target, as arrays for `apply`."""
+        split = [(_words(command), _words(target)) for command, target in examples]
+        for side, known in enumerate([self.command_vocabulary, self.target_vocabulary]):
+            _refuse_unknown((pair[side] for pair in split), known)
+        return make_examples(split, self.command_vocabulary, self.target_vocabulary)
+
+    def apply(self, params: PyTree, support: Examples, commands: Sequences) -> Prediction:
+        """Greedy decoding, as a pure function."""
+        limit = max(self._manifest["limit"], support.targets.tokens.shape[1])
+        return self._learner.predict(params, support, commands, limit)
+
+    def predict(
+        self, commands: Sequence[str], support: Sequence[tuple[str, str]] | None = None
+    ) -> list[str]:
+        """The target of each command.
+
+        Args:
+            commands: Each with its words parted by spaces.
+            support: Pairs of a command and its target, which teach the words' meanings. A new word
+                takes the place of an unused permuted one. By default, the support is drawn from the
+                training lines as it is for the test.
+        """
+        if isinstance(commands, str):
+            raise InputError("`commands` must be a list of commands, not one string.")
+        asked, shown = [_words(command) for command in commands], None
+        words, tokens = self.command_vocabulary, self.target_vocabulary
+        if support is not None:
+            if not 0 < len(support) <= _MAX_SUPPORT:
+                raise InputError(
+                    f"A support has 1 to {_MAX_SUPPORT:,} pairs, not {len(support):,}."
+                )
+            lines = [(_words(command), _words(target)) for command, target in support]
+            given, meant = zip(*lines, strict=True)
+            words = _with_new(words, self._manifest["command_groups"], given, asked)
+            tokens = _with_new(tokens, self._manifest["target_groups"], meant, [])
+            shown = make_examples(lines, words, tokens)
+        _refuse_unknown(asked, words)
+        answers = []
+        for start in range(0, len(asked), _BATCH):
+            batch = asked[start : start + _BATCH]
+            ids, lengths = pairs.encode(batch + batch[-1:] * (_BATCH - len(batch)), words)
+            ids = np.pad(ids, ((0, 0), (0, -ids.shape[1] % 16)))  # few shapes, few compilations
+            with jax.default_matmul_precision(self.config.matmul_precision):
+                found = self._jitted(self.params, self._pool, shown, Sequences(ids, lengths))  # type: ignore[arg-type]
+            answers += [pairs.decode(row, tokens) for row in found[: len(batch)].tolist()]
+        return answers
+
+    def answer(  # type: ignore[override]
+        self, inputs: Sequence[str], support: str | Path | None = None
+    ) -> list[dict[str, Any]]:
+        """A SCAN line serves as well as a bare command, and `support` is a file of pairs."""
+        commands = [re.sub(r"(?i)^\s*in:|\sout:.*", "", line).strip() for line in inputs]
+        shown = [(" ".join(a), " ".join(b)) for a, b in read_pairs(support)] if support else None
+        answers = self.predict(commands, shown)
+        return [{"input": x, "prediction": y} for x, y in zip(commands, answers, strict=True)]
+
+    def _decode(
+        self, params: PyTree, pool: Pool, support: Examples | None, commands: Sequences
+    ) -> Array:
+        kind, size = self.config.test_support, self.config.support_size
+        draw = functools.partial(sample_support, stream(self.key, "test supports"), pool)
+        if support is not None or kind != "safe":
+            return self.apply(params, support or draw(commands.tokens, kind, size), commands).tokens
+
+        def alone(one: Sequences) -> Array:
+            """With a support of its own, so that the other commands change nothing."""
+            return self.apply(params, draw(one.tokens, kind, size), one).tokens[0]
+
+        return jax.vmap(alone)(jax.tree.map(lambda x: x[:, None], commands))
+
+
+def _words(text: str) -> Words:
+    words = tuple(composed(text).split())
+    if not 0 < len(words) <= MAX_LENGTH:
+        raise InputError(
+            f"A command or a target has 1 to {MAX_LENGTH:,} words, not {len(words):,}."
+        )
+    return words
+
+
+def _refuse_unknown(sequences: Iterable[Words], known: Words) -> None:
+    for word in sorted(set(pairs.vocabulary(sequences)) - set(known)):
+        raise InputError(f"This run does not know the word {word!r}.{nearest(word, known)}")
+
+
+def _with_new(
+    known: Words, groups: Sequence[Sequence[str]], taught: Sequence[Words], asked: Sequence[Words]
+) -> Words:
+    """The vocabulary with a support's new words in the places of permuted words that are unused."""
+    new = sorted(set(pairs.vocabulary(taught)) - set(known))
+    used = set(pairs.vocabulary([*taught, *asked]))
+    permuted = [group for group in groups if len(group) > 1]
+    spare = [word for word in permuted[0] if word not in used] if len(permuted) == 1 else []
+    if len(new) > len(spare):
+        raise InputError(
+            f"The support has the new word {new[-1]!r}.{nearest(new[-1], known)} A new word takes "
+            "the place of an unused one in the run's only permuted group, and none is free."
+        )
+    renamed = dict(zip(spare, new, strict=False))
+    return tuple(renamed.get(word, word) for word in known)

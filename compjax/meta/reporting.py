@@ -1,0 +1,73 @@
+"""A report's tables of meta runs."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from compjax.report.runs import Run, groups
+from compjax.report.summaries import beside_paper, each_seed, ours
+from compjax.report.tables import Table
+
+_SIDES = ("commands", "targets", "pairs")
+_LONGEST_TARGET = 70  # characters of a support's target that a table shows
+
+
+def accuracies(runs: Sequence[Run]) -> Table:
+    header = ["Run", "Episodes", "Train", "Paper's", "Test", "Paper's", "Test, each seed"]
+    header.append("Exposed commands / targets / pairs")
+    rows = []
+    for run in runs:
+        shares = [run.share(f"exposed_{name}") for name in _SIDES]
+        exposed = [
+            f"{share['mean']:.1f}" for share in shares if share and share["mean"] is not None
+        ]
+        scores = beside_paper(run, "train_accuracy", "test_accuracy")
+        episodes = f"{run.config['episodes']:,}"
+        rows.append([run.name, episodes, *scores, each_seed(run), " / ".join(exposed)])
+    caption = (
+        "Meta: exact-match accuracy in percent. Exposed is the percentage of distinct test items "
+        "that a seed's training episodes held."
+    )
+    return Table("meta", caption, header, rows).without_empty_columns()
+
+
+def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
+    header = ["Run", "Permuted commands", "Permuted targets", "Supports in training, test"]
+    kinds = list(itertools.product(sides, ["exposed", "unexposed"]))
+    rows = [
+        [
+            run.name,
+            *(groups(run.config[f"{side}_words"]) for side in ("command", "target")),
+            f"{run.config['train_support']}, {run.config['test_support']}",
+            *(ours(run, f"accuracy_on_{kind}_{items}") for items, kind in kinds),
+        ]
+        for run in runs
+    ]
+    header += [f"On {kind} {items}" for items, kind in kinds]
+    caption = "Meta: test accuracy on what training exposed, and on the rest; blank if it is none."
+    return Table("exposure", caption, header, rows).without_empty_columns()
+
+
+def attention(run: Run) -> Iterator[Table]:
+    shown = run.illustrations
+    if "attention" not in shown:
+        return
+    weights = shown["attention"].T.tolist()
+    rows = [
+        [
+            *(f"{100 * weight:.0f}" for weight in row),
+            command,
+            target if len(target) <= _LONGEST_TARGET else f"{target[:_LONGEST_TARGET]} …",
+        ]
+        for row, command, target in zip(
+            weights,
+            shown["support_commands"].tolist(),
+            shown["support_targets"].tolist(),
+            strict=True,
+        )
+    ]
+    caption = (
+        "How much each word of a test command reads each support example, in percent "
+        f"(seed {shown['seed']})."
+    )
+    header = [*shown["command"].tolist(), "(the end)", "Support command", "Its target"]
+    yield Table("attention", caption, header, rows, shades=weights)

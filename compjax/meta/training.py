@@ -1,0 +1,204 @@
+"""Meta-training, one episode per step, and its evaluation."""
+
+import functools
+from typing import Any, Self
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from compjax.datasets.corpus import Corpus, Examples
+from compjax.datasets.pairs import Words
+from compjax.experiment import (
+    Experiment,
+    Optimizer,
+    Scalar,
+    Scores,
+    Share,
+    State,
+    compiled,
+    static,
+    trainable,
+)
+from compjax.keys import stream
+from compjax.meta import evaluation
+from compjax.meta.config import Support
+from compjax.meta.episodes import Episode, Pool, make_pool, sample_episode, sample_support
+from compjax.meta.families import Family
+from compjax.meta.learners.base import FlaxLearner, Learner, as_learner
+from compjax.meta.replay import Catalogues, make_catalogues, replay
+
+_SHARED_SUPPORT_GROUP = 128  # test lines decoded together, where all have one support
+
+
+class MetaExperiment(Experiment, kw_only=True):
+    """Meta-training on a family of tasks (Lake 2019; Mitchell, Finn and Manning, *Challenges of
+    Acquiring Compositional Inductive Biases via Meta-Learning*).
+
+    ```
+    task ~ family;  support, queries ~ training lines
+    params <- optimizer(grad loss(params; task(support), task(queries)))
+    ```
+
+    `train_accuracy` is exact match on fresh episodes, and `test_accuracy` on the test lines under
+    no renaming. `compjax.build` makes one from a config, and `create` from arrays.
+
+    Attributes:
+        pool: The training lines.
+        family: The tasks.
+        test: The test lines, which only `score` reads.
+        catalogues: Their distinct commands, targets and pairs.
+        command_vocabulary: The word with the id `i` is entry `i - 1`.
+        target_vocabulary: The same for targets.
+        learner: What is trained.
+        learner_attributes: Those of a `FlaxLearner`'s module that are leaves, as `role_penalty` is.
+        decay_step: From this step on, the learning rate is multiplied by `decay`.
+        limit: The most tokens to decode.
+        train_samples: The queries behind `train_accuracy`.
+        test_samples: The most test lines to score; None for all. The other attributes are the
+            settings of the same names.
+
+    Examples:
+        >>> import jax
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.scan("addprim_jump")
+        >>> family = meta.make_family(corpus, [["jump", "look", "run", "walk"]], [])
+        >>> model = meta.MetaSeq2Seq(*corpus.sizes, width=8, layers=1)
+        >>> experiment = meta.MetaExperiment.create(corpus, family, model, steps=100)
+        >>> state, curves = jax.eval_shape(experiment.train, jax.random.key(0))
+        >>> curves["loss"].shape
+        (100,)
+    """
+
+    pool: Pool
+    family: Family
+    test: Examples
+    catalogues: Catalogues
+    command_vocabulary: Words = static()
+    target_vocabulary: Words = static()
+
+    learner: Learner = static()
+    learner_attributes: dict[str, Scalar] = struct.field(default_factory=dict)
+    train_support: Support = static(default="uniform")
+    support_size: int = static(default=20)
+    query_size: int = static(default=20)
+
+    optimizer: Optimizer = static(default=optax.adam)
+    learning_rate: Scalar = 1e-3
+    decay: Scalar = 0.1
+    decay_step: Int[Array, ""] | int
+    clip_norm: Scalar = 50.0
+
+    test_support: Support = static(default="primitives")
+    mismatched_support: bool = static(default=False)
+    limit: int = static()
+    train_samples: int = static(default=2_000)
+    test_samples: int | None = static(default=None)
+
+    @classmethod
+    def create(
+        cls, corpus: Corpus, family: Family, learner: Learner | nn.Module, steps: int, **fields: Any
+    ) -> Self:
+        """With the paper's settings, but for `fields`, which may be any of the attributes."""
+        longest = max(half.targets.tokens.shape[1] for half in (corpus.train, corpus.test))
+        return cls(
+            pool=make_pool(corpus.train, corpus.sizes[0]),
+            family=family,
+            test=corpus.test,
+            catalogues=make_catalogues(corpus.test),
+            command_vocabulary=corpus.command_vocabulary,
+            target_vocabulary=corpus.target_vocabulary,
+            learner=as_learner(learner),
+            steps=steps,
+            **{"decay_step": steps // 2, "limit": longest + 1} | fields,
+        )
+
+    def episode(self, key: PRNGKeyArray) -> Episode:
+        """Draws one. A seed's step `i` trains on that of `compjax.stream(key, "episodes", i)`."""
+        sizes = self.support_size, self.query_size
+        return sample_episode(key, self.pool, self.family, self.train_support, *sizes)
+
+    @compiled
+    def init(self, key: PRNGKeyArray) -> State:
+        params = self._learner.init(stream(key, "init"), self.episode(key))
+        return State.start(key, params, self._optimizer_at(0))
+
+    @compiled
+    def step(self, state: State) -> tuple[State, dict[str, Float[Array, ""]]]:
+        episode = self.episode(stream(state.key, "episodes", state.step))
+
+        def loss_and_batch_stats(weights: PyTree) -> tuple[Array, PyTree]:
+            key = stream(state.key, "dropout", state.step)
+            output = self._learner.loss(key, state.params_with(weights), episode)
+            return output if isinstance(output, tuple) else (output, None)
+
+        differentiated = jax.value_and_grad(loss_and_batch_stats, has_aux=True)
+        (loss, batch_stats), grads = differentiated(trainable(state.params))
+        optimizer, loss_fn = self._optimizer_at(state.step), lambda w: loss_and_batch_stats(w)[0]
+        return state.update(optimizer, loss_fn, loss, grads, batch_stats), {"loss": loss}
+
+    @compiled
+    def score(self, key: PRNGKeyArray, params: PyTree, batch: Int[Array, ""] | int = 0) -> Scores:
+        def predict(support: Examples, commands: Any) -> Any:
+            return self._learner.predict(params, support, commands, self.limit)
+
+        train_right, train_finite = evaluation.score_episodes(
+            predict,
+            lambda index: self.episode(stream(key, "train queries", index)),
+            self.train_samples,
+            self.query_size,
+        )
+        chosen = jax.random.permutation(stream(key, "test order"), self.test.size)
+        chosen = chosen[: self.test_samples]
+        lines = self.test.take(chosen)
+        order, group_size = jnp.arange(lines.size), self.query_size
+        if self.test_support == "primitives":
+            # With one support for all, grouping cannot change a prediction. Groups of like length
+            # end together, which saves most decoding steps.
+            order = jnp.argsort(lines.targets.lengths)
+            group_size = min(_SHARED_SUPPORT_GROUP, lines.size)
+        draw_support = functools.partial(self._test_support, key)
+        items, test_finite = evaluation.score_lines(predict, draw_support, lines, order, group_size)
+        right = jnp.equal(*items["difference"].T)
+        counts = {
+            "train_accuracy": (train_right, jnp.array(self.train_samples)),
+            "test_accuracy": (right.sum(), jnp.array(lines.size)),
+        }
+        analysis = self._exposure(key, chosen, right)
+        return Scores(counts, analysis, {}, train_finite & test_finite, items)
+
+    @property
+    def _learner(self) -> Learner:
+        if self.learner_attributes and isinstance(self.learner, FlaxLearner):
+            return self.learner.with_attributes(self.learner_attributes)
+        return self.learner
+
+    def _optimizer_at(self, step: Array | int) -> optax.GradientTransformation:
+        if not callable(self.optimizer):
+            return self.optimizer
+        rate = self.learning_rate * jnp.where(step < self.decay_step, 1, self.decay)
+        return optax.chain(optax.clip_by_global_norm(self.clip_norm), self.optimizer(rate))
+
+    def _test_support(self, key: PRNGKeyArray, group: Array, commands: Array) -> Examples:
+        key = stream(key, "test supports", group)
+        support = sample_support(key, self.pool, commands, self.test_support, self.support_size)
+        if not self.mismatched_support:
+            return support
+        moved = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), support.targets)
+        return support._replace(targets=moved)
+
+    def _exposure(self, key: PRNGKeyArray, lines: Array, right: Array) -> dict[str, Share]:
+        """How much of the test this seed's training met, and the accuracy on that and the rest."""
+        met = replay(
+            lambda step: self.episode(stream(key, "episodes", step)), self.steps, self.catalogues
+        )
+        shares = {}
+        for name, catalogue in self.catalogues.items():
+            shares[f"exposed_{name}"] = met[name].sum(), jnp.array(met[name].size)
+            exposed = met[name][jnp.asarray(catalogue.of_line)[lines]]
+            for kind, chosen in [("exposed", exposed), ("unexposed", ~exposed)]:
+                shares[f"accuracy_on_{kind}_{name}"] = (right & chosen).sum(), chosen.sum()
+        return shares

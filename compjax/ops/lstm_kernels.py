@@ -1,0 +1,155 @@
+"""The kernels behind `lstm.py`: the packed one, and the padded reference implementation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+
+from compjax.ops.dropout import dropout
+from compjax.ops.lstm_packed import Layer, packed_layer
+from compjax.ops.packing import lay_out, move_rows, take_rows
+
+Hidden = Float[Array, "directions batch width"]
+LayerState = tuple[Hidden, Hidden]  # h and c
+
+
+class LSTMOutput(NamedTuple):
+    """The top layer's states, summed over directions."""
+
+    steps: Float[Array, "batch time width"]  # zero on padding
+    final: Float[Array, "batch width"]  # each direction's state after its last token
+
+
+def cell(
+    layer: Layer, state: LayerState, projected: Float[Array, "directions batch gates"]
+) -> LayerState:
+    """One step. `projected` is the input times `input_kernel`; all have directions first."""
+    h, c = state
+    total = projected + h @ layer.hidden_kernel + layer.bias[:, None]
+    i, f, g, o = jnp.split(total, 4, axis=-1)
+    c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+    return jax.nn.sigmoid(o) * jnp.tanh(c), c
+
+
+class Stepper(NamedTuple):
+    """A one-directional stack for decoding, whose state is a list of each layer's."""
+
+    projections: Float[Array, "1 vocabulary gates"]  # of each token, into the first layer
+    layers: Sequence[Layer]
+
+    @classmethod
+    def of(cls, embedding: Float[Array, "vocabulary inputs"], layers: Sequence[Layer]) -> "Stepper":
+        return cls(embedding @ layers[0].input_kernel, layers)
+
+    def start(self, initial: Float[Array, "batch width"]) -> list[LayerState]:
+        return [(initial[None], initial[None])] * len(self.layers)
+
+    def step(self, states: Sequence[LayerState], tokens: Int[Array, " batch"]) -> list[LayerState]:
+        """Takes every layer past one token of each sequence."""
+        updated = [cell(self.layers[0], states[0], self.projections[:, tokens])]
+        for layer, state in zip(self.layers[1:], states[1:], strict=True):
+            updated.append(cell(layer, state, updated[-1][0] @ layer.input_kernel))
+        return updated
+
+    def output(self, states: Sequence[LayerState]) -> Float[Array, "batch 1 width"]:
+        """The top layer's `h`, as a sequence of one step."""
+        h, _ = states[-1]
+        return h.swapaxes(0, 1)
+
+
+def lstm(
+    key: PRNGKeyArray | None,
+    embedding: Float[Array, "vocabulary inputs"],
+    layers: Sequence[Layer],
+    tokens: Int[Array, "batch time"],
+    lengths: Int[Array, " batch"],
+    initial: Float[Array, "batch width"] | None = None,
+    *,
+    rate: float,
+    tuned: bool,
+) -> LSTMOutput:
+    """Embeds and reads sequences, each at least one token long.
+
+    Dropout at `rate` falls on the input of every layer, unless `key` is None. A second direction
+    reads backwards, and the next layer takes both, concatenated. Every `h` and `c` starts from
+    `initial`, or from zero.
+    """
+    seeds = None
+    if key is not None and rate > 0:
+        seeds = jax.random.bits(key, (len(layers), *tokens.shape), jnp.uint32)
+    kernel = _packed if tuned else _padded
+    return kernel(embedding, layers, tokens, lengths, initial, seeds, rate)
+
+
+def _padded(
+    embedding: Float[Array, "vocabulary inputs"],
+    layers: Sequence[Layer],
+    tokens: Int[Array, "batch time"],
+    lengths: Int[Array, " batch"],
+    initial: Float[Array, "batch width"] | None,
+    seeds: UInt32[Array, "layers batch time"] | None,
+    rate: float,
+) -> LSTMOutput:
+    batch, time = tokens.shape
+    directions, width, _ = layers[0].hidden_kernel.shape
+    valid = jnp.arange(time)[None] < lengths[:, None]
+    start = jnp.zeros((batch, width), embedding.dtype) if initial is None else initial
+    start = jnp.broadcast_to(start, (directions, batch, width))
+
+    def orient(each: Sequence[Array]) -> list[Array]:
+        return [x[:, ::-1] if direction else x for direction, x in enumerate(each)]
+
+    def run(layer: Layer, x: Array) -> tuple[list[Array], Array]:
+        def step(state: LayerState, inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
+            projected, live = inputs
+            h, c = cell(layer, state, projected)
+            return (jnp.where(live, h, state[0]), jnp.where(live, c, state[1])), h
+
+        x = jnp.stack(orient([x] * directions))
+        live = jnp.stack(orient([valid] * directions)).transpose(2, 0, 1)[..., None]
+        projected = jnp.einsum("dbti,dig->tdbg", x, layer.input_kernel)
+        (final, _), y = lax.scan(step, (start, start), (projected, live))
+        return orient(list(y.transpose(1, 2, 0, 3))), final
+
+    outputs = [embedding[tokens]]
+    for depth, layer in enumerate(layers):
+        x = jnp.concatenate(outputs, axis=-1)
+        outputs, final = run(layer, x if seeds is None else dropout(x, seeds[depth], rate))
+    return LSTMOutput(
+        jnp.where(valid[..., None], sum(outputs[1:], outputs[0]), 0), final.sum(axis=0)
+    )
+
+
+def _packed(
+    embedding: Float[Array, "vocabulary inputs"],
+    layers: Sequence[Layer],
+    tokens: Int[Array, "batch time"],
+    lengths: Int[Array, " batch"],
+    initial: Float[Array, "batch width"] | None,
+    seeds: UInt32[Array, "layers batch time"] | None,
+    rate: float,
+) -> LSTMOutput:
+    batch, time = tokens.shape
+    directions = len(layers[0].bias)
+    layout = lay_out(lengths, time)
+    if initial is not None:
+        owner = jnp.where(layout.starts, layout.token // time, batch)
+        initial = move_rows(initial, owner, layout.row[:, 0])
+
+    def orient(each: Sequence[Array]) -> list[Array]:
+        return [each[0], *(move_rows(x, layout.mirror, layout.mirror) for x in each[1:])]
+
+    outputs = [embedding[take_rows(tokens.ravel(), layout.token)]]
+    for depth, layer in enumerate(layers):
+        x = jnp.concatenate(outputs, axis=-1)
+        if seeds is not None:
+            x = dropout(x, take_rows(seeds[depth].ravel(), layout.token), rate)
+        x = jnp.stack(orient([x] * directions))
+        y = packed_layer(layer, x, initial, layout.starts, layout.blocks)
+        outputs = orient(jnp.unstack(y))
+    steps = move_rows(sum(outputs[1:], outputs[0]), layout.row.ravel(), layout.token)
+    last = layout.row[jnp.arange(batch), lengths - 1]
+    return LSTMOutput(steps.reshape(batch, time, -1), y[:, last].sum(axis=0))

@@ -1,0 +1,1 @@
+"""Running any method: seeds over devices and hosts, checkpoints, results and stored runs."""

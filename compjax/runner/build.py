@@ -1,0 +1,68 @@
+"""From a config to its experiment. Everything is checked here, before anything compiles."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from compjax import methods
+from compjax.config import Config
+from compjax.experiment import Experiment
+from compjax.methods import Parts
+from compjax.ops.kernels import Kernels, choose_kernels
+from compjax.runner import parts as own
+from compjax.runner.job import Job
+
+_NUMBERS = {bool: np.bool_, int: np.int32, float: np.float32}
+
+
+def build(
+    config: Config, *, kernels: Kernels = "auto", platform: str | None = None, **parts: Any
+) -> Experiment:
+    """Reads a config's data, and returns its `Experiment`, whose methods are all pure.
+
+    `jax.random.key(s)` is the seed `s` of `compjax.run`, and gives its result, beyond rounding.
+
+    Args:
+        config: From `meta_config` or `transfer_config`.
+        kernels: `tuned`, `plain`, or `auto` for those that suit the platform.
+        platform: `cpu`, `gpu` or `tpu`; by default JAX's own. It need not be on this machine.
+        **parts: Any of your own, as for `run`.
+
+    Raises:
+        InputError: A setting, a part or the data cannot be used.
+
+    Examples:
+        >>> import compjax, jax
+        >>> config = compjax.transfer_config(task="words", variant="standard", steps=100)
+        >>> experiment, key = compjax.build(config), jax.random.key(0)
+        >>> state, curves = experiment.train(key)
+        >>> float(experiment.evaluate(key, state.params)["train_accuracy"])
+        100.0
+    """
+    checked = own.checked(parts, methods.of(config), ["kernels", "platform"])
+    return jax.device_put(prepare(config, choose_kernels(kernels, platform), checked).experiment)
+
+
+def with_parts(config: Config, parts: Parts) -> Config:
+    """A result must not name one of ours where the user's own stood in."""
+    replaced = filter(None, (methods.of(config).parts[name].replaces for name in parts))
+    return config.replace(**dict.fromkeys(replaced))
+
+
+def prepare(
+    config: Config, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None = None
+) -> Job:
+    """A config's job, with its arrays on the host."""
+    method, config = methods.of(config), with_parts(config, parts)
+    job = method.prepare(config, kernels, parts, manifest)
+    experiment = jax.tree.map(
+        lambda x: _NUMBERS[type(x)](x) if type(x) in _NUMBERS else x, job.experiment
+    ).replace(matmul_precision=config.matmul_precision)
+    if parts:
+        experiment = experiment.replace(fingerprint=own.fingerprint(job, parts, method))
+    return dataclasses.replace(
+        job, experiment=experiment, parts=own.describe(parts), numerics=method.numerics
+    )

@@ -1,0 +1,75 @@
+"""Configs made from other configs: stored ones, a sweep's cells, and new evaluations."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from compjax import methods
+from compjax.config import Config
+from compjax.errors import InputError, nearest
+from compjax.runner import migrations
+from compjax.settings import Role, flag
+
+MAX_CELLS = 200  # each holds an open lock file
+
+
+def config_from_json(stored: Mapping[str, Any]) -> Config:
+    """The inverse of `Config.to_json`."""
+    kind = methods.find(stored["method"]).config
+    own = kind.names(*Role)
+    values = {k: v for k, v in migrations.settings(stored).items() if v is not None or k in own}
+    del values["method"]
+    return kind(**kind.check(values))
+
+
+def sweep_cells(config: Config, values: Mapping[str, Sequence[float]]) -> dict[str, Config]:
+    """One config for each combination of values, by the name of its folder."""
+    allowed = config.names(*Role, traced=True)
+    for name, series in values.items():
+        if name not in allowed:
+            hint = nearest(name, allowed) or f" It takes {', '.join(allowed)}."
+            raise InputError(f"--sweep cannot vary {name!r}.{hint}")
+        if len(series) == 0 or len(set(series)) < len(series):
+            raise InputError(f"--sweep {name} needs one or more different values.")
+    if not values or math.prod(map(len, values.values())) > MAX_CELLS:
+        raise InputError(f"A sweep must vary a setting, and have at most {MAX_CELLS:,} cells.")
+    cells = {}
+    for combination in itertools.product(*values.values()):
+        cell = config.replace(**dict(zip(values, combination, strict=True)))
+        cells[",".join(f"{name}={getattr(cell, name)}" for name in sorted(values))] = cell
+    return cells
+
+
+def evaluation_settings(kind: type[Config]) -> list[str]:
+    """Those that an evaluation may be given: its own, and those that only fill in others."""
+    return [name for name in kind.names(Role.DEFAULTS, Role.EVALUATION) if name != "preset"]
+
+
+def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
+    """`config` under other evaluation settings, or under a row or variant with its training."""
+    changes = config.check(settings)
+    for name in changes.keys() - set(evaluation_settings(type(config))):
+        raise InputError(f"{flag(name)} belongs to training, so an evaluation cannot change it.")
+    for label in config.names(Role.DEFAULTS):
+        implied = {} if changes.get(label) is None else config.implied_by(label, changes[label])
+        for name in config.names(Role.TRAINING):
+            if implied.get(name, getattr(config, name)) != getattr(config, name):
+                raise InputError(
+                    f"{flag(label)} {changes[label]} needs its own training: {flag(name)} differs."
+                )
+        changes = implied | changes
+    changed = config.replace(**changes)
+    changed.check_kept(settings)
+    return changed
+
+
+def relocated(config: Config, manifest: Mapping[str, Any]) -> Config:
+    """A relative path that leads nowhere from here is taken from where the run was started."""
+    moved: dict[str, Path] = {}
+    for name in config.paths():
+        path = getattr(config, name)
+        if path and not Path(path).exists() and Path(manifest["started_in"], path).exists():
+            moved[name] = Path(manifest["started_in"], path)
+    return config.replace(**moved)

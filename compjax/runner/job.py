@@ -1,0 +1,67 @@
+"""What a method hands over to be run."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import PyTree
+
+from compjax.config import Config
+from compjax.experiment import Experiment
+
+
+class Findings(NamedTuple):
+    """What one seed's `Scores.items` show."""
+
+    examples: list[dict[str, str]]
+    errors: list[dict[str, Any]]  # the commonest
+    illustrations: dict[str, np.ndarray]  # for a report's pictures; a run keeps one seed's
+    extras: dict[str, np.ndarray]  # what prediction needs beside the parameters
+
+
+def no_findings(items: list[PyTree]) -> Findings:
+    return Findings([], [], {}, {})
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """An experiment, and what a run's folder is to say of it. `Method.prepare` returns one.
+
+    Attributes:
+        config: What the experiment was made from.
+        experiment: With NumPy arrays or Python numbers as its leaves.
+        chunk: The most steps in one call to the device, and so between two chances to stop.
+        describe: From the `Scores.items` of the first batches to what a result shows of them.
+        checksums: Of the data, by name. A folder refuses to resume with others.
+        manifest: JSON values that a checkpoint needs to stand alone.
+        arrays: Arrays that it needs.
+        notes: What a reader of the numbers should know.
+        tracers: By a part's name, a function from a key to the jaxpr of that part alone.
+        parts: Descriptions of the user's parts. The runner fills it in.
+        numerics: Those of the method. The runner fills it in.
+
+    Examples:
+        >>> import compjax
+        >>> job = compjax.Job(compjax.Config(), compjax.Experiment(steps=10), notes=("A toy.",))
+    """
+
+    config: Config
+    experiment: Experiment
+    chunk: int = 50
+    describe: Callable[[list[PyTree]], Findings] = no_findings
+    checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    manifest: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    tracers: Mapping[str, Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
+    parts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    numerics: int = 1
+
+    @property
+    def steps(self) -> int:
+        return self.experiment.steps
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.experiment.fingerprint

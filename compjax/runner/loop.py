@@ -1,0 +1,166 @@
+"""The host's loops over one batch of seeds: training in chunks, and scoring in batches."""
+
+import contextlib
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from compjax.errors import Interrupted
+from compjax.experiment import Experiment, Scores
+from compjax.runner import checkpoint, curves, devices, hosts, progress, tensorboard
+from compjax.runner.checkpoint import Snapshot
+from compjax.runner.devices import SeedBatch
+from compjax.runner.job import Job
+from compjax.runner.options import RunOptions
+from compjax.runner.store import RunDir
+
+_KEPT_BATCHES = 10  # of an evaluation, whose items reach `Job.describe`
+_log = logging.getLogger(__name__)
+
+
+class PlannedRun(NamedTuple):
+    """A job, and where its result goes."""
+
+    job: Job
+    out: RunDir
+
+
+class Training(NamedTuple):
+    """One seed of one training, and the cells that it serves."""
+
+    seed: int
+    cells: Sequence[PlannedRun]
+    homes: Sequence[RunDir]  # may hold it already: those cells' directories, and finished ones
+
+    @property
+    def job(self) -> Job:
+        return self.cells[0].job
+
+
+def title(verb: str, seeds: Sequence[int]) -> str:
+    distinct = sorted(set(seeds))
+    shown = (
+        ", ".join(map(str, distinct)) if len(distinct) < 5 else f"{distinct[0]} to {distinct[-1]}"
+    )
+    return f"{verb} {'seeds' if len(distinct) > 1 else 'seed'} {shown}"
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[Callable[[], int]]:
+    """Notes a first Ctrl-C or SIGTERM rather than dying of it. A second acts at once."""
+    received = [0]
+    is_main = threading.current_thread() is threading.main_thread()
+    names = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    before = {name: signal.getsignal(name) for name in names}
+
+    def restore() -> None:
+        for name, handler in before.items():
+            signal.signal(name, signal.SIG_DFL if handler is None else handler)
+
+    def note(number: int, frame: Any) -> None:
+        received[0] = number
+        restore()
+
+    for name in names:
+        signal.signal(name, note)
+    try:
+        yield lambda: received[0]
+    finally:
+        restore()
+
+
+def save(trainings: Sequence[Training], snapshots: Sequence[Snapshot]) -> None:
+    def write() -> None:
+        for training, snapshot in zip(trainings, snapshots, strict=True):
+            for cell in training.cells:
+                checkpoint.save(cell.out.seed_folder(training.seed), snapshot)
+
+    hosts.on_leader(write)
+
+
+def train(
+    seeds: SeedBatch,
+    trainings: Sequence[Training],
+    snapshots: Sequence[Snapshot],
+    stop: int,
+    arrays: Experiment,
+    options: RunOptions,
+) -> list[Snapshot]:
+    """Takes seeds that stand at one step to the step `stop`, with checkpoints on the way."""
+    job, step, count = trainings[0].job, snapshots[0].step, len(trainings)
+    # Chunks divide the training, so that one compiled scan serves from start to end.
+    chunk = math.gcd(max(n for n in range(1, job.chunk + 1) if job.steps % n == 0), step, stop)
+    states = seeds.stack([snapshot.state for snapshot in snapshots])
+    placed = seeds.place([training.job.experiment for training in trainings], arrays)
+    sums = [snapshot.curves for snapshot in snapshots]
+    name = title("Training", [training.seed for training in trainings])
+    boards = [
+        [cell.out.path / "tensorboard" / f"seed-{training.seed}" for cell in training.cells]
+        for training in trainings
+        if options.tensorboard and hosts.is_leader()
+    ]
+    saved_at = time.monotonic()
+    with (
+        _deferred_signals() as received,
+        progress.bar(name, job.steps, step, enabled=options.progress) as bar,
+        tensorboard.writers(boards, step) as log,
+    ):
+        while True:
+            states, stacked = seeds.program(devices.advance, chunk)(placed, states)
+            infos = seeds.unstack(stacked, count)
+            for index, (training, info) in enumerate(zip(trainings, infos, strict=True)):
+                was_finite = curves.is_finite(sums[index])
+                sums[index] = curves.add(sums[index], info, step, job.steps)
+                if was_finite and not curves.is_finite(sums[index]):
+                    _log.warning("Seed %d has diverged by step %d.", training.seed, step + chunk)
+            step += chunk
+            log(step, infos)
+            losses = [sum(info["loss"].tolist()) / chunk for info in infos[:5]]
+            bar.set_postfix_str("loss " + " ".join(f"{x:.3g}" for x in losses), refresh=False)
+            bar.update(chunk)
+            is_due = time.monotonic() - saved_at >= options.checkpoint_seconds
+            stopping, due = hosts.largest(received(), is_due)
+            if stopping or due or step == stop:
+                reached = list(map(Snapshot, seeds.unstack(states, count), sums))
+                save(trainings, reached)
+                saved_at = time.monotonic()
+                # A signal that came during the last save has no later chunk to be noticed in.
+                if stopping := max(stopping, *hosts.largest(received())):
+                    raise Interrupted(stopping, step)
+                if step == stop:
+                    return reached
+
+
+def score(
+    seeds: SeedBatch,
+    items: Sequence[tuple[Job, int, Snapshot]],
+    arrays: Experiment,
+    options: RunOptions,
+) -> list[Scores]:
+    """Scores each seed. Shares add up over batches, and the first batches' items are listed."""
+    batches = items[0][0].experiment.evaluation_batches
+    placed = seeds.place([job.experiment for job, _, _ in items], arrays)
+    keys, params = seeds.stack([(each.state.key, each.state.params) for _, _, each in items])
+    name = title("Scoring", [seed for _, seed, _ in items])
+    total: Scores | None = None
+    kept: list[PyTree] = []
+    with progress.bar(name, batches, enabled=options.progress) as bar:
+        for batch in range(batches):
+            numbers = seeds.stack([np.int32(batch)])
+            scores = hosts.gather(seeds.program(devices.score)(placed, keys, params, numbers))
+            if batch < _KEPT_BATCHES:
+                kept.append(scores.items)
+            shares, finite = scores[:3], scores.finite
+            if total is not None:
+                shares, finite = jax.tree.map(np.add, total[:3], shares), total.finite & finite
+            total = Scores._make([*shares, finite, kept])
+            bar.update()
+    return [jax.tree.map(lambda x, i=i: x[i], total) for i in range(len(items))]

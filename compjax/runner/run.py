@@ -1,0 +1,240 @@
+"""Running, sweeping and scoring again: seeds, devices, checkpoints and results."""
+
+import contextlib
+import numbers
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from compjax import methods
+from compjax.config import Config
+from compjax.errors import InputError
+from compjax.ops.kernels import Kernels, choose_kernels
+from compjax.runner import hosts
+from compjax.runner import parts as own
+from compjax.runner.build import prepare, with_parts
+from compjax.runner.configs import config_from_json, for_evaluation, sweep_cells
+from compjax.runner.execute import execute
+from compjax.runner.files import FORMAT, write_json
+from compjax.runner.loop import PlannedRun
+from compjax.runner.options import RunOptions
+from compjax.runner.results import Result
+from compjax.runner.store import RunDir
+from compjax.runner.stored import prepare_again
+from compjax.runner.tensorboard import writer_class
+from compjax.settings import MAX_COUNT, Role
+
+PathLike = str | os.PathLike[str]
+MAX_SEEDS = 10_000
+_ARGUMENTS = ["seeds", "first_seed", "out", *RunOptions.names(*Role)]
+
+
+def run(
+    config: Config,
+    *,
+    seeds: int = 1,
+    first_seed: int = 0,
+    out: PathLike | None = None,
+    kernels: Kernels = "auto",
+    seeds_per_device: int | None = None,
+    checkpoint_seconds: float = RunOptions.checkpoint_seconds,
+    progress: bool = True,
+    tensorboard: bool = False,
+    optimizer: Any = None,
+    learner: Any = None,
+    extractor: Any = None,
+    predictor: Any = None,
+    decoder: Any = None,
+    composition: Any = None,
+    is_seen: Any = None,
+    inference_optimizer: Any = None,
+    **parts: Any,
+) -> Result:
+    """Trains and scores the experiment that `build` makes, and returns what `result.json` holds.
+
+    The same call on the same `out` resumes, returns at once if it is finished, and trains only the
+    seeds that are new. Across hosts, every process makes the same call.
+
+    Args:
+        config: From `meta_config` or `transfer_config`.
+        seeds: How many seeds to run.
+        first_seed: The number of the first.
+        out: Where the result, the learning curves and the checkpoints go. None keeps nothing.
+        kernels: `tuned`, `plain`, or `auto` for those that suit the platform.
+        seeds_per_device: How many are vmapped on a device at a time. By default it is all on an
+            accelerator, and one on a CPU.
+        checkpoint_seconds: The time between checkpoints.
+        progress: Whether to show progress on standard error.
+        tensorboard: Whether to write the curves for TensorBoard too, in `out`.
+        optimizer: One from optax, or a function from the learning rate to one.
+        learner: For meta, a `Learner`, or a Flax module as `meta.FlaxLearner` describes it.
+        extractor: For transfer, a Flax module from samples to latents.
+        predictor: One from latents to a list with each component's logits.
+        decoder: One from latents to samples.
+        composition: A `Composition`, in place of the task.
+        is_seen: A function of the labels that is true for the combinations to train on.
+        inference_optimizer: As `optimizer`, for the search.
+        **parts: Those of a method of your own.
+
+    Raises:
+        InputError: A setting, a part, the data or `out` cannot be used.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.transfer_config(task="words", variant="standard", steps=100)
+        >>> compjax.run(config, progress=False)["metrics"]["train_accuracy"]["per_seed"]
+        [100.0]
+    """
+    parts |= {
+        "optimizer": optimizer,
+        "learner": learner,
+        "extractor": extractor,
+        "predictor": predictor,
+        "decoder": decoder,
+        "composition": composition,
+        "is_seen": is_seen,
+        "inference_optimizer": inference_optimizer,
+    }
+    given = own.checked(parts, methods.of(config), _ARGUMENTS)
+    options = _options(
+        kernels=kernels,
+        seeds_per_device=seeds_per_device,
+        checkpoint_seconds=checkpoint_seconds,
+        progress=progress,
+        tensorboard=tensorboard,
+    )
+    numbered, job = _seeds(seeds, first_seed), prepare(config, options.kernels, given)
+    with _folder(out) as folder:
+        return execute([PlannedRun(job, RunDir(folder))], numbered, options)[0]
+
+
+def sweep(
+    config: Config,
+    values: Mapping[str, Sequence[float]],
+    *,
+    seeds: int = 1,
+    first_seed: int = 0,
+    out: PathLike | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Runs every combination of `values` beside the seeds, in one compiled program.
+
+    Each cell is an ordinary run, in a folder of `out` such as `alpha=1.0,eta=0.5`. Cells that
+    differ only in evaluation share their training.
+
+    Args:
+        config: What the cells have in common.
+        values: Values by setting: `learning_rate`, and for transfer also `alpha`, `beta`, `eta`,
+            `gamma` and `inference_rate`.
+        seeds: How many to run in each cell.
+        first_seed: The number of the first.
+        out: Where the cells go. None keeps nothing.
+        **options: Any other arguments of `run`.
+
+    Returns:
+        What `sweep.json` holds: the values as `sweep`, and each cell's result in `cells`.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.transfer_config(task="words", variant="standard", steps=100)
+        >>> found = compjax.sweep(config, {"learning_rate": [0, 1e-3]}, progress=False)
+        >>> [cell["metrics"]["train_accuracy"]["mean"] > 50 for cell in found["cells"]]
+        [False, True]
+    """
+    method = methods.of(config)
+    chosen, numbered = _options(**_take(options, _ARGUMENTS)), _seeds(seeds, first_seed)
+    parts = own.checked(options, method, _ARGUMENTS)
+    for name, part in parts.items():
+        if (rate := method.parts[name].rate) in values and not callable(part):
+            raise InputError(f"To sweep {rate}, give `{name}` as a function of that rate.")
+    configs = sweep_cells(config, values)
+    jobs = {name: prepare(cell, chosen.kernels, parts) for name, cell in configs.items()}
+    with _folder(out) as folder:
+        hosts.on_leader(lambda: RunDir(folder).claim_for_sweep(with_parts(config, parts), values))
+        cells = [PlannedRun(job, RunDir(folder / name)) for name, job in jobs.items()]
+        summary = {
+            "format": FORMAT,
+            "sweep": {name: list(map(float, series)) for name, series in values.items()},
+            "cells": execute(cells, numbered, chosen),
+        }
+        hosts.on_leader(lambda: write_json(folder / "sweep.json", summary))
+        return summary
+
+
+def evaluate(
+    run_dir: PathLike,
+    *,
+    out: PathLike | None = None,
+    seeds: int | None = None,
+    first_seed: int | None = None,
+    **settings: Any,
+) -> Result:
+    """Scores a stored training under other evaluation settings.
+
+    Args:
+        run_dir: The `out` of a finished run. It is only read.
+        out: Where the new result goes. None keeps nothing.
+        seeds: How many of the stored seeds to score; by default all.
+        first_seed: The number of the first.
+        **settings: Evaluation settings, such as `test_support` or `gamma`; a `row` or a `variant`
+            that shares the training; and the options of `run`, with any parts that the run had.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.transfer_config(task="words", variant="standard", steps=100)
+        >>> result = compjax.run(config, out="runs/words", progress=False)
+        >>> compjax.evaluate("runs/words", progress=False)["metrics"] == result["metrics"]
+        True
+    """
+    chosen = _options(**_take(settings, _ARGUMENTS))
+    source = RunDir(Path(run_dir))
+    manifest = hosts.on_leader(source.manifest)
+    stored = config_from_json(manifest["config"])
+    names = [name for method in methods.every() for name in method.parts]
+    parts = own.checked(_take(settings, names), methods.of(stored))
+    config = for_evaluation(stored, settings)
+    numbered: Sequence[int] = [seed for seed in manifest["seeds"] if seed >= (first_seed or 0)]
+    if seeds is not None or not numbered:
+        first = manifest["seeds"][0] if first_seed is None else first_seed
+        numbered = _seeds(1 if seeds is None else seeds, first)
+    for seed in sorted(set(numbered) - set(manifest["seeds"])):
+        raise InputError(f"{run_dir} holds no seed {seed}.")
+    job = prepare_again(source, manifest, config, chosen.kernels, parts)
+    with _folder(out) as folder:
+        if folder.resolve() == source.path.resolve():
+            raise InputError("--out must differ from the run's own directory, whose result stays.")
+        return execute([PlannedRun(job, RunDir(folder))], numbered, chosen, source)[0]
+
+
+def _take(given: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: given.pop(name) for name in names if name in given}
+
+
+def _options(**given: Any) -> RunOptions:
+    options = RunOptions(**given)
+    if options.tensorboard:
+        writer_class()
+    return options.replace(kernels=choose_kernels(options.kernels))
+
+
+def _seeds(count: int, first: int) -> range:
+    for name, value, low, high in [
+        ("--seeds", count, 1, MAX_SEEDS),
+        ("--first-seed", first, 0, MAX_COUNT - MAX_SEEDS),
+    ]:
+        if not (isinstance(value, numbers.Integral) and low <= value <= high):
+            raise InputError(
+                f"{name} must be a whole number from {low} to {high:,}, not {value!r}."
+            )
+    return range(first, first + count)
+
+
+@contextlib.contextmanager
+def _folder(out: PathLike | None) -> Iterator[Path]:
+    if out is not None:
+        yield Path(out)
+        return
+    with tempfile.TemporaryDirectory(prefix="compjax-") as scratch:
+        yield Path(scratch)

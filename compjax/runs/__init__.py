@@ -1,1 +1,0 @@
-"""Seeds over devices, checkpoints, results and progress. Nothing here knows either method."""

@@ -1,0 +1,154 @@
+"""Declaring, checking and storing settings. Each declaration also makes a command-line flag."""
+
+import dataclasses
+import enum
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from compjax.errors import InputError, nearest
+
+Groups = tuple[tuple[str, ...], ...]
+MAX_COUNT = 2**31 - 1
+
+
+class Role(enum.Enum):
+    """What a setting decides, and so which runs can share a training."""
+
+    DEFAULTS = enum.auto()  # only fills in other settings
+    TRAINING = enum.auto()
+    EVALUATION = enum.auto()
+
+
+def setting(
+    default: Any,
+    help: str,
+    role: Role = Role.TRAINING,
+    *,
+    at_least: float = 0,
+    at_most: float = MAX_COUNT,
+    choices: Collection[str] | None = None,
+    traced: bool = False,
+    path: bool = False,
+) -> Any:
+    """A field of a `Config`. It is checked against its annotation, and gets a command-line flag.
+
+    Args:
+        default: Its value unless a preset or the user gives another.
+        help: What `--help` says of it.
+        role: What it decides. `compjax evaluate` may change those of `Config.Role.EVALUATION`.
+        at_least: The lowest value of a number.
+        at_most: The highest.
+        choices: The values of a text, such as the keys of a table.
+        traced: It is a scalar leaf of the experiment, so a sweep can vary it.
+        path: It only says where data lies; the data's checksum tells whether that is the same.
+
+    Examples:
+        >>> import compjax
+        >>> rate = compjax.setting(0.1, "the learning rate", at_most=1, traced=True)
+        >>> rate.default
+        0.1
+    """
+    metadata = {"help": help, "role": role, "range": (at_least, at_most), "choices": choices}
+    return dataclasses.field(default=default, metadata=metadata | {"traced": traced, "path": path})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def base_type(field: dataclasses.Field[Any]) -> Any:
+    """The field's type without its `| None`."""
+    if typing.get_origin(field.type) in (typing.Union, types.UnionType):
+        return typing.get_args(field.type)[0]
+    return field.type
+
+
+def choices(field: dataclasses.Field[Any]) -> dict[str, Any]:
+    """The values that a field may take, by their spelling; none where any of its type will do."""
+    kind = base_type(field)
+    listed = typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
+    return {str(choice): choice for choice in field.metadata["choices"] or listed}
+
+
+def _groups(value: Any) -> Groups | None:
+    """Reads "a b", ["a", "b"] and [["a", "b"]] as one group."""
+    if isinstance(value, str):
+        value = value.split()
+    if not isinstance(value, Sequence):
+        return None
+    if all(isinstance(word, str) for word in value):
+        value = [value]
+    groups = [group.split() if isinstance(group, str) else group for group in value]
+    if all(isinstance(g, Sequence) and all(isinstance(word, str) for word in g) for g in groups):
+        return tuple(tuple(group) for group in groups)
+    return None
+
+
+def checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """`value` as the plain Python type that `field` declares."""
+    kind = base_type(field)
+    if value is None and kind is not field.type:
+        return None
+    if allowed := choices(field):
+        if str(value) in allowed:
+            return allowed[str(value)]
+        expected = "one of " + ", ".join(allowed)
+    elif kind in (int, float):
+        low, high = field.metadata["range"]
+        number = numbers.Integral if kind is int else numbers.Real
+        is_number = isinstance(value, number) and not isinstance(value, bool)
+        if is_number and math.isfinite(value) and low <= value <= high:
+            return kind(value)
+        expected = f"a {'whole number' if kind is int else 'number'} from {low} to {high:,}"
+    elif kind == Groups:
+        if (groups := _groups(value)) is not None:
+            return groups
+        expected = "words, or lists of words"
+    else:
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if isinstance(value, kind):
+            return value
+        expected = f"a {kind.__name__}"
+    raise InputError(f"{flag(field.name)} must be {expected}, not {value!r}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A frozen dataclass whose fields are checked when it is made."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Checks some settings by name, before the others are known."""
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        for name in values.keys() - fields.keys():
+            raise InputError(f"There is no setting {name!r}.{nearest(name, fields)}")
+        return {name: checked(fields[name], value) for name, value in values.items()}
+
+    @classmethod
+    def names(cls, *roles: Role, traced: bool = False) -> list[str]:
+        """The settings in these roles: all of them, or only the traced ones."""
+        return [
+            field.name
+            for field in dataclasses.fields(cls)
+            if field.metadata["role"] in roles and (field.metadata["traced"] or not traced)
+        ]
+
+    @classmethod
+    def paths(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if field.metadata["path"]]
+
+    def select(self, *roles: Role, traced: bool = False) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names(*roles, traced=traced)}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these settings changed. It fills in no defaults."""
+        return dataclasses.replace(self, **self.check(changes))

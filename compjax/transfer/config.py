@@ -1,0 +1,241 @@
+"""Settings, variants and presets of latent optimization."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from compjax.config import Config
+from compjax.errors import InputError
+from compjax.settings import Role, flag, setting
+from compjax.transfer.tasks import OWN_DATA, TASKS, TaskSpec
+
+Variant = Literal[
+    "proposed",
+    "standard",
+    "no-noise",
+    "no-auxiliary",
+    "no-manifold",
+    "recombine",
+    "ceiling",
+    "best",
+]
+Form = Literal["additive", "multiplicative", "concatenative"]
+L2 = Literal["norm", "sum", "mean"]
+
+_L2 = "the Euclidean norm, or the sum or mean of squares"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TransferConfig(Config):
+    """Every setting of a transfer run. `transfer_config` makes one; defaults are the paper's."""
+
+    method: ClassVar[str] = "transfer"
+    naming: ClassVar[tuple[str, ...]] = ("task", "variant")
+
+    task: str | None = setting("overlap", "the data set", choices=TASKS)
+    images: str | None = setting(
+        None,
+        "in place of MNIST: a folder of IDX files or of class folders, or tfds:NAME",
+        path=True,
+    )
+    image_size: int | None = setting(
+        None, "scale those images to fit a square of this side", at_least=8, at_most=256
+    )
+    data: str | None = setting(
+        None, "in place of a task: an .npz file with train_x, train_y, test_x and test_y", path=True
+    )
+    variant: Variant = setting(
+        "proposed",
+        "a row of the paper's table 1; recombine, which is our best; or the ceiling",
+        Role.DEFAULTS,
+    )
+    seen: Literal["paper", "blocks", "band"] = setting(
+        "paper", "the combinations to train on: the paper's, as many in blocks, or a sparse band"
+    )
+    validation: bool = setting(
+        False, "for tuning: score on the last sixth of the training images, and train on the rest"
+    )
+
+    latent_size: int = setting(32, "units in each component's latent", at_least=1, at_most=4_096)
+    additive: bool | None = setting(
+        None, "one decoder per component, averaged, or one for all (default: additive, but colored)"
+    )
+    pool_stride: Literal[1, 2] = setting(2, "stride of the extractor's 2x2 max pool")
+    padding: Literal["valid", "same"] = setting("valid", "padding of the extractor's convolutions")
+    center_pixels: bool = setting(False, "scale pixels to [-0.5, 0.5] rather than [0, 1]")
+
+    steps: int = setting(1_000, "training steps", at_least=1)
+    batch_size: int = setting(500, "samples in a training step", at_least=1, at_most=100_000)
+    learning_rate: float = setting(1e-3, "Adam's learning rate in training", traced=True)
+    schedule: Literal["constant", "cosine"] = setting(
+        "constant", "whether that rate stays, or warms up and then falls to zero"
+    )
+    all_combinations: bool = setting(False, "train on unseen combinations too, as the ceiling does")
+    alpha: float = setting(1.0, "weight of the reconstruction error", traced=True)
+    beta: float = setting(0.3, "weight of the hidden penalty", traced=True)
+    eta: float = setting(1.0, "standard deviation of the noise on latents", traced=True)
+    reconstruction_l2: L2 = setting("norm", f"the reconstruction error in training: {_L2}")
+    hidden_l2: L2 = setting("mean", "the hidden penalty, in the same terms")
+
+    recombine: Form | None = setting(
+        None, "train on recombined parts of samples, which are taken to compose in this form"
+    )
+    separator_width: int = setting(
+        256, "hidden units of the network that finds those parts", at_least=1, at_most=8_192
+    )
+    code_size: int = setting(16, "units that describe a part beyond its label", at_most=4_096)
+    code_penalty: float = setting(1.5, "weight of those units' KL divergence")
+    real_share: float = setting(0.2, "share of each batch that is not recombined", at_most=1)
+
+    inference_steps: int = setting(100, "steps of the search; 0 for none", Role.EVALUATION)
+    inference_rate: float = setting(
+        0.3, "Adam's learning rate in the search", Role.EVALUATION, traced=True
+    )
+    gamma: float = setting(0.03, "weight of the manifold distance", Role.EVALUATION, traced=True)
+    memory_size: int = setting(
+        500, "training latents in the memory", Role.EVALUATION, at_least=1, at_most=100_000
+    )
+    inference_l2: L2 = setting("norm", "the reconstruction error in the search", Role.EVALUATION)
+    manifold_l2: L2 = setting("mean", "the manifold distance", Role.EVALUATION)
+    eval_samples: int = setting(
+        2_000,
+        "samples scored per distribution; words has 50 strings in each, and scores them all",
+        Role.EVALUATION,
+        at_least=1,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.task is not None and self.data is not None:
+            raise InputError("Give either --task or --data.")
+        for name in ("images", "validation", "center_pixels"):
+            if getattr(self, name) and not self.task_spec.has_images:
+                tasks = " or ".join(task for task, spec in TASKS.items() if spec.has_images)
+                raise InputError(f"{flag(name)} is for the images of --task {tasks}.")
+        if self.image_size and not self.images:
+            raise InputError("--image-size needs --images.")
+        if self.data and self.all_combinations:
+            raise InputError("The ceiling trains on all combinations, and --data has only some.")
+        if self.data and self.seen != "paper":
+            raise InputError("--seen is for a --task: --data comes already split.")
+        if self.recombine and self.alpha:
+            raise InputError("--recombine has no decoder to train: pass --variant recombine.")
+        if self.variant == "best":
+            object.__setattr__(self, "variant", BEST)
+        for name, value in self.task_spec.fixed.items():
+            object.__setattr__(self, name, value)
+        if self.alpha == 0:
+            object.__setattr__(self, "inference_steps", 0)
+
+    @classmethod
+    def resolve(cls, **settings: Any) -> Self:
+        given: dict[str, Any] = {"preset": "quick"} | cls.check(settings)
+        defaults: dict[str, Any] = {"task": None} if given.get("data") else {}
+        task = TASKS.get(given.get("task", ""), OWN_DATA)
+        size = "paper" if task.is_small else given["preset"]
+        defaults |= _PRESETS[size] | dict(task.defaults)
+        variant = BEST if given.get("variant") == "best" else given.get("variant", "proposed")
+        if variant in ("recombine", "ceiling"):
+            defaults |= _SCHEDULES[size]
+        if variant == "recombine":
+            asked = {True: "additive", False: "multiplicative", None: None}[given.get("additive")]
+            defaults["recombine"] = asked or task.form
+        config = cls(**defaults | VARIANTS[variant] | given)
+        config.check_kept(given)
+        return config
+
+    def implied_by(self, name: str, value: Any) -> dict[str, Any]:
+        old, new = (
+            self.resolve(preset=self.preset, task=self.task, variant=variant).select(*Role)
+            for variant in (self.variant, value)
+        )
+        return {name: new[name] for name in new if new[name] != old[name]}
+
+    @property
+    def task_spec(self) -> TaskSpec:
+        return TASKS[self.task] if self.task else OWN_DATA
+
+    @property
+    def black(self) -> float:
+        """The value of a black pixel."""
+        return -0.5 if self.center_pixels else 0.0
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, [self.task, self.images or self.data, self.variant]))
+
+    @property
+    def short_title(self) -> str:
+        return ", ".join(filter(None, [self.task, self.variant]))
+
+    def check_kept(self, given: Mapping[str, Any]) -> None:
+        if given.get("inference_steps") and not self.inference_steps:
+            raise InputError("--inference-steps needs a decoder, and at alpha 0 none is trained.")
+
+    @property
+    def label(self) -> str:
+        return f"transfer-{self.task or 'data'}-{self.variant}-{self.preset}"
+
+    @property
+    def paper(self) -> dict[str, float]:
+        """The paper's figures for the variant, unless a setting has changed what it means."""
+        if self.task is None or self.images or self.additive not in (None, self.task_spec.additive):
+            return {}
+        is_ours = self.variant not in _TABLE or self.recombine or self.all_combinations
+        if is_ours or self.seen != "paper":
+            return {}
+        named = transfer_config(task=self.task, variant=self.variant)
+        defining = ["alpha", "beta", "eta", "gamma", "inference_steps"]
+        if any(bool(getattr(self, name)) != bool(getattr(named, name)) for name in defining):
+            return {}
+        train, test = _TABLE[self.variant][self.task]
+        return {"train_accuracy": train, "test_accuracy": test}
+
+
+# The paper's table 1: accuracy on seen and on unseen combinations.
+_TABLE: dict[str, dict[str, tuple[float, float]]] = {
+    "standard": {"overlap": (89.6, 49.3), "words": (100, 27.0), "colored": (99.0, 48.8)},
+    "no-noise": {"overlap": (79.8, 44.2), "words": (100, 11.3), "colored": (96.9, 37.7)},
+    "no-auxiliary": {"overlap": (88.7, 51.1), "words": (100, 46.8), "colored": (98.7, 10.6)},
+    "no-manifold": {"overlap": (69.8, 60.8), "words": (99.8, 51.9), "colored": (92.4, 81.8)},
+    "proposed": {"overlap": (81.1, 69.4), "words": (100, 51.2), "colored": (96.2, 91.2)},
+}
+_STANDARD = {"alpha": 0, "beta": 0, "eta": 0, "inference_steps": 0}
+VARIANTS: dict[str, dict[str, Any]] = {
+    "proposed": {},
+    "standard": _STANDARD,
+    "no-noise": {"eta": 0},
+    "no-auxiliary": {"alpha": 0, "inference_steps": 0},
+    "no-manifold": {"gamma": 0},
+    "recombine": _STANDARD,
+    "ceiling": _STANDARD | {"all_combinations": True},
+}
+BEST = "recombine"
+# The ceiling trains as `recombine` does, so that only their samples differ.
+_SCHEDULES: dict[str, dict[str, Any]] = {
+    "paper": {"steps": 3_000, "batch_size": 100, "learning_rate": 3e-3, "schedule": "cosine"},
+    "quick": {"steps": 1_500, "batch_size": 60, "learning_rate": 3e-3, "schedule": "cosine"},
+}
+_PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "quick": {"steps": 600, "batch_size": 80, "learning_rate": 3e-3, "eval_samples": 200},
+}
+
+
+def transfer_config(**settings: Any) -> TransferConfig:
+    """Resolves a transfer run's settings, which are named as the flags of `compjax transfer` are.
+
+    The task, the preset (`quick` unless given) and the variant fill in defaults, in that order.
+    Any other setting overrides them. Words is quick as it is, and has one size for both presets.
+
+    Args:
+        **settings: Any that `compjax transfer --help` lists under training or evaluation, with `_`
+            for `-`; and `variant` and `preset`.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.transfer_config(task="words", variant="no-noise")
+        >>> config.beta, config.eta
+        (0.1, 0.0)
+    """
+    return TransferConfig.resolve(**settings)

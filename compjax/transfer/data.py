@@ -1,0 +1,128 @@
+"""A transfer config's data: one of the paper's tasks, ready-made samples, or a composition."""
+
+import functools
+import hashlib
+import math
+import pkgutil
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PyTree
+
+from compjax.datasets.samples import read_samples
+from compjax.datasets.splitters import split_combinations
+from compjax.errors import InputError
+from compjax.keys import seed_key
+from compjax.methods import Parts
+from compjax.transfer.composition import Composition
+from compjax.transfer.config import TransferConfig
+from compjax.transfer.sampling import Composed, Distribution, ReadyMade
+from compjax.transfer.tasks.overlap import RULES
+from compjax.transfer.tasks.recipe import Recipe
+
+MAX_COMBINATIONS = 1_000_000
+
+
+class TransferData(NamedTuple):
+    train: Distribution
+    seen: Distribution  # where they are composed, these two use items that training never saw
+    unseen: Distribution
+    seen_combinations: np.ndarray  # in lexicographic order
+    shape: tuple[int, ...]  # of one sample
+    names: list[tuple[str, ...]]  # of each component's classes
+    samples: tuple[int, int]  # to score, of seen and of unseen combinations
+    checksums: dict[str, str]
+    notes: tuple[str, ...]
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.names))
+
+
+def load(config: TransferConfig, parts: Parts) -> TransferData:
+    composition, is_seen = parts.get("composition"), parts.get("is_seen")
+    if config.data is not None:
+        if composition or is_seen:
+            raise InputError("Ready-made samples (--data) take no composition and no split.")
+        return _ready_made(config)
+    if config.seen != "paper" and (composition or is_seen):
+        raise InputError("--seen is for the built-in tasks and splits. Use `is_seen` alone.")
+    if composition:
+        return _composed(config, _own_recipe(composition), is_seen)
+    if config.task is None:
+        raise InputError("Give a --task, --data or a composition.")
+    return _composed(config, pkgutil.resolve_name(config.task_spec.maker)(config), is_seen)
+
+
+def _checksum(arrays: PyTree) -> str:
+    digest = hashlib.sha256()
+    for array in jax.tree.leaves(arrays):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _own_recipe(own: Composition) -> Recipe:
+    if not isinstance(own, Composition):
+        raise InputError(f"`composition` must be a compjax.Composition, not {own!r}.")
+    names = [tuple(map(str, range(n) if isinstance(n, int) else n)) for n in own.classes]
+    test_source = own.train_source if own.test_source is None else own.test_source
+    return Recipe(own, [own.train_source, test_source], names, RULES)
+
+
+def _composed(
+    config: TransferConfig, recipe: Recipe, is_seen: Callable[..., bool] | None
+) -> TransferData:
+    composer, (train_source, test_source) = recipe.composer, recipe.sources
+    classes = tuple(map(len, recipe.names))
+    if math.prod(classes) > MAX_COMBINATIONS:
+        raise InputError(f"{classes} classes make more than {MAX_COMBINATIONS:,} combinations.")
+    rule = is_seen or functools.partial(recipe.rules[config.seen], classes)
+    seen, unseen = split_combinations(classes, rule)
+    if not (len(seen) and len(unseen)):
+        raise InputError("`is_seen` or --seen must leave some combinations seen, and some unseen.")
+    sample = jax.eval_shape(lambda *x: composer.compose(seed_key(0), *x), train_source, seen[0])
+    if getattr(sample, "dtype", None) != jnp.float32:
+        raise InputError(f"`compose` must return one float32 array, not {sample}.")
+    checksums = {"train": _checksum(train_source), "test": _checksum(test_source)}
+    if is_seen or config.seen != "paper":
+        checksums["seen_combinations"] = _checksum(seen)
+    samples, notes = (config.eval_samples, config.eval_samples), recipe.notes
+    if recipe.has_one_sample_each:
+        samples = len(seen), len(unseen)
+        sizes = " or ".join(map(str, dict.fromkeys(samples)))
+        notes += (f"Each distribution has {sizes} strings, and all are scored.",)
+    trained = np.concatenate([seen, unseen]) if config.all_combinations else seen
+    return TransferData(
+        Composed(train_source, trained, composer),
+        Composed(test_source, seen, composer),
+        Composed(test_source, unseen, composer),
+        seen,
+        sample.shape,
+        list(recipe.names),
+        samples,
+        checksums,
+        notes,
+    )
+
+
+def _ready_made(config: TransferConfig) -> TransferData:
+    found = read_samples(str(config.data))
+    train, test = map(ReadyMade, found.x, found.labels)
+    seen = np.unique(found.labels[0], axis=0)
+    known = set(map(tuple, seen.tolist()))
+    notes = ["Train accuracy is on the training samples themselves."]
+    if shared := sum(tuple(row) in known for row in found.labels[1].tolist()):
+        notes.append(f"Test samples of a combination that training has: {shared:,}.")
+    if new := sum(len(np.setdiff1d(*c)) for c in zip(found.labels[1].T, seen.T, strict=True)):
+        notes.append(f"Test labels never seen in training: {new:,}.")
+    if found.x[0].dtype != np.uint8 and np.abs(found.x[0]).max() > 16:
+        notes.append("Floats are used as they are, and the default settings suit about 0 to 1.")
+    first, second = (min(config.eval_samples, len(x)) for x in found.x)
+    checksums = {"train": _checksum(train), "test": _checksum(test)}
+    shape = found.x[0].shape[1:]
+    return TransferData(
+        train, train, test, seen, shape, found.names, (first, second), checksums, tuple(notes)
+    )

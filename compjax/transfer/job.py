@@ -1,0 +1,139 @@
+"""A transfer config as a job: its data, and its networks from the paper's appendix A."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+import optax
+
+from compjax import modules
+from compjax.methods import Parts
+from compjax.ops.kernels import Kernels
+from compjax.runner.job import Findings, Job
+from compjax.transfer import networks, own_parts
+from compjax.transfer.config import TransferConfig
+from compjax.transfer.data import TransferData, load
+from compjax.transfer.forms import FORMS
+from compjax.transfer.model import Model
+from compjax.transfer.recombination import Separator
+from compjax.transfer.recombined_training import RecombineExperiment
+from compjax.transfer.training import TransferExperiment
+
+# The images whose activations stay in a CPU core's cache, as the benchmark found them.
+_TRAIN_MICRO_BATCH, _SEARCH_MICRO_BATCH = 10, 4
+_EVALUATION_BATCH = {"tuned": 50, "plain": 500}  # of each distribution, between signs of progress
+_EXAMPLES, _PLOTTED = 4, 500
+_SHARED_SETTINGS = (
+    *("steps", "batch_size", "learning_rate", "schedule", "alpha", "beta", "eta"),
+    *("reconstruction_l2", "hidden_l2", "memory_size", "inference_steps", "inference_rate"),
+    *("gamma", "inference_l2", "manifold_l2"),
+)
+
+
+def make_model(
+    config: TransferConfig,
+    shape: tuple[int, ...],
+    classes: tuple[int, ...],
+    kernels: Kernels,
+    parts: Parts,
+) -> Model:
+    """The networks for samples of this shape."""
+    additive = config.task_spec.additive if config.additive is None else config.additive
+    extractor: nn.Module
+    decoder: nn.Module
+    if networks.is_image(shape):
+        layout = config.padding, config.pool_stride
+        extractor = networks.ConvExtractor(len(classes), config.latent_size, *layout, kernels)
+        decoder = networks.ConvDecoder(shape, additive, kernels)
+    else:
+        extractor = networks.DenseExtractor(len(classes), config.latent_size)
+        decoder = networks.DenseDecoder(shape, additive)
+    chosen = {
+        "extractor": parts.get("extractor", extractor),
+        "predictor": parts.get("predictor", networks.Predictor(classes)),
+    }
+    if config.alpha:
+        chosen["decoder"] = parts.get("decoder", decoder)
+    if parts.keys() & chosen.keys():
+        own_parts.check_networks(chosen, shape, classes)
+    return Model(**chosen)
+
+
+def search_micro_batch(shape: tuple[int, ...], kernels: str) -> int | None:
+    return _SEARCH_MICRO_BATCH if kernels == "tuned" and networks.is_image(shape) else None
+
+
+def _describe(data: TransferData, black: float, batches: Sequence[Any]) -> Findings:
+    names, samples = data.names, data.samples
+
+    def spell(labels: np.ndarray) -> str:
+        return " ".join(known[label] for known, label in zip(names, labels, strict=True))
+
+    each = {
+        name: np.concatenate([batch["each"][name] for batch in batches], axis=1)[:, :_PLOTTED]
+        for name in batches[0]["each"]
+    }
+    each = {name: values[:, : min(samples)] for name, values in each.items()}
+    rows = zip(each["labels"][1, :_EXAMPLES], each["predictions"][1], strict=False)
+    examples = [{"target": spell(target), "prediction": spell(guess)} for target, guess in rows]
+    pictures = {
+        name: (values[:, : min(samples)] - black).astype(np.float16)
+        for name, values in batches[0]["pictures"].items()
+        if values is not None
+    }
+    shown = pictures["inputs"].shape[1]
+    illustrations = pictures | {
+        "seen_combinations": data.seen_combinations,
+        "latents": each["latents"].astype(np.float16),
+        **{
+            name: np.array([[spell(row) for row in half[:shown]] for half in each[name]])
+            for name in ("labels", "predictions")
+        },
+    }
+    memory = batches[0]["memory"]
+    return Findings(examples, [], illustrations, {} if memory is None else {"memory": memory})
+
+
+def prepare(config: TransferConfig, kernels: Kernels, parts: Parts) -> Job:
+    data = load(config, parts)
+    model = make_model(config, data.shape, data.classes, kernels, parts)
+    micro_batch = search_micro_batch(data.shape, kernels)
+    # Micro-batches would change a batch norm's statistics, and the masks of dropout.
+    needs_whole_batches = any(map(modules.has_modes, model.networks.values()))
+    fields = {name: getattr(config, name) for name in _SHARED_SETTINGS} | {
+        "model": model,
+        "train_data": data.train,
+        "optimizer": parts.get("optimizer", optax.adam),
+        "train_micro_batch": _TRAIN_MICRO_BATCH
+        if micro_batch and not needs_whole_batches
+        else None,
+        "seen_data": data.seen,
+        "unseen_data": data.unseen,
+        "seen_combinations": data.seen_combinations,
+        "samples": data.samples,
+        "evaluation_batch_size": min(max(data.samples), _EVALUATION_BATCH[kernels]),
+        "inference_optimizer": parts.get("inference_optimizer", optax.adam),
+        "search_micro_batch": micro_batch,
+    }
+    experiment = TransferExperiment(**fields)
+    if config.recombine:
+        form = FORMS[config.recombine](len(data.classes))
+        experiment = RecombineExperiment(
+            **fields,
+            separator=Separator(form, data.classes, config.separator_width, config.code_size),
+            code_penalty=config.code_penalty,
+            real_share=config.real_share,
+        )
+    return Job(
+        config,
+        experiment,
+        chunk=5 if micro_batch else 50,
+        describe=functools.partial(_describe, data, config.black),
+        checksums=data.checksums,
+        manifest={"label_names": data.names, "input_shape": data.shape},
+        arrays={"seen_combinations": data.seen_combinations},
+        notes=data.notes,
+        tracers=own_parts.tracers(model, data, parts),
+    )

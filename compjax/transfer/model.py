@@ -1,0 +1,104 @@
+"""The extractor, the predictor and the decoder, with one tree of parameters."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+
+from compjax import modules
+from compjax.experiment import BATCH_STATS
+from compjax.keys import stream
+from compjax.latents import L2, l2
+from compjax.transfer.networks import Latents, Samples
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """The paper's three networks. Any may use dropout and batch statistics.
+
+    `params` holds each network's under its name, and any batch statistics under `batch_stats`.
+    The methods are pure, and all but `call_in_training` run the networks as in evaluation.
+
+    Attributes:
+        extractor: `g`, from samples to latents of shape `(samples, components, size)`.
+        predictor: `f`, from latents to a list with each component's logits.
+        decoder: `h`, from latents to samples; None for a variant with no reconstruction.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from compjax import transfer
+        >>> model = transfer.Model(transfer.DenseExtractor(2), transfer.Predictor((10, 3)))
+        >>> x = jnp.ones((5, 16))
+        >>> params = jax.jit(model.init)(jax.random.key(0), x)
+        >>> model.labels(params, model.extract(params, x)).shape
+        (5, 2)
+    """
+
+    extractor: nn.Module
+    predictor: nn.Module
+    decoder: nn.Module | None = None
+
+    @property
+    def networks(self) -> dict[str, nn.Module]:
+        """Those that it has, by name."""
+        named = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: module for name, module in named.items() if module is not None}
+
+    def init(self, key: PRNGKeyArray, x: Samples) -> PyTree:
+        """The initial parameters, for samples like these."""
+        params, batch_stats, inputs = {}, {}, x
+        for name, module in self.networks.items():
+            output, variables = modules.initialize(module, stream(key, name), inputs)
+            params[name], statistics = modules.split_variables(name, variables)
+            if statistics:
+                batch_stats[name] = statistics
+            if name == "extractor":
+                inputs = output
+        return params | {BATCH_STATS: batch_stats} if batch_stats else params
+
+    def extract(self, params: PyTree, x: Samples) -> Latents:
+        """`g(x)`."""
+        return self._call("extractor", params, x)
+
+    def logits(self, params: PyTree, latents: Latents) -> list[Float[Array, "samples _"]]:
+        """`f(z)`: for each component, an array of shape `(samples, classes)`."""
+        return list(self._call("predictor", params, latents))
+
+    def labels(self, params: PyTree, latents: Latents) -> Int[Array, "samples components"]:
+        """The most likely label of each component."""
+        return jnp.stack([x.argmax(axis=1) for x in self.logits(params, latents)], axis=1)
+
+    def decode(self, params: PyTree, latents: Latents) -> Samples:
+        """`h(z)`."""
+        return self._call("decoder", params, latents)
+
+    def recover(self, params: PyTree, latents: Latents) -> dict[str, Array]:
+        """The `reconstructions`, and from a decoder with a `parts` method each one's components."""
+        found = {"reconstructions": self.decode(params, latents)}
+        if hasattr(modules.definition(self.networks["decoder"]), "parts"):
+            components = self._call("decoder", params, latents, method="parts")
+            if len(components) > 1:
+                found["recovered_components"] = jnp.stack(components, axis=1)
+        return found
+
+    def call_in_training(
+        self, name: str, params: PyTree, key: PRNGKeyArray, inputs: Array
+    ) -> tuple[Any, PyTree]:
+        """One network's output with dropout on, and its new batch statistics or None."""
+        variables = _variables(name, params)
+        return modules.call_in_training(self.networks[name], variables, stream(key, name), inputs)
+
+    def _call(self, name: str, params: PyTree, inputs: Array, method: str = "__call__") -> Any:
+        variables = _variables(name, params)
+        return modules.call_in_evaluation(self.networks[name], variables, inputs, method=method)
+
+
+def _variables(name: str, params: PyTree) -> dict[str, PyTree]:
+    statistics = params.get(BATCH_STATS, {}).get(name)
+    return {"params": params[name]} | ({BATCH_STATS: statistics} if statistics else {})
+
+
+def reconstruction_error(decoded: Samples, x: Samples, reduction: L2) -> Float[Array, " samples"]:
+    return l2((decoded - x).reshape(len(x), -1), reduction)

@@ -1,0 +1,83 @@
+"""Checking and tracing a user's networks, composition and search optimizer."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import errors
+
+from compjax import modules
+from compjax.errors import InputError
+from compjax.methods import Parts
+from compjax.runner.parts import trace_optimizer
+from compjax.transfer.data import TransferData
+from compjax.transfer.model import Model
+
+_SAMPLES = 3  # in the batch with which shapes are tried
+
+
+def _use(module: nn.Module, key: Any, inputs: Any) -> tuple[Any, Any]:
+    """A network's output in evaluation, and all that it does in training."""
+    _, variables = modules.initialize(module, key, inputs)
+    trained = modules.call_in_training(module, variables, key, inputs)
+    return modules.call_in_evaluation(module, variables, inputs), (variables, trained)
+
+
+def check_networks(
+    networks: Mapping[str, Any], shape: tuple[int, ...], classes: tuple[int, ...]
+) -> None:
+    def output(name: str, inputs: Any) -> Any:
+        module = networks[name]
+        if not isinstance(module, nn.Module):
+            raise InputError(
+                f"The {name} must be a Flax Linen module, not {module!r}. For an NNX module, give "
+                "`nnx.bridge.to_linen(ItsClass, *arguments)`."
+            )
+        try:
+            found, (variables, _) = jax.eval_shape(
+                lambda inputs: _use(module, jax.random.key(0), inputs), inputs
+            )
+        except (errors.InvalidRngError, errors.ModifyScopeVariableError) as error:
+            raise InputError(
+                f"The {name} draws random numbers or changes its variables in evaluation too. "
+                "Give its `__call__` an argument `train`, and do so only where that is true."
+            ) from error
+        modules.split_variables(name, variables)
+        return found
+
+    def expect(name: str, found: Any, wanted: Any) -> None:
+        shapes = [x.shape for x in found] if isinstance(found, list | tuple) else found.shape
+        if shapes != wanted:
+            raise InputError(
+                f"For {_SAMPLES} samples, the {name} must return {wanted}, not {shapes}."
+            )
+
+    latents = output("extractor", jax.ShapeDtypeStruct((_SAMPLES, *shape), jnp.float32))
+    expect("extractor", latents, (_SAMPLES, len(classes), jax.tree.leaves(latents)[0].shape[-1]))
+    expect("predictor", output("predictor", latents), [(_SAMPLES, count) for count in classes])
+    if "decoder" in networks:
+        expect("decoder", output("decoder", latents), (_SAMPLES, *shape))
+
+
+def tracers(model: Model, data: TransferData, parts: Parts) -> dict[str, Callable[[Any], Any]]:
+    """For `Job.tracers`. A split needs none, since its combinations have a checksum."""
+    x = jax.ShapeDtypeStruct((_SAMPLES, *data.shape), jnp.float32)
+
+    def latents(key: Any) -> Any:
+        return jax.eval_shape(lambda x: modules.initialize(model.extractor, key, x)[0], x)
+
+    def network(name: str) -> Callable[[Any], Any]:
+        traced = jax.make_jaxpr(lambda key, inputs: _use(parts[name], key, inputs))
+        return lambda key: traced(key, x if name == "extractor" else latents(key))
+
+    def composition(key: Any) -> Any:
+        own = parts["composition"]
+        return jax.make_jaxpr(own.compose)(key, own.train_source, data.seen_combinations[0])
+
+    def inference_optimizer(key: Any) -> Any:
+        return trace_optimizer(parts["inference_optimizer"], latents(key))
+
+    found = {name: network(name) for name in model.networks}
+    return found | {"composition": composition, "inference_optimizer": inference_optimizer}

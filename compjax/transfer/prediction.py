@@ -1,0 +1,204 @@
+"""A trained extractor, predictor and decoder, with their memory."""
+
+import logging
+import os
+import pkgutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from compjax.datasets import pictures, samples
+from compjax.errors import InputError
+from compjax.ops.kernels import choose_kernels
+from compjax.runner.files import atomic, write_arrays
+from compjax.runner.stored import StoredRun, StoredSeed
+from compjax.transfer import inference
+from compjax.transfer.config import TransferConfig
+from compjax.transfer.job import make_model, search_micro_batch
+from compjax.transfer.loss import training_loss
+from compjax.transfer.networks import Latents, Samples
+from compjax.transfer.sampling import Batch
+
+_BATCH = 8
+_log = logging.getLogger(__name__)
+
+Inputs = np.ndarray | Array | Sequence[Any]
+
+
+class TransferRun(StoredRun):
+    """One seed of a transfer run, from `load_run`.
+
+    The methods that take `params` are pure. They take a batch of samples as the networks see them,
+    which `encode` makes, and latents of shape `(samples, components, size)`.
+
+    Attributes:
+        model: The networks. `params` holds theirs under `extractor`, `predictor` and `decoder`.
+        memory: The latents of training samples; None for a run with no search.
+        label_names: For each component, its classes' names.
+        input_shape: The shape of one sample.
+
+    Examples:
+        >>> import compjax
+        >>> config = compjax.transfer_config(task="words", variant="standard", steps=100)
+        >>> result = compjax.run(config, out="runs/words", progress=False)
+        >>> compjax.load_run("runs/words").predict(["marchmay"])
+        [('march', 'may')]
+    """
+
+    config: TransferConfig
+
+    def __init__(self, stored: StoredSeed) -> None:
+        super().__init__(stored)
+        self.label_names = [tuple(names) for names in stored.manifest["label_names"]]
+        self.input_shape = shape = tuple(stored.manifest["input_shape"])
+        classes, kernels = tuple(map(len, self.label_names)), choose_kernels()
+        self.model = make_model(self.config, shape, classes, kernels, stored.parts)
+        self._micro_batch = search_micro_batch(shape, kernels)
+        self._optimizer = stored.parts.get("inference_optimizer", optax.adam)
+        self.params = stored.params(
+            lambda key: self.model.init(key, jnp.zeros((1, *shape))), self.config.steps
+        )
+        self.memory = stored.extras().get("memory")
+        if self.memory is None and self.config.inference_steps:
+            where = f"Seed {stored.seed} in {stored.source.path}"
+            raise InputError(f"{where} has no memory yet. Run its command again to finish.")
+        self._jitted = jax.jit(self._answer, static_argnums=3)
+
+    def extract(self, params: PyTree, x: Samples) -> Latents:
+        """The extractor's latents, before any search."""
+        return inference.make_memory(self.model, params, x, self._micro_batch)
+
+    def search(self, params: PyTree, memory: Array | None, x: Samples) -> Latents:
+        """The latents after the run's search, if it has one."""
+        latents, _ = inference.search(
+            self.model,
+            params,
+            memory,
+            x,
+            steps=self.config.inference_steps,
+            rate=self.config.inference_rate,
+            gamma=self.config.gamma,
+            reconstruction_l2=self.config.inference_l2,
+            manifold_l2=self.config.manifold_l2,
+            optimizer=self._optimizer,
+            micro_batch=self._micro_batch,
+        )
+        return latents
+
+    def classify(self, params: PyTree, latents: Latents) -> list[Array]:
+        """Each component's logits, from latents."""
+        return self.model.logits(params, latents)
+
+    def logits(self, params: PyTree, memory: Array | None, x: Samples) -> list[Array]:
+        """Each component's logits, of shape `(samples, classes)`, after any search."""
+        return self.classify(params, self.search(params, memory, x))
+
+    def loss(self, key: PRNGKeyArray, params: PyTree, batch: Batch) -> Float[Array, ""]:
+        """The networks' `training_loss` on samples and their labels, at the run's weights."""
+        names = ("alpha", "beta", "eta", "reconstruction_l2", "hidden_l2")
+        settings = {name: getattr(self.config, name) for name in names}
+        return training_loss(key, self.model, params, batch, **settings)[0]
+
+    def decode(self, params: PyTree, latents: Latents) -> Samples:
+        """The samples that the latents stand for."""
+        self._need_decoder()
+        return self.model.decode(params, latents)
+
+    def encode(self, inputs: Inputs) -> np.ndarray:
+        """A batch as the networks see it.
+
+        Args:
+            inputs: An array of samples, as bytes or as floats; or a list of such samples, of paths
+                to pictures and .npy files, or of compound words.
+        """
+        if isinstance(inputs, str | os.PathLike) or len(inputs) == 0:
+            raise InputError("Give a list or an array of one or more samples.")
+        if isinstance(inputs, Sequence):
+            return np.concatenate([self._encode_one(item) for item in inputs])
+        return self._encode_array(np.asarray(inputs), "The input")
+
+    def predict(self, inputs: Inputs) -> list[tuple[str, ...]]:
+        """Each sample's labels, by name. It takes what `encode` takes."""
+        rows = (row for found in self._answers(inputs, False) for row in found["labels"])
+        return [tuple(map(tuple.__getitem__, self.label_names, row.tolist())) for row in rows]
+
+    def recover(self, inputs: Inputs) -> dict[str, np.ndarray]:
+        """The `reconstructions`, and from an additive decoder the `recovered_components`."""
+        self._need_decoder()
+        found = jax.tree.map(lambda *y: np.concatenate(y), *self._answers(inputs, True))
+        return {name: y - self.config.black for name, y in found.items()}
+
+    def answer(  # type: ignore[override]
+        self, inputs: Sequence[str], components: str | Path | None = None
+    ) -> list[dict[str, Any]]:
+        """An .npy file may hold many samples, which get a row each. `components` is a folder."""
+        items = [item for item in inputs for _ in self.encode([item])]
+        rows = [
+            {"input": item, "prediction": " ".join(labels), "labels": labels}
+            for item, labels in zip(items, self.predict(inputs), strict=True)
+        ]
+        if components:
+            self._save(self.recover(inputs), Path(components))
+        return rows
+
+    def _save(self, found: dict[str, np.ndarray], folder: Path) -> None:
+        write_arrays(folder / "components.npz", found)
+        if pictures.is_picture(self.input_shape):
+            for number, whole in enumerate(found["reconstructions"]):
+                shown = found["recovered_components"][number] if len(found) > 1 else []
+                named = {f"component-{k}": y for k, y in enumerate(shown)}
+                for name, picture in {"reconstruction": whole, **named}.items():
+                    with atomic(folder / f"{number}-{name}.png") as file:
+                        file.write(pictures.to_png(pictures.to_bytes(picture)))
+        _log.info("Components are in %s", folder)
+
+    def _need_decoder(self) -> None:
+        if self.model.decoder is None:
+            raise InputError("This run has no decoder: it was trained at alpha 0.")
+
+    def _answers(self, inputs: Inputs, decoded: bool) -> Iterator[dict[str, np.ndarray]]:
+        x = self.encode(inputs)
+        for start in range(0, len(x), _BATCH):
+            batch = x.take(range(start, start + _BATCH), axis=0, mode="clip")
+            with jax.default_matmul_precision(self.config.matmul_precision):
+                found = self._jitted(self.params, self.memory, batch, decoded)
+            yield {name: np.asarray(y)[: len(x) - start] for name, y in found.items()}
+
+    def _answer(
+        self, params: PyTree, memory: Array | None, x: Samples, decoded: bool
+    ) -> dict[str, Array]:
+        latents = self.search(params, memory, x)
+        if decoded:
+            return self.model.recover(params, latents)
+        return {"labels": self.model.labels(params, latents)}
+
+    def _encode_one(self, item: Any) -> np.ndarray:
+        if not isinstance(item, str | os.PathLike):
+            return self._encode_array(np.asarray(item)[None], "The input")
+        if Path(item).suffix == ".npy":
+            return self._encode_array(samples.read_array(Path(item)), str(item))
+        if encoder := self.config.task_spec.text_encoder:
+            return pkgutil.resolve_name(encoder)(str(item), self.input_shape)[None]
+        if not pictures.is_picture(self.input_shape):
+            raise InputError(f"This run's samples are not pictures. Give {item} as an .npy file.")
+        pixels = pictures.fit(pictures.read(Path(item)), *self.input_shape[:2])
+        if pixels.shape[2] != self.input_shape[2]:
+            grey = pixels.mean(axis=2, keepdims=True).round().astype(np.uint8)
+            pixels = np.broadcast_to(grey, self.input_shape)
+        return self._encode_array(pixels[None], str(item))
+
+    def _encode_array(self, x: np.ndarray, where: str) -> np.ndarray:
+        """One sample or a batch. A last axis of one may be left out."""
+        shape = self.input_shape
+        shapes = [shape, shape[:-1]] if shape[-1] == 1 else [shape]
+        if x.shape[1:] not in shapes and x.shape not in shapes:
+            raise InputError(f"{where} has the shape {x.shape}; a sample here has {shape}.")
+        flat = samples.as_inputs(x.reshape(-1, int(np.prod(shape))), where)
+        scale = 255 if flat.dtype == np.uint8 else 1
+        return flat.reshape(-1, *shape).astype(np.float32) / scale + self.config.black

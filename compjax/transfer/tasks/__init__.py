@@ -1,0 +1,34 @@
+"""The table of built-in tasks. It imports none of them, so that a config needs no JAX."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class TaskSpec(NamedTuple):
+    """What a value of `--task` stands for."""
+
+    maker: str  # a function from a config to a `Recipe`
+    has_images: bool = True  # whether it is made of MNIST, or of --images
+    additive: bool = True  # whether the paper gives it one decoder for each component
+    form: str = "additive"  # in which --variant recombine takes it to compose
+    defaults: Mapping[str, Any] = {}
+    is_small: bool = False  # then `quick` is the paper's size too
+    fixed: Mapping[str, Any] = {}  # settings that it decides for itself
+    text_encoder: str | None = None  # a function from a text and a sample's shape to that sample
+
+
+TASKS = {
+    "overlap": TaskSpec(f"{__name__}.overlap:make"),
+    "words": TaskSpec(
+        f"{__name__}.words:make",
+        has_images=False,
+        form="concatenative",
+        defaults={"beta": 0.1, "gamma": 0.01},
+        is_small=True,
+        fixed={"eval_samples": 50},
+        text_encoder=f"{__name__}.words:encode",
+    ),
+    "colored": TaskSpec(f"{__name__}.colored:make", additive=False, form="multiplicative"),
+}
+OWN_DATA = TaskSpec("", has_images=False)
+"""What holds for ready-made samples, and for a user's composition."""

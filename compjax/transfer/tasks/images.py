@@ -1,0 +1,28 @@
+"""The images that overlap and colored are made of."""
+
+from compjax.datasets import image_sets, mnist_files, pictures
+from compjax.datasets.idx import Images
+from compjax.datasets.image_sets import ImageSet
+from compjax.datasets.splitters import hold_back
+from compjax.transfer.config import TransferConfig
+from compjax.transfer.networks import MIN_SIDE
+
+
+def load_images(config: TransferConfig, square: bool = False) -> ImageSet:
+    """The images to train on and to score on, padded to a size that the networks take."""
+    if config.images:
+        found = image_sets.read_images(config.images, config.image_size)
+    else:
+        found = mnist_files.mnist()
+    if config.validation:
+        cut = len(found.train.labels) * 5 // 6
+        halves = found.train.take(slice(cut)), found.train.take(slice(cut, None))
+        if config.images:  # which may be sorted by class
+            halves = hold_back(found.train)
+        found = image_sets.check("The validation split", *halves, found.names)
+        found = found._replace(notes=("Scored on validation images, not on the test images.",))
+    height, width = (max(side, MIN_SIDE) for side in found.train.pixels.shape[1:3])
+    if square:
+        height = width = max(height, width)
+    train, test = (Images(pictures.pad(x, height, width), labels) for x, labels in found[:2])
+    return found._replace(train=train, test=test)

@@ -1,0 +1,66 @@
+"""Overlapped digits."""
+
+import dataclasses
+
+import chex
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from compjax.datasets.splitters import has_even_sum, in_band, in_two_blocks
+from compjax.transfer.config import TransferConfig
+from compjax.transfer.sampling import Batch, Composed, Source, by_class
+from compjax.transfer.tasks.images import load_images
+from compjax.transfer.tasks.recipe import Recipe
+
+RULES = {
+    "paper": lambda classes, *labels: has_even_sum(*labels),
+    "blocks": in_two_blocks,
+    "band": in_band,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Overlap:
+    black: float = 0.0
+
+    def components(
+        self, key: PRNGKeyArray, source: Source, labels: Int[Array, "2"]
+    ) -> Float[Array, "2 size size channels"]:
+        first, second = source.draw(key, labels).astype(jnp.float32) / 255
+        return jnp.stack([first, second.swapaxes(0, 1)]) + self.black
+
+    def compose(
+        self, key: PRNGKeyArray, source: Source, labels: Int[Array, "2"]
+    ) -> Float[Array, "size size channels"]:
+        return self.components(key, source, labels).mean(axis=0)
+
+
+def overlap_batch(
+    key: PRNGKeyArray, source: Source, combinations: Int[ArrayLike, "combinations 2"], size: int
+) -> Batch:
+    """The mean of one image and another transposed, with their labels.
+
+    Args:
+        key: For this batch.
+        source: Square images as bytes, from `by_class`.
+        combinations: The pairs of labels to draw from, of shape `(combinations, 2)`.
+        size: The images, 0 to 1, are `(size, side, side, channels)`, and the labels `(size, 2)`.
+
+    Examples:
+        >>> import jax, numpy as np
+        >>> from compjax import datasets, transfer
+        >>> source = transfer.by_class(np.full((10, 28, 28, 1), 255, np.uint8), np.arange(10))
+        >>> seen, unseen = datasets.split_combinations((10, 10))
+        >>> x, labels = transfer.overlap_batch(jax.random.key(0), source, unseen, 3)
+        >>> x.shape, (labels.sum(axis=1) % 2).tolist()
+        ((3, 28, 28, 1), [1, 1, 1])
+    """
+    side = jnp.shape(source.items)[1]
+    chex.assert_shape([source.items, combinations], [(None, side, side, None), (None, 2)])
+    return Composed(source, combinations, Overlap()).sample(key, jnp.arange(size))
+
+
+def make(config: TransferConfig) -> Recipe:
+    images = load_images(config, square=True)
+    sources = [by_class(*images.train), by_class(*images.test)]
+    return Recipe(Overlap(config.black), sources, [images.names] * 2, RULES, images.notes)

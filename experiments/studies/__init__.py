@@ -1,0 +1,53 @@
+"""The studies beyond the papers' own tables and figures. `study.py` runs one by its name here.
+
+That name is also its table's, in the docs.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from cells import Cell
+
+from studies import (
+    costs,
+    exposure,
+    meta_differences,
+    meta_learners,
+    recombination,
+    transfer_readings,
+)
+
+
+class Study(NamedTuple):
+    plan: Callable[[str], list[Cell]]  # from a preset
+    preset: str = "quick"  # that of the published results
+    write_data: Callable[[], None] | None = None
+
+
+STUDIES = {
+    "ablations": Study(meta_differences.ablations),
+    "repeats": Study(meta_differences.repeats, write_data=meta_differences.write_without_repeats),
+    "row-d": Study(meta_differences.row_d, write_data=meta_differences.write_without_repeats),
+    "connectives": Study(meta_differences.connectives),
+    "hold-out": Study(exposure.hold_out),
+    "align": Study(meta_learners.align),
+    "fit": Study(meta_learners.fit),
+    "controls": Study(meta_learners.controls),
+    "longer": Study(meta_learners.longer),
+    "splits": Study(meta_learners.splits),
+    "languages": Study(meta_learners.languages, write_data=meta_learners.write_languages),
+    "readings": Study(transfer_readings.on_validation, "paper"),
+    "words": Study(transfer_readings.words, "paper"),
+    "noise": Study(transfer_readings.noise, "paper"),
+    "manifold": Study(transfer_readings.manifold, "paper"),
+    "recombine": Study(recombination.three_tasks, "paper"),
+    "recombine-ablations": Study(recombination.ablations),
+    "elsewhere": Study(recombination.elsewhere),
+}
+MEASUREMENTS: dict[str, Callable[[Sequence[str]], None]] = {
+    "audit": exposure.audit,
+    "cost": costs.transfer_cost,
+    "memory": costs.memory,
+    "data-size": costs.data_size,
+}
+"""These train no cells. Each takes its own flags, and writes one JSON file."""

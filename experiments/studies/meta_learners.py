@@ -1,0 +1,152 @@
+"""Where do our meta learners generalize, and why?"""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import cells
+
+from compjax.datasets.pairs import scan_line
+
+ROWS = "ABCDEFGHIJK123456"
+CONTROLS: dict[str, dict[str, Any]] = {
+    "no permutations": {"command_words": "none", "target_words": "none", "hold_out": "none"},
+    "mismatched supports": {"mismatched_support": True},
+}
+
+
+def _rows(preset: str, learner: str) -> list[cells.Cell]:
+    return [cells.meta(row, row, preset, learner, learner=learner) for row in ROWS]
+
+
+def align(preset: str) -> list[cells.Cell]:
+    """Our memory-based learner on every row of tables 2 and 3."""
+    return _rows(preset, "align")
+
+
+def fit(preset: str) -> list[cells.Cell]:
+    """Our gradient-based learner on every row of tables 2 and 3."""
+    return _rows(preset, "fit")
+
+
+def controls(preset: str) -> list[cells.Cell]:
+    """Every learner with no permutations, and with supports that teach the wrong meanings."""
+    return [
+        cells.meta(
+            f"{learner}, {name}",
+            None if "hold_out" in settings else "A",  # with no permutations it is no row
+            preset,
+            f"{learner}-{name.replace(' ', '-')}",
+            learner=learner,
+            **settings,
+        )
+        for learner in ("meta-seq2seq", "align", "fit")
+        for name, settings in CONTROLS.items()
+    ]
+
+
+def longer(preset: str) -> list[cells.Cell]:
+    """Three times the episodes for align on row J, whose tasks it does not quite fit."""
+    return [cells.longer("J", "J", preset, "align-longer", times=3, learner="align")]
+
+
+_AUTO = {"command_words": "auto", "target_words": "auto"}
+_COGS = {
+    "train": "cogs/train.tsv.gz",
+    **{"command_words": "none", "target_words": "none", "hold_out": "none"},
+    **{"train_support": "safe", "test_support": "safe", "query_size": 1, "eval_samples": 2_000},
+}
+SPLITS: dict[str, dict[str, Any]] = {
+    "add-jump": _AUTO,
+    "add-turn-left": _AUTO | {"split": "addprim_turn_left"},
+    "around-right": _AUTO | {"split": "template_around_right"},
+    **{name: _AUTO | {"split": name} for name in ("length", "mcd1", "mcd2", "mcd3")},
+    "cogs-lexical": _COGS | {"test": "cogs/gen_lexical.tsv.gz", "support_size": 24},
+    "cogs-structural": _COGS | {"test": "cogs/gen_structural.tsv.gz", "support_size": 64},
+}
+
+
+def splits(preset: str) -> list[cells.Cell]:
+    """The paper's learner and our best on SCAN's other splits, and on COGS.
+
+    COGS is read from cogs/ in the current folder: train.tsv.gz, and its generalization set in two
+    parts, gen_lexical.tsv.gz and gen_structural.tsv.gz.
+    """
+    return [
+        cells.meta(
+            f"{name}, {learner}", None, preset, f"{learner}-{name}", learner=learner, **settings
+        )._replace(seeds=3)
+        for name, settings in SPLITS.items()
+        for learner in ("meta-seq2seq", "align", "seq2seq")
+        if learner != "seq2seq" or name == "cogs-lexical"
+    ]
+
+
+FOLDER = Path("runs/languages")
+NOUNS = {"ka": "CAT", "lo": "DOG", "mi": "ELK", "nu": "FOX", "po": "OWL", "zu": "YAK"}
+ADJECTIVES = {"": "", "gor": "BIG", "pin": "SMALL"}
+COUNTS = {"": 1, "du": 2, "ve": 4}
+CONNECTIVES = {
+    "prefix": {"ne": "{0} AND {1}", "so": "{1} {0}"},
+    "sandwich": {"ne": "{0} AND {1}", "wa": "{0} {1} {0}"},  # which needs counting
+}
+_OTHERS = [noun for noun in NOUNS if noun != "zu"]
+FAMILIES: dict[str, dict[str, Any]] = {
+    "B": {
+        "command_words": " ".join(_OTHERS),
+        "target_words": " ".join(NOUNS[noun] for noun in _OTHERS),
+    },
+    "auto": {"command_words": "auto", "target_words": "auto"},
+}
+
+
+def write_languages() -> None:
+    for language in CONNECTIVES:
+        _write(language)
+
+
+def _write(language: str) -> None:
+    phrases = {
+        f"{count} {adjective} {noun}": f"{NOUNS[noun]} {ADJECTIVES[adjective]} " * COUNTS[count]
+        for count, adjective, noun in itertools.product(COUNTS, ADJECTIVES, NOUNS)
+    }
+    pairs = phrases | {
+        f"{first} {connective} {second}": form.format(phrases[first], phrases[second])
+        for first, second in itertools.product(phrases, repeat=2)
+        for connective, form in CONNECTIVES[language].items()
+    }
+    halves = {"train": "", "test": ""}
+    for command, target in pairs.items():
+        words = command.split()
+        half = "test" if "zu" in words and len(words) > 1 else "train"
+        halves[half] += scan_line(" ".join(words), " ".join(target.split()))
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for half, text in halves.items():
+        (FOLDER / f"{language}-{half}.txt").write_text(text, "utf-8")
+
+
+def languages(preset: str) -> list[cells.Cell]:
+    """Row B and `auto` on two invented languages, with safe supports.
+
+    A phrase is an optional count, an optional adjective and a noun: `du gor ka` means
+    CAT BIG CAT BIG. A command is a phrase, or two with a connective between. Training has the noun
+    `zu` in one line, alone, and the test has every other command with it. The languages are written
+    to runs/languages/.
+    """
+    return [
+        cells.meta(
+            f"{language}, {family}, {learner}",
+            None,
+            preset,
+            f"{learner}-{language}-{family}",
+            learner=learner,
+            train=(FOLDER / f"{language}-train.txt").as_posix(),
+            test=(FOLDER / f"{language}-test.txt").as_posix(),
+            train_support="safe",
+            test_support="safe",
+            **settings,
+        )._replace(seeds=3)
+        for language in CONNECTIVES
+        for family, settings in FAMILIES.items()
+        for learner in ("meta-seq2seq", "align")
+    ]

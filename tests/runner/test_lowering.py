@@ -1,0 +1,68 @@
+"""The programs that a run compiles also lower for CUDA and TPU, with seeds vmapped and sharded."""
+
+import jax
+import numpy as np
+import pytest
+
+import compjax
+from compjax.runner import devices
+
+CONFIGS = {
+    "meta-uniform": compjax.meta_config(row="A"),
+    "meta-safe": compjax.meta_config(row="K", preset="paper"),
+    **{task: compjax.transfer_config(task=task) for task in ("overlap", "words", "colored")},
+    **{name: compjax.meta_config(row="A", learner=name) for name in ("align", "fit")},
+    **{
+        f"recombine-{task}": compjax.transfer_config(task=task, variant="recombine")
+        for task in ("overlap", "words", "colored")
+    },
+}
+QUICK = [("meta-uniform", "plain"), ("overlap", "plain")]
+SLOW = [(name, "plain") for name in CONFIGS] + [("meta-safe", "tuned"), ("colored", "tuned")]
+
+
+class AllLoweredError(Exception):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    QUICK + [pytest.param(*case, marks=pytest.mark.slow) for case in SLOW if case not in QUICK],
+)
+def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
+    """Each program is exported in place of being run, and answers with zeros."""
+    lowered, real = {}, devices.SeedBatch.program
+
+    def program(seeds, function, *static):
+        def export(*arguments):
+            if function not in lowered:
+                exporter = jax.export.export(
+                    real(seeds, function, *static), platforms=("cuda", "tpu")
+                )
+                lowered[function] = exporter(*arguments)
+            shapes = lowered[function].out_tree.unflatten(lowered[function].out_avals)
+            if function is devices.score:
+                raise AllLoweredError
+            return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+
+        return export
+
+    monkeypatch.setattr(devices.SeedBatch, "program", program)
+    length = {"episodes" if CONFIGS[name].method == "meta" else "steps": 5}
+    with pytest.raises(AllLoweredError):
+        config = CONFIGS[name].replace(**length)
+        compjax.run(config, seeds=4, seeds_per_device=2, kernels=kernels, progress=False)
+    assert list(lowered) == [devices.init, devices.advance, devices.score]
+    assert all(exported.nr_devices == 2 for exported in lowered.values())
+    has_convolutions = kernels == "plain" and name.endswith(("overlap", "colored"))
+    assert ("stablehlo.convolution" in lowered[devices.advance].mlir_module()) == has_convolutions
+
+
+@pytest.mark.parametrize(
+    ("backend", "kernels"), [("cpu", "tuned"), ("gpu", "plain"), ("tpu", "plain")]
+)
+def test_each_platform_gets_its_kernels(monkeypatch, backend, kernels):
+    config = compjax.meta_config()
+    assert compjax.build(config, platform=backend).learner.module.kernels == kernels
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    assert compjax.build(config).learner.module.kernels == kernels

@@ -1,0 +1,38 @@
+"""Checks the shape annotations of every kernel, at every call that a test makes."""
+
+from typing import Self
+
+import jax
+import jaxtyping
+import numpy as np
+from beartype import BeartypeConf, beartype
+
+KERNELS = [
+    *("compjax.experiment", "compjax.keys", "compjax.latents", "compjax.ops"),
+    *("compjax.datasets.corpus", "compjax.meta.learners", "compjax.transfer.tasks"),
+    *(
+        f"compjax.meta.{name}"
+        for name in ("episodes", "evaluation", "families", "replay", "training")
+    ),
+    *(
+        f"compjax.transfer.{name}"
+        for name in (
+            *("evaluation", "forms", "inference", "loss", "model", "networks"),
+            *("recombination", "recombined_training", "sampling", "training"),
+        )
+    ),
+]
+
+
+def check(function):
+    """Passes over constructors, since JAX rebuilds a pytree with anything as its leaves."""
+    if function.__name__ == "__init__":
+        return function
+    if function.__annotations__.get("return") is Self:  # which beartype takes only on a class
+        del function.__annotations__["return"]
+    return beartype(conf=BeartypeConf(is_pep484_tower=True))(function)
+
+
+def install():
+    jaxtyping.Array = jax.Array | np.ndarray  # as JAX's own functions take both
+    jaxtyping.install_import_hook(KERNELS, "shapes.check")

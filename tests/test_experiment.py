@@ -1,0 +1,79 @@
+"""Experiments as pytrees: seeds, rows and rates under `vmap`, and their agreement with `run`."""
+
+import re
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import assert_close, tiny_meta, tiny_words
+
+import compjax
+
+KEY = jax.random.key(0)
+README = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        pytest.param(
+            tiny_meta(width=16, episodes=150, eval_samples=400, learning_rate=0.02),
+            marks=pytest.mark.slow,
+        ),
+        tiny_words(),
+    ],
+    ids=["meta", "transfer"],
+)
+def test_the_readme_s_vmap_gives_the_seeds_of_a_run(config, monkeypatch):
+    monkeypatch.setattr(compjax, "meta_config", lambda **settings: config)
+    program = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
+    exec(program.replace("test_accuracy", "train_accuracy"), scope := {})
+    expected = compjax.run(config, seeds=5, progress=False)["metrics"]["train_accuracy"]["per_seed"]
+    assert len(set(expected)) > 1
+    assert scope["accuracy"].tolist() == pytest.approx(expected, abs=0.6)
+
+
+def losses(experiment):
+    return experiment.train(KEY)[1]["loss"]
+
+
+def test_rows_stack_and_each_trains_as_it_does_alone():
+    rows = [compjax.build(tiny_meta(row=row), kernels="plain") for row in "ABCDEFGH"]
+    together = jax.vmap(losses)(compjax.stack(rows))
+    assert len(np.unique(together, axis=0)) == 8
+    assert_close(together, np.stack([losses(row) for row in rows]))
+
+
+def test_rates_and_weights_are_leaves():
+    settings = [{"learning_rate": 0.01}, {"beta": 2.0}, {"alpha": 0.5, "eta": 0.1}]
+    grid = [compjax.build(tiny_words(steps=3, **each)) for each in settings]
+    together = jax.vmap(losses)(compjax.stack(grid))
+    assert len(np.unique(together, axis=0)) == 3
+    assert_close(together, np.stack([losses(each) for each in grid]))
+
+
+def test_experiments_of_other_shapes_do_not_stack():
+    with pytest.raises(compjax.InputError, match="structure of learner, train_support"):
+        compjax.stack([compjax.build(tiny_meta()), compjax.build(tiny_meta(row="I", width=9))])
+
+
+@pytest.mark.parametrize(
+    ("config", "scored"),
+    [(tiny_meta(), ["test", "catalogues"]), (tiny_words(), ["seen_data", "unseen_data"])],
+    ids=["meta", "transfer"],
+)
+def test_training_never_reads_what_is_scored(config, scored):
+    blind = compjax.build(config, kernels="plain").replace(**dict.fromkeys(scored))
+    state, curves = jax.eval_shape(blind.train, KEY)
+    chex.assert_shape([state.step, curves["loss"]], [(), (blind.steps,)])
+
+
+def test_a_diverged_seed_has_no_accuracy():
+    experiment = compjax.build(tiny_words())
+    params = experiment.init(KEY).params
+    assert np.isfinite(list(experiment.evaluate(KEY, params).values())).all()
+    params["decoder"]["dense3_0"]["bias"] += jnp.inf
+    assert np.isnan(list(experiment.evaluate(KEY, params).values())).all()
