@@ -20,13 +20,14 @@ plugins:
             show_source: false
 nav:
   - Getting started: index.md
+  - Tutorial: tutorial.md
   - Running: running.md
   - meta: meta.md
   - align and fit: learners.md
   - transfer: transfer.md
   - recombine: recombine.md
   - Your own data: own-data.md
-  - Your own models: library.md
+  - The library: library.md
   - Results: results.md
   - Performance: performance.md
   - Scaling: scaling.md

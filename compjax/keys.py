@@ -1,6 +1,7 @@
 """Random keys: a seed's, its named streams, and keys as arrays that can be stored."""
 
 import zlib
+from typing import Any
 
 import jax
 import numpy as np
@@ -43,7 +44,7 @@ def seed_key(seed: int) -> PRNGKeyArray:
     return from_data(seed_data(seed))
 
 
-def _is_key(x: Array | jax.ShapeDtypeStruct | np.ndarray) -> bool:
+def _is_key(x: Any) -> bool:
     return jax.dtypes.issubdtype(jax.numpy.result_type(x), jax.dtypes.prng_key)
 
 

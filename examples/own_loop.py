@@ -17,8 +17,8 @@ optimizer = optax.adam(0.05)
 def loss(table: jax.Array, episode: compjax.Episode) -> jax.Array:
     support, queries = (table[half.commands.tokens[:, :3]].sum(axis=1) for half in episode)
     votes = jax.nn.one_hot(episode.support.targets.tokens[:, 0], tokens)
-    chances = jax.nn.softmax(queries @ support.T) @ votes
-    right = chances[jnp.arange(len(chances)), episode.queries.targets.tokens[:, 0]]
+    probabilities = jax.nn.softmax(queries @ support.T) @ votes
+    right = probabilities[jnp.arange(len(probabilities)), episode.queries.targets.tokens[:, 0]]
     return -jnp.log(right + 0.01).mean()
 
 

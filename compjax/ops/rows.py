@@ -14,7 +14,7 @@ def find_rows(
     entries, count = jnp.asarray(table), np.shape(table)[0]
 
     def find(row: Array) -> Array:
-        def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = bounds
             middle = (low + high) // 2
             first = (entries[middle] != row).argmax()

@@ -31,7 +31,7 @@ class Job:
     Attributes:
         config: What the experiment was made from.
         experiment: With NumPy arrays or Python numbers as its leaves.
-        chunk: The most steps in one call to the device, and so between two chances to stop.
+        chunk: The most steps in one call to the device, and so between two moments to stop.
         describe: From the `Scores.items` of the first batches to what a result shows of them.
         checksums: Of the data, by name. A folder refuses to resume with others.
         manifest: JSON values that a checkpoint needs to stand alone.

@@ -1,5 +1,7 @@
 """The training loss (the transfer paper's algorithm 1, left)."""
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -82,7 +84,7 @@ def sample_losses(
     """Each sample has its own key for the noise, so that micro-batches change nothing."""
     batch_stats = {}
 
-    def network(name: str, inputs: Array) -> Array:
+    def network(name: str, inputs: Array) -> Any:
         output, statistics = model.call_in_training(name, params, keys[0], inputs)
         if statistics:
             batch_stats[name] = statistics

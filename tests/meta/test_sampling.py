@@ -96,7 +96,8 @@ def test_audit_equals_trying_every_task(words, tokens, lexicon, hold_out, train)
 
     made = renamed(allowed_tasks(words, tokens, lexicon, hold_out))
     test = renamed(allowed_tasks(words, tokens, lexicon, "none")) | {((1, 1, 1, 1), (2,))}
-    halves = (make_examples(half, (1, 2, 3, 4), (1, 2, 3, 4)) for half in (train, sorted(test)))
+    spelled = jax.tree.map(str, (train, sorted(test)))
+    halves = (make_examples(half, tuple("1234"), tuple("1234")) for half in spelled)
     found = exposure(*halves, family_of_ids((5, 5), words, tokens, lexicon, hold_out))
     for name, part in [("commands", slice(1)), ("targets", slice(1, 2)), ("pairs", slice(2))]:
         shown, asked = ({line[part] for line in lines} for lines in (made, test))

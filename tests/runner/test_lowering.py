@@ -43,7 +43,10 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
             shapes = lowered[function].out_tree.unflatten(lowered[function].out_avals)
             if function is devices.score:
                 raise AllLoweredError
-            return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+            zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+            if function is devices.advance:
+                zeros[0].step[:] = 5
+            return zeros
 
         return export
 

@@ -169,7 +169,7 @@ class Flat(nn.Module):
         ({"extractor": Flat()}, r"extractor must return \(3, 2, 4\), not \(3, 4\)"),
         ({"predictor": Flat()}, r"predictor must return \[\(3, 10\), \(3, 10\)\]"),
         ({"decoder": Flat()}, r"decoder must return \(3, 18, 27\)"),
-        ({"decoder": nn.Sequential([nn.BatchNorm(False)])}, "an argument `train`"),
+        ({"decoder": nn.Sequential((nn.BatchNorm(False),))}, "an argument `train`"),
         ({"decoder": Flat}, "an object"),
         ({"learner": Echo()}, "has no learner"),
         ({"is_seen": lambda a, b: True}, "and some unseen"),
