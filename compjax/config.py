@@ -1,7 +1,8 @@
 """What the configs of all methods share. No config imports JAX, so that `--help` is instant."""
 
 import dataclasses
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 from compjax.settings import Role, Settings, setting
@@ -19,6 +20,7 @@ class Config(Settings):
     Attributes:
         method: The method's name, which is also its command.
         naming: The settings, besides the preset, from which `resolve` fills in others.
+        rescored_with: Settings that an evaluation may change, besides those of that role.
 
     Examples:
         >>> import compjax, dataclasses
@@ -33,6 +35,7 @@ class Config(Settings):
     Role: ClassVar[type[Role]] = Role
     method: ClassVar[str]
     naming: ClassVar[tuple[str, ...]] = ()
+    rescored_with: ClassVar[tuple[str, ...]] = ()
 
     preset: Literal["quick", "paper"] = setting(
         "paper", "sizes and training length (default: quick)", Role.DEFAULTS
@@ -44,7 +47,8 @@ class Config(Settings):
     @classmethod
     def resolve(cls, **settings: Any) -> Self:
         """The config with these settings, and with defaults that suit them for all others."""
-        return cls(**{"preset": "quick"} | cls.check(settings))
+        given: dict[str, Any] = {"preset": "quick"} | cls.check(settings)
+        return cls(**given)
 
     @property
     def label(self) -> str:
@@ -63,8 +67,17 @@ class Config(Settings):
 
     @property
     def paper(self) -> dict[str, float]:
-        """The paper's figures by metric, where it has some for this config."""
+        """The paper's figures by metric, where this config follows its protocol."""
         return {}
+
+    def differs_from_presets(self, free: Collection[str], **naming: Any) -> bool:
+        """Whether a setting that is not `free` has a value that neither preset gives it."""
+        named = [self.resolve(preset=preset, **naming) for preset in ("quick", "paper")]
+        return any(
+            all(getattr(self, name) != getattr(config, name) for config in named)
+            for name in self.names(Role.TRAINING, Role.EVALUATION)
+            if name not in (*free, "matmul_precision")
+        )
 
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
         """What else changes when a setting that only fills in others takes this value."""
@@ -76,6 +89,5 @@ class Config(Settings):
     def to_json(self) -> dict[str, Any]:
         """Every setting, in the types that JSON gives back."""
         values: dict[str, Any] = dict.fromkeys(_ALWAYS_STORED)
-        for name, value in dataclasses.asdict(self).items():
-            values[name] = [list(group) for group in value] if isinstance(value, tuple) else value
+        values |= json.loads(json.dumps(dataclasses.asdict(self)))
         return {"method": self.method, **values}

@@ -1,7 +1,8 @@
 """The errors that end a run with a message."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class InputError(ValueError):
@@ -25,6 +26,24 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal: int, step: int) -> None:
         super().__init__(f"Stopped at step {step}. Run the same command again to resume.")
         self.signal = signal
+
+
+class Faults:
+    """Gathers the errors of checks that do not depend on each other, to give them all at once."""
+
+    def __init__(self) -> None:
+        self._messages: dict[str, None] = {}
+
+    @contextlib.contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._messages[str(error)] = None
+
+    def raise_any(self) -> None:
+        if self._messages:
+            raise InputError(" ".join(self._messages))
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

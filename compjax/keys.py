@@ -55,4 +55,6 @@ def storable(tree: PyTree) -> PyTree:
 
 def restored(tree: PyTree, like: PyTree) -> PyTree:
     """The inverse of `storable`: with keys wherever `like` has them."""
-    return jax.tree.map(lambda x, shape: from_data(x) if _is_key(shape) else x, tree, like)
+    return jax.tree.map(
+        lambda x, y: jax.random.wrap_key_data(x, dtype=y.dtype) if _is_key(y) else x, tree, like
+    )

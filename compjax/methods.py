@@ -91,7 +91,8 @@ class Method:
             config: One of this method's.
             kernels: `tuned` or `plain`.
             parts: Those of the user's own.
-            manifest: That of the stored training which is to be scored again, if there is one.
+            manifest: That of the stored training which is to be scored again, if there is one. Its
+                entry `arrays` holds those of its job.
         """
         raise NotImplementedError
 

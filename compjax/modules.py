@@ -37,7 +37,7 @@ def _mode_arguments(function: Callable[..., Any], train: bool) -> dict[str, bool
     return {name: value == train for name, value in _MODE_NAMES.items() if name in taken}
 
 
-def _mode_attributes(module: nn.Module, train: bool) -> dict[str, bool]:
+def _mode_attributes(module: nn.Module, train: bool) -> dict[str, Any]:
     """Flax takes a mode as an attribute or as an argument, so one that is None is left alone."""
     fields = {f.name for f in dataclasses.fields(module) if getattr(module, f.name) is not None}
     return {name: value == train for name, value in _MODE_NAMES.items() if name in fields}

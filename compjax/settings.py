@@ -2,17 +2,19 @@
 
 import dataclasses
 import enum
-import math
 import numbers
 import os
+import reprlib
 import types
 import typing
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NewType, Self
 
-from compjax.errors import InputError, nearest
+from compjax.errors import Faults, InputError, nearest
 
 Groups = tuple[tuple[str, ...], ...]
+Files = NewType("Files", tuple[str, ...])  # parallel ones; a single one stays a `str`
+Columns = NewType("Columns", tuple[str, ...])
 MAX_COUNT = 2**31 - 1
 
 
@@ -61,6 +63,19 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def spelled(value: Any) -> str:
+    """A setting's value from JSON, with a slash between groups of words."""
+    if not isinstance(value, list):
+        return str(value)
+    return (" / " if value and isinstance(value[0], list) else " ").join(map(spelled, value))
+
+
+def as_flag(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return f"{flag(name)} {spelled(value)}"
+
+
 def base_type(field: dataclasses.Field[Any]) -> Any:
     """The field's type without its `| None`."""
     if typing.get_origin(field.type) in (typing.Union, types.UnionType):
@@ -102,19 +117,29 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
         low, high = field.metadata["range"]
         number = numbers.Integral if kind is int else numbers.Real
         is_number = isinstance(value, number) and not isinstance(value, bool)
-        if is_number and math.isfinite(value) and low <= value <= high:
+        if is_number and low <= value <= high:
             return kind(value)
         expected = f"a {'whole number' if kind is int else 'number'} from {low} to {high:,}"
     elif kind == Groups:
         if (groups := _groups(value)) is not None:
             return groups
         expected = "words, or lists of words"
+    elif kind is Columns:
+        names = value.split() if isinstance(value, str) else value
+        if isinstance(names, Sequence) and len(names) in (2, 3):
+            return tuple(map(str, names))
+        expected = "the columns of the command, the target and perhaps the case"
+    elif field.metadata["path"]:
+        several = kind is Files and isinstance(value, list | tuple) and len(value) in (1, 2)
+        paths = value if several else [value]
+        if all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+            return os.fspath(paths[0]) if len(paths) == 1 else tuple(map(os.fspath, paths))
+        expected = "a file, or two parallel ones" if kind is Files else "a path"
+    elif isinstance(value, kind):
+        return value
     else:
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if isinstance(value, kind):
-            return value
         expected = f"a {kind.__name__}"
-    raise InputError(f"{flag(field.name)} must be {expected}, not {value!r}.")
+    raise InputError(f"{flag(field.name)} must be {expected}, not {reprlib.repr(value)}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -129,9 +154,14 @@ class Settings:
     def check(cls, values: Mapping[str, Any]) -> dict[str, Any]:
         """Checks some settings by name, before the others are known."""
         fields = {field.name: field for field in dataclasses.fields(cls)}
-        for name in values.keys() - fields.keys():
-            raise InputError(f"There is no setting {name!r}.{nearest(name, fields)}")
-        return {name: checked(fields[name], value) for name, value in values.items()}
+        faults, good = Faults(), {}
+        for name, value in values.items():
+            with faults.noted():
+                if name not in fields:
+                    raise InputError(f"There is no setting {name!r}.{nearest(name, fields)}")
+                good[name] = checked(fields[name], value)
+        faults.raise_any()
+        return good
 
     @classmethod
     def names(cls, *roles: Role, traced: bool = False) -> list[str]:

@@ -6,12 +6,15 @@ scripts, or copies of one, may run at once: each passes over what another is wor
 """
 
 import argparse
+import contextlib
 import fnmatch
 import logging
 import math
+import shutil
 import sys
+import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +24,7 @@ import compjax
 from compjax.config import Config
 from compjax.meta.config import MetaConfig
 from compjax.report.runs import Run
-from compjax.runner.files import default_path, read_json
+from compjax.runner.files import default_path
 from compjax.settings import Role
 from compjax.transfer.config import TransferConfig
 
@@ -35,12 +38,34 @@ class Cell(NamedTuple):
     seeds: int = 5
 
     def run(self, results: Path = RESULTS) -> Run | None:
-        folder = results / self.folder
-        return Run(folder, self.title) if (folder / "result.json").exists() else None
+        """Its stored result, unless that is of another config or of other numerics."""
+        if not (results / self.folder / "result.json").exists():
+            return None
+        run = Run(results / self.folder, self.title)
+        is_current = run.result["environment"]["numerics"] == run.method.numerics
+        return run if is_current and run.config == self.config.to_json() else None
 
     def missing(self, results: Path) -> list[int]:
-        stored = read_json(results / self.folder / "result.json") or {"seeds": []}
-        return [seed for seed in range(self.seeds) if seed not in stored["seeds"]]
+        stored = run.result["seeds"] if (run := self.run(results)) else []
+        return [seed for seed in range(self.seeds) if seed not in stored]
+
+    def is_stale(self, results: Path) -> bool:
+        """Whether it has a result, of another config, other numerics or other data."""
+        run = self.run(results)
+        if run is None:
+            return (results / self.folder / "result.json").exists()
+        stored = run.result["environment"]["data_checksums"]
+        return any(stored.get(name, x) != x for name, x in _own_checksums(self.config).items())
+
+
+def _own_checksums(config: Config) -> Mapping[str, str]:
+    """Those of the files that a config names, where they are at hand."""
+    from compjax.runner.build import prepare
+
+    if any(getattr(config, name) for name in config.paths()):
+        with contextlib.suppress(compjax.InputError):
+            return prepare(config, "plain", {}).checksums
+    return {}
 
 
 def meta(title: str, row: str | None, preset: str, suffix: str = "", **settings: Any) -> Cell:
@@ -100,7 +125,12 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
     import jax
 
     sharing = defaultdict(list)
+    cache.mkdir(parents=True, exist_ok=True)
     for cell in cells:
+        if cell.is_stale(results):
+            aside = Path(tempfile.mkdtemp(prefix="replaced-", dir=cache))
+            shutil.move(results / cell.folder, aside)
+            print(f"{cell.folder} has changed. Its old result is in {aside}.", file=sys.stderr)
         if cell.missing(results):
             sharing[_training(cell.config)].append(cell)
     on_cpu, total = jax.default_backend() == "cpu", 0.0
@@ -114,10 +144,10 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
     print(f"{finished} of {len(cells)} cells are finished. The rest take {time}.", file=sys.stderr)
 
     for training, members in sharing.items():
-        home, seeds = cache / default_path(training).name, needed[training]
+        data = _own_checksums(training).values()
+        home, seeds = cache / default_path(training, *data).name, needed[training]
         # Results are stored after each batch of seeds, so that a long cell is never all or nothing.
         size = jax.device_count() if on_cpu else len(seeds)
-        cache.mkdir(parents=True, exist_ok=True)
         try:
             with filelock.FileLock(f"{home}.lock", blocking=False):
                 for start in range(0, len(seeds), size):

@@ -10,7 +10,7 @@ import numpy as np
 import published
 import pytest
 import studies
-from helpers import TINY_META, TINY_WORDS, as_flags, tiny_words, write_idx
+from helpers import TINY_META, TINY_WORDS, as_flags, tiny_meta, tiny_words, write_idx
 
 import compjax
 from compjax.cli.flags import parse
@@ -72,10 +72,13 @@ def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
     write_idx(tmp_path / "fashion-mnist", pixels, np.arange(9) % 3, "-ubyte.gz")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setattr(compjax, "transfer_config", tiny_words)
+    monkeypatch.setattr(
+        compjax, "meta_config", lambda **settings: tiny_meta(**settings | TINY_META)
+    )
     scope = {"__name__": "__main__"}
     for language, block in blocks(page):
         if language == "python":
-            exec(block, scope)
+            exec(block.replace("steps=1_500", "steps=2"), scope)
             continue
         for line in block.splitlines():
             if line.startswith("compjax "):

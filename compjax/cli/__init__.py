@@ -12,6 +12,8 @@ from compjax.cli import commands
 from compjax.cli.flags import parse
 from compjax.errors import HostError, InputError, Interrupted
 
+_SIGPIPE = 13  # which `signal` lacks on Windows
+
 
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
@@ -55,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("Stopped. Run the same command again to resume.", 128 + signal.SIGINT)
     except BrokenPipeError:  # as under `| head`
-        os._exit(128 + signal.SIGPIPE)
+        os._exit(128 + _SIGPIPE)
     except OSError as error:
         return _fail(error, 1)
     except HostError as error:

@@ -14,6 +14,7 @@ from compjax.methods import Method
 from compjax.report import runs, text
 from compjax.runner.files import default_path, to_json
 from compjax.runner.options import ProcessOptions, RunOptions
+from compjax.runner.outputs import local
 from compjax.settings import Role, flag
 
 Flags = dict[str, Any]
@@ -80,7 +81,7 @@ def predict(flags: Flags) -> str:
     for name in flags.keys() - set(methods.of(run.config).predict_options.names(*Role)):
         raise InputError(f"{flag(name)} is not for a {run.config.method} run.")
     if inputs in ([], ["-"]):
-        inputs = list(filter(None, map(str.strip, to_lines(sys.stdin.buffer, "Standard input"))))
+        inputs = [line.strip() for line in to_lines(sys.stdin.buffer, "Standard input")]
     rows = run.answer(inputs, **flags)
     if as_json:
         return to_json({"predictions": rows})
@@ -88,7 +89,7 @@ def predict(flags: Flags) -> str:
 
 
 def report(flags: Flags) -> str:
-    found, out = runs.find(flags["run_dirs"]), flags.get("out", Path("report.html"))
+    found, out = runs.find(flags["run_dirs"]), local(flags.get("out", Path("report.html")))
     from compjax.report import page
 
     return f"The report is {out}, and its tables and figures are in {page.write(found, out)}\n"

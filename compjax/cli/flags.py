@@ -12,7 +12,7 @@ from compjax import methods
 from compjax.errors import InputError
 from compjax.runner.configs import evaluation_settings
 from compjax.runner.options import ProcessOptions, RunOptions
-from compjax.settings import Groups, Role, Settings, base_type, choices, flag
+from compjax.settings import Columns, Files, Groups, Role, Settings, base_type, choices, flag
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,6 +39,8 @@ def _add(group: Any, settings: type[Settings], names: Iterable[str], defaults: b
             options = {"action": argparse.BooleanOptionalAction}
         elif kind == Groups:
             options = {"action": "append", "nargs": "+", "metavar": "WORD"}
+        elif kind in (Files, Columns):
+            options = {"nargs": "+", "metavar": "FILE" if kind is Files else "COLUMN"}
         else:
             name = "PATH" if field.metadata["path"] else {int: "N", float: "X", str: "TEXT"}[kind]
             options = {"type": kind, "metavar": name}

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from compjax.datasets import pairs
-from compjax.datasets.pair_files import read_pairs
+from compjax.datasets.pair_files import Files, read_pairs
 from compjax.datasets.pairs import Pair, Words
 from compjax.errors import InputError
 
@@ -81,13 +80,16 @@ class Examples(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Corpus:
-    """A split as NumPy arrays, with its vocabularies. It is a pytree.
+    """A split as NumPy arrays, with the vocabularies of its training lines. It is a pytree.
 
     Attributes:
         train: The training `Examples`, duplicates included.
         test: Those of the test.
         command_vocabulary: The word with the id `i` is entry `i - 1`. The id 0 ends a sequence.
         target_vocabulary: The same for targets.
+        unknown_words: Those that only the test has. Their ids follow the vocabulary's. Our
+            learners read them as zeros.
+        unknown_tokens: The same for targets. No learner can write them.
 
     Examples:
         >>> from compjax import datasets
@@ -100,6 +102,14 @@ class Corpus:
     test: Examples
     command_vocabulary: Words = dataclasses.field(metadata={"static": True})
     target_vocabulary: Words = dataclasses.field(metadata={"static": True})
+    unknown_words: Words = dataclasses.field(default=(), metadata={"static": True})
+    unknown_tokens: Words = dataclasses.field(default=(), metadata={"static": True})
+
+    @property
+    def all_words(self) -> tuple[Words, Words]:
+        """Each vocabulary, followed by what only the test has."""
+        words, tokens = self.command_vocabulary, self.target_vocabulary
+        return words + self.unknown_words, tokens + self.unknown_tokens
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -110,9 +120,7 @@ class Corpus:
         """Each example's words, and its target's."""
         commands, targets = (
             [tuple(pairs.decode(row, words).split()) for row in side.tokens.tolist()]
-            for side, words in zip(
-                examples, (self.command_vocabulary, self.target_vocabulary), strict=True
-            )
+            for side, words in zip(examples, self.all_words, strict=True)
         )
         return list(zip(commands, targets, strict=True))
 
@@ -147,29 +155,36 @@ def make_corpus(train: Iterable[tuple[Text, Text]], test: Iterable[tuple[Text, T
         if not (half and all(map(all, half))):
             raise InputError(f"`{name}` must hold pairs, with words on both sides of each.")
         pairs.check_size(half, name)
-    words, tokens = (
-        pairs.vocabulary(pair[side] for half in halves for pair in half) for side in (0, 1)
+    words, tokens = (pairs.vocabulary(side) for side in zip(*halves[0], strict=True))
+    return with_vocabularies(halves[0], halves[1], words, tokens)
+
+
+def with_vocabularies(
+    train: Sequence[Pair], test: Sequence[Pair], words: Words, tokens: Words
+) -> Corpus:
+    unknown_words, unknown_tokens = (
+        tuple(sorted(set(pairs.vocabulary(side)) - set(known)))
+        for side, known in zip(zip(*test, strict=True), (words, tokens), strict=True)
     )
-    train_examples, test_examples = (make_examples(half, words, tokens) for half in halves)
-    return Corpus(train_examples, test_examples, words, tokens)
+    tested = make_examples(test, words + unknown_words, tokens + unknown_tokens)
+    trained = make_examples(train, words, tokens)
+    return Corpus(trained, tested, words, tokens, unknown_words, unknown_tokens)
 
 
-def read_split(train: str | Path, test: str | Path, header: bool | None = None) -> pairs.Split:
-    """Sorted, so that the order of a file's lines changes nothing."""
-    halves = []
-    for path in (train, test):
-        halves.append(sorted(read_pairs(path, header)))
-        pairs.check_size(halves[-1], str(path))
-    return pairs.Split(*halves)
-
-
-def read_corpus(train: str | Path, test: str | Path, header: bool | None = None) -> Corpus:
-    """Two files of pairs as a `Corpus`, with their lines sorted, as `--train` and `--test` are.
+def read_corpus(
+    train: Files,
+    test: Files,
+    header: bool | None = None,
+    *,
+    columns: Sequence[str | int] | None = None,
+) -> Corpus:
+    """Files of pairs as a `Corpus`, with their lines sorted, as `--train` and `--test` are.
 
     Args:
-        train: A file that `read_pairs` takes.
-        test: Another.
+        train: What `read_pairs` takes. Of a file of episodes, the supports are read.
+        test: The same, but for the queries.
         header: As for `read_pairs`.
+        columns: Likewise.
 
     Examples:
         >>> from compjax import datasets
@@ -178,4 +193,7 @@ def read_corpus(train: str | Path, test: str | Path, header: bool | None = None)
         >>> datasets.read_corpus("pairs.txt", "pairs.txt").train.targets.tokens.tolist()
         [[1, 1, 0]]
     """
-    return make_corpus(*read_split(train, test, header))
+    lines = read_pairs(train, header, columns=columns)
+    known = set(pairs.vocabulary(side for pair in lines for side in pair))
+    tested = read_pairs(test, header, columns=columns, section="queries", known=known)
+    return make_corpus(sorted(lines), sorted(tested))

@@ -2,9 +2,12 @@
 
 import contextlib
 import hashlib
+import itertools
+import logging
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +16,7 @@ import platformdirs
 from compjax.errors import InputError
 
 DATA_DIR = "COMPJAX_DATA_DIR"
+_log = logging.getLogger(__name__)
 
 
 class Resource(NamedTuple):
@@ -66,6 +70,26 @@ def fetch(resource: Resource) -> Path:
     return cached
 
 
+@contextlib.contextmanager
+def _retries_announced(url: str) -> Iterator[None]:
+    """tensorflow-datasets leaves its retries to urllib3, which tells of them in a debug record."""
+    source, tries = logging.getLogger("urllib3.util.retry"), itertools.count(1)
+    level, shown = source.level, source.getEffectiveLevel()
+
+    def announce(record: logging.LogRecord) -> bool:
+        if str(record.msg).startswith("Incremented Retry"):
+            _log.warning("%s is busy or out of reach. Retry %d follows.", url, next(tries))
+        return record.levelno >= shown
+
+    source.setLevel(logging.DEBUG)
+    source.addFilter(announce)
+    try:
+        yield
+    finally:
+        source.removeFilter(announce)
+        source.setLevel(level)
+
+
 def _download(resource: Resource, destination: Path) -> None:
     """Only a file with the right checksum ever reaches `destination`."""
     import tensorflow_datasets as tfds
@@ -76,6 +100,7 @@ def _download(resource: Resource, destination: Path) -> None:
     with (
         tempfile.TemporaryDirectory(dir=destination.parent) as scratch,
         contextlib.redirect_stdout(sys.stderr),
+        _retries_announced(resource.url),
     ):
         manager = tfds.download.DownloadManager(
             download_dir=scratch, url_infos={resource.url: info}, force_checksums_validation=True

@@ -3,17 +3,19 @@
 import contextlib
 import gzip
 import io
+import os
 import re
 import unicodedata
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from compjax.errors import InputError
 
-MAX_TEXT_BYTES = 256 * 2**20
-MAX_ARRAY_BYTES = 2 * 2**30
+MAX_TEXT_BYTES = 128 * 2**20
+MAX_LINES = 1_000_000
+MAX_ARRAY_BYTES = 2**29  # of which a run holds about four copies
 
 
 def too_large(path: object, limit: int) -> InputError:
@@ -21,7 +23,7 @@ def too_large(path: object, limit: int) -> InputError:
 
 
 @contextlib.contextmanager
-def opened(path: str | Path) -> Iterator[io.BufferedIOBase]:
+def opened(path: str | os.PathLike[str]) -> Iterator[Any]:
     """The file's unpacked bytes. What goes wrong in reading them becomes a message."""
     try:
         with Path(path).expanduser().open("rb") as file:
@@ -37,7 +39,7 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def read_lines(path: str | Path) -> list[str]:
+def read_lines(path: str | os.PathLike[str]) -> list[str]:
     with opened(path) as file:
         return to_lines(file, path)
 
@@ -54,4 +56,7 @@ def to_lines(file: io.BufferedIOBase | BinaryIO, path: object) -> list[str]:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
     if not text.strip():
         raise InputError(f"{path} is empty.")
-    return re.split(r"\r+\n|\r|\n", composed(text))
+    lines = re.split(r"\r+\n|\r|\n", composed(text), maxsplit=MAX_LINES)
+    if len(lines) > MAX_LINES and lines[-1].strip():
+        raise InputError(f"{path} is past the limit of {MAX_LINES:,} lines.")
+    return lines if lines[-1] else lines[:-1]

@@ -28,6 +28,7 @@ class ImageSet(NamedTuple):
         test: Others, of the same size.
         names: Each class's name.
         notes: What a reader of results on them should know.
+        levels: The values that were taken as black and white, in files of more than 8 bits.
 
     Examples:
         >>> import numpy as np
@@ -41,6 +42,7 @@ class ImageSet(NamedTuple):
     test: Images
     names: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    levels: pictures.Levels | None = None
 
 
 def read_images(source: str | Path, size: int | None = None) -> ImageSet:
@@ -64,6 +66,7 @@ def read_images(source: str | Path, size: int | None = None) -> ImageSet:
     """
     source = str(source)
     names: Sequence[str] | None = None
+    levels = None
     folder = Path(source).expanduser()
     if source.startswith("tfds:"):
         names, streams = prepared.load(source.removeprefix("tfds:"))
@@ -76,12 +79,13 @@ def read_images(source: str | Path, size: int | None = None) -> ImageSet:
             for half in idx.load(folder)
         ]
     else:
-        names, streams = _class_folders(folder)
-        halves = [_stack(source, stream, size) for stream in streams]
+        names, folders = _class_folders(folder)
+        levels = pictures.levels(path for paths in folders[0].values() for path in paths)
+        halves = [_stack(source, _read(half, names, levels), size) for half in folders]
     if len(halves) == 2:
-        return check(source, halves[0], halves[1], names)
+        return check(source, halves[0], halves[1], names)._replace(levels=levels)
     note = "There is no test set, so every sixth image of each class serves as one."
-    return check(source, *hold_back(halves[0]), names)._replace(notes=(note,))
+    return check(source, *hold_back(halves[0]), names)._replace(notes=(note,), levels=levels)
 
 
 def check(source: str, train: Images, test: Images, names: Sequence[str] | None) -> ImageSet:
@@ -127,6 +131,13 @@ def _stack(source: str, items: Iterable[Labelled], size: int | None) -> Images:
     return Images(whole, np.array(labels))
 
 
+def _read(
+    half: dict[str, list[Path]], names: Sequence[str], levels: pictures.Levels | None
+) -> Iterable[Labelled]:
+    for name, paths in half.items():
+        yield from ((path, pictures.read(path, levels), names.index(name)) for path in paths)
+
+
 def _natural(name: str) -> list[object]:
     """Sorts 2 before 10."""
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
@@ -138,22 +149,35 @@ def _children(folder: Path) -> dict[str, Path]:
     return {name: found[name] for name in sorted(found, key=_natural)}
 
 
-def _class_folders(folder: Path) -> tuple[list[str], list[Iterable[Labelled]]]:
+def _pictures(folder: Path, seen: frozenset[Path] = frozenset()) -> list[Path]:
+    """At any depth. A link back to a folder above is not followed."""
+    found, seen = [], seen | {folder.resolve()}
+    for path in _children(folder).values():
+        if path.is_dir():
+            found += [] if path.resolve() in seen else _pictures(path, seen)
+        elif path.suffix.lower() in pictures.SUFFIXES:
+            found.append(path)
+    return found
+
+
+def _class_folders(folder: Path) -> tuple[list[str], list[dict[str, list[Path]]]]:
     """From `folder/CLASS/`, or from `folder/train/CLASS/` and `folder/test/CLASS/`."""
     inside = {name.casefold(): path for name, path in _children(folder).items() if path.is_dir()}
     train = [inside[name] for name in ("train", "training") if name in inside][:1]
-    test = [inside[name] for name in _TEST_FOLDERS if name in inside][:1]
-    halves = [
-        {name: path for name, path in _children(half).items() if path.is_dir()}
-        for half in (train + test if train else [folder])
-    ]
-    names = sorted({name for half in halves for name in half}, key=_natural)
+    tests = [inside[name] for name in _TEST_FOLDERS if name in inside]
 
-    def stream(half: dict[str, Path]) -> Iterable[Labelled]:
-        for name, home in half.items():
-            paths = [p for p in _children(home).values() if p.suffix.lower() in pictures.SUFFIXES]
-            if not paths:
-                raise InputError(f"The class folder {home} holds no picture.")
-            yield from ((path, pictures.read(path), names.index(name)) for path in paths)
+    def classes(half: Path) -> dict[str, list[Path]]:
+        found = {name: _pictures(path) for name, path in _children(half).items() if path.is_dir()}
+        if not found and _pictures(half):
+            raise InputError(
+                f"The pictures in {half} have no class: sort them into one folder for each, as in "
+                f"{half / 'CLASS' / 'a.png'}" + ("." if half == folder else ", or move it away.")
+            )
+        for name in (name for name, paths in found.items() if not paths):
+            raise InputError(f"The class folder {half / name} holds no picture.")
+        return found
 
-    return names, [stream(half) for half in halves]
+    # Some data sets have a `test` with no labels, beside a `val` that has them.
+    labelled = [half for half in tests if any(map(Path.is_dir, _children(half).values()))]
+    halves = [classes(half) for half in (train + (labelled or tests)[:1] if train else [folder])]
+    return sorted({name for half in halves for name in half}, key=_natural), halves

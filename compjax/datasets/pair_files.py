@@ -1,62 +1,90 @@
-"""Command-target pairs from SCAN lines, JSON Lines, TSV or CSV. The content tells which."""
+"""Command-target pairs from a user's files. The content tells the format."""
 
-import contextlib
-import csv
 import itertools
-import json
 import logging
+import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Container, Iterator, Sequence
+from typing import Literal
 
-from compjax.datasets.files import composed, read_lines
+from compjax.datasets import columns as column_rules
+from compjax.datasets import records, tables
+from compjax.datasets.columns import DoubtError
+from compjax.datasets.files import opened, read_lines, to_lines
 from compjax.datasets.pairs import MAX_LENGTH, Pair, Words
+from compjax.datasets.tables import SAMPLE_ROWS, LineError, Numbered, Row
 from compjax.errors import InputError
 
-COMMAND_NAMES = ("command", "input", "source", "src", "in", "sentence", "question", "utterance")
-TARGET_NAMES = ("target", "output", "action", "tgt", "trg", "out", "logicalform", "lf", "answer")
 _TITLE_ROWS = 5  # the most that may stand above a header
-_SAMPLE_ROWS = 200  # from which the format is told
+_SHOWN_FAULTS = 5
 _SCAN_MARK = re.compile(r"(?<!\S)(?:in|out):", re.IGNORECASE)
-_TAB_CELL = re.compile(r'(?:^|\t) *(?:"(?! )((?:[^"]|"")*+)" *(?=\t|$)|([^\t]*))')
+_SECTION = re.compile(r"\s*\*([A-Z ]+)\*\s*", re.IGNORECASE)
+_SECTION_NAMES = {"support": "support", "query": "queries", "queries": "queries"}
 _log = logging.getLogger(__name__)
 
-Numbered = tuple[int, str]
-Row = tuple[int, Sequence[str]]  # a line's number, and its cells
+PathLike = str | os.PathLike[str]
+Files = PathLike | Sequence[PathLike]
+"""One file of pairs, or parallel files of commands and of targets."""
+Section = Literal["support", "queries"]
 
 
-class _LineError(ValueError):
-    """Its arguments are the line's number and the cause."""
-
-
-def read_pairs(path: str | Path, header: bool | None = None) -> list[Pair]:
+def read_pairs(
+    files: Files,
+    header: bool | None = None,
+    *,
+    columns: Sequence[str | int] | None = None,
+    section: Section = "support",
+    known: Container[str] = (),
+) -> list[Pair]:
     """Each command's words and its target's, in the file's order, duplicates included.
 
     Args:
-        path: SCAN lines, JSON Lines, TSV or CSV, gzipped or not.
+        files: One file of SCAN lines, episodes, TSV, CSV, `|||`, JSON or Parquet; or two parallel
+            files, with a command and its target on the same line of each. Any may be gzipped.
         header: Whether a table's first row is one. By default it is if it names columns.
+        columns: The command's and the target's: names, or numbers from 1. `a.b` is a nested key.
+        section: Which to read of a file of episodes: the `support` or the `queries`.
+        known: Words, such as a training file's, that mark a first row as no header.
+
+    Raises:
+        InputError: The file is damaged, or its header or its columns are in doubt.
 
     Examples:
         >>> from compjax import datasets
         >>> with open("pairs.csv", "w") as file:
-        ...     print("command,target", "dax twice,RED RED", sep="\\n", file=file)
-        >>> datasets.read_pairs("pairs.csv")
+        ...     print("id,english,colours", "7,dax twice,RED RED", sep="\\n", file=file)
+        >>> datasets.read_pairs("pairs.csv", columns=["english", "colours"])
         [(('dax', 'twice'), ('RED', 'RED'))]
     """
-    lines = [(n, line) for n, line in enumerate(read_lines(path), start=1) if line.strip()]
+    paths = [files] if isinstance(files, str | os.PathLike) else list(files)
+    where, pairs, faults = " and ".join(map(str, paths)), [], []
+    named = [str(column) for column in columns or ()]
+    if len(paths) not in (1, 2) or len(named) not in (0, 2, 3):
+        raise InputError("Give one file or two parallel ones, and two or three --columns if any.")
     try:
-        rows = _rows(lines, header)
-        first = next(rows, None)
-        if first is None:
-            raise InputError(f"{path} is empty: it has no pair of a command and a target.")
-        pairs = [_pair(*row) for row in itertools.chain([first], rows)]
-    except _LineError as error:
-        raise InputError("{}, line {}: {}.".format(path, *error.args)) from None
-    if first[0] > lines[0][0]:
-        _log.info("%s: %d pairs, from line %d on.", path, len(pairs), first[0])
+        if len(paths) == 2:
+            rows = _parallel(*paths, header=header)
+        else:
+            rows = _rows(paths[0], header, named, section, known)
+        for row in rows:
+            try:
+                pairs.append(_pair(*row))
+            except LineError as error:
+                faults.append(error)
+                if len(faults) == _SHOWN_FAULTS:
+                    break
+    except LineError as error:
+        faults.append(error)
+    except DoubtError as error:
+        raise InputError(f"{where}: {error}") from None
+    if faults:
+        raise InputError(
+            f"{where}, " + "; ".join("line {}: {}".format(*x.args) for x in faults) + "."
+        )
+    if not pairs:
+        raise InputError(f"{where} is empty: it has no pair of a command and a target.")
     return pairs
 
 
@@ -64,148 +92,140 @@ def _pair(number: int, cells: Sequence[str]) -> Pair:
     def words(name: str, cell: str) -> Words:
         found = cell.split(maxsplit=MAX_LENGTH)
         if not found:
-            raise _LineError(number, f"there is no {name}")
+            raise LineError(number, f"there is no {name}")
         if len(found) > MAX_LENGTH:
-            raise _LineError(number, f"the {name} is past the limit of {MAX_LENGTH:,} words")
+            raise LineError(number, f"the {name} is past the limit of {MAX_LENGTH:,} words")
         return tuple(map(sys.intern, found))
 
     return words("command", cells[0]), words("target", cells[1])
 
 
-def _rows(lines: list[Numbered], header: bool | None) -> Iterator[Row]:
+def _parallel(*paths: PathLike, header: bool | None) -> Iterator[Row]:
+    commands, targets = (read_lines(path) for path in paths)
+    for lines in (commands, targets):
+        while not lines[-1].strip():
+            lines.pop()
+    if len(commands) != len(targets):
+        counts = f"{len(commands):,} and {len(targets):,}"
+        raise DoubtError(f"parallel files must have as many lines, and these have {counts}.")
+    rows = enumerate(zip(commands, targets, strict=True), start=1)
+    return (
+        row for row in itertools.islice(rows, 1 if header else 0, None) if "".join(row[1]).strip()
+    )
+
+
+def _rows(
+    path: PathLike, header: bool | None, columns: list[str], section: str, known: Container[str]
+) -> Iterator[Row]:
     """Each row's command and target."""
-    sample = [line.strip() for _, line in lines[:_SAMPLE_ROWS]]
-    marks = {
-        _scan_row: [line.casefold().startswith("in:") for line in sample],
-        _json_row: [bool(re.match(r'\{\s*"', line)) for line in sample],
-    }
-    if re.match(r'\[\s*(\{\s*"|\[)', " ".join(sample[:3])):
-        raise _LineError(lines[0][0], "this is a JSON array; put one object on each line")
-    for parse, marked in marks.items():
-        first = marked.index(True) if any(marked[: _TITLE_ROWS + 1]) else None
-        if first is not None and 2 * sum(marked) >= len(marked) - first:
-            # A line above that has a mark, or a brace, is a broken pair and no title.
-            broken = (i for i, line in enumerate(sample) if _SCAN_MARK.search(line) or "{" in line)
-            return itertools.starmap(parse, lines[min(first, next(broken)) :])
-    return _table(lines, header)
+    with opened(path) as file:
+        if file.peek(4).startswith(b"PAR1"):
+            yield from records.to_rows(records.from_parquet(file), columns, section)
+            return
+        lines = [(n, line) for n, line in enumerate(to_lines(file, path), start=1) if line.strip()]
+    lines = _one_section(lines, section)
+    sample = [line.strip() for _, line in lines[:SAMPLE_ROWS]]
+    if not lines:
+        return
+    if re.match(r'\[\s*(\{\s*"|\[\s*["[]|\]$)', " ".join(sample[:4])):
+        yield from records.to_rows(records.from_array(lines), columns, section)
+    elif scan_lines := _below_title(lines, sample, r"(?i)in:"):
+        yield from itertools.starmap(_scan_row, scan_lines)
+    elif json_lines := _below_title(lines, sample, r'\{\s*"|\[\s*".*"\s*\]$'):
+        yield from records.to_rows(records.from_lines(json_lines), columns, section)
+    else:
+        yield from _table(lines, header, columns, known)
+
+
+def _one_section(lines: list[Numbered], section: str) -> list[Numbered]:
+    """Of a file of episodes, the lines under the headings of one kind. Of any other, all."""
+    headings = (_SECTION.fullmatch(line) for _, line in lines[: _TITLE_ROWS + 1])
+    if not any(heading and heading[1].casefold() in _SECTION_NAMES for heading in headings):
+        return lines
+    kept, current = [], None
+    for number, line in lines:
+        if heading := _SECTION.fullmatch(line):
+            current = _SECTION_NAMES.get(heading[1].casefold())
+        elif current == section:
+            kept.append((number, line))
+    return kept
+
+
+def _below_title(lines: list[Numbered], sample: list[str], start: str) -> list[Numbered]:
+    """The lines from the first that starts so, if most of them do."""
+    marked = [bool(re.match(start, line)) for line in sample]
+    if not any(marked[: _TITLE_ROWS + 1]) or 2 * sum(marked) < len(marked) - marked.index(True):
+        return []
+    # A line above that has a mark, or a brace, is a broken pair and no title.
+    broken = (
+        i for i, line in enumerate(sample) if marked[i] or _SCAN_MARK.search(line) or "{" in line
+    )
+    return lines[next(broken) :]
 
 
 def _scan_row(number: int, line: str) -> Row:
     marks = [mark.casefold() for mark in _SCAN_MARK.findall(line)]
     before, *cells = _SCAN_MARK.split(line)
     if marks == ["in:"]:
-        raise _LineError(number, "there is no target: OUT: is missing")
+        raise LineError(number, "there is no target: OUT: is missing")
     if marks != ["in:", "out:"] or before.strip():
-        raise _LineError(number, "expected IN: COMMAND OUT: TARGET")
+        raise LineError(number, "expected IN: COMMAND OUT: TARGET")
     return number, cells
 
 
-def _columns(names: Iterable[str]) -> tuple[int, int] | None:
-    """Where the command and the target stand, if these are column names."""
-    plain = [re.sub(r"[\W_]", "", name.casefold()) for name in names]
-    stems = [re.sub(r"(text|seq|sequence|token|word)?s?$", "", name) or name for name in plain]
-    command, target = (
-        next((stems.index(name) for name in known if name in stems), None)
-        for known in (COMMAND_NAMES, TARGET_NAMES)
-    )
-    return None if command is None or target is None else (command, target)
-
-
-def _json_row(number: int, line: str) -> Row:
-    try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise _LineError(number, "this is not a JSON object")
-    if (columns := _columns(record)) is None:
-        raise _LineError(number, "there is no target or no command: use those two as keys")
-
-    def text(value: Any) -> str:
-        parts = value if isinstance(value, list) else [] if value is None else [value]
-        if not all(type(part) in (str, int) for part in parts):
-            raise _LineError(number, "a command or a target must be text, or a list of words")
-        joined = " ".join(map(str, parts))
-        if re.search(r"[\0\ud800-\udfff]", joined):
-            raise _LineError(number, "an escape here stands for no character")
-        return composed(joined)
-
-    values = list(record.values())
-    return number, [text(values[column]) for column in columns]
-
-
-def _row(number: int, cells: list[str]) -> Iterator[Row]:
-    """The row without its trailing empty cells, unless it is blank."""
-    while cells and not cells[-1].strip():
-        cells.pop()
-    if cells:
-        yield number, cells
-
-
-def _split(lines: Sequence[Numbered], delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(
-        (line.rstrip(" ") + "\n" for _, line in lines),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-    )
-    while reader.line_num < len(lines):
-        number, _ = lines[reader.line_num]
-        try:
-            cells = next(reader)
-        except csv.Error as error:
-            raise _LineError(number, f"cannot part this into cells ({error})") from None
-        yield from _row(number, cells)
-
-
-def _split_at_tabs(lines: Sequence[Numbered]) -> Iterator[Row]:
-    """Plain TSV has no quoting, so a quote is a word's own unless it wraps a whole cell."""
-    for number, line in lines:
-        found = _TAB_CELL.findall(line)
-        yield from _row(number, [quoted.replace('""', '"') + bare for quoted, bare in found])
-
-
-def _delimiter(sample: Sequence[Numbered]) -> str:
-    """A tab where half the lines have one, or else what parts them most evenly."""
-    if 2 * sum("\t" in line.strip() for _, line in sample) >= len(sample):
-        return "\t"
-
-    def fit(delimiter: str) -> tuple[bool, int, int]:
-        rows: list[Sequence[str]] = []
-        with contextlib.suppress(_LineError):
-            rows.extend(cells for _, cells in _split(sample, delimiter))
-        sizes = Counter(len(cells) for cells in rows if len(cells) > 1)
-        has_header = any(map(_columns, rows[: _TITLE_ROWS + 1]))
-        return has_header, sum(sizes.values()), max(sizes.values(), default=0)
-
-    comma, semicolon = fit(","), fit(";")
-    if comma == semicolon and comma[1]:
+def _delimiter(sample: list[Numbered], columns: list[str]) -> str:
+    """The one that a header is written with, or else the one that parts the lines most evenly."""
+    for (_, line), mark in itertools.product(sample[: _TITLE_ROWS + 1], ["\t", tables.BARS, *",;"]):
+        if _names_columns([cell.strip(' "') for cell in line.split(mark)], columns):
+            return mark
+    found = tables.delimiters(sample)
+    if len(found) > 1:
         cause = "commas and semicolons both part the lines; add the header command,target"
-        raise _LineError(sample[0][0], f"{cause} or command;target")
-    if comma == semicolon and any("\t" in line for _, line in sample):
-        return "\t"
-    return "," if comma >= semicolon else ";"
+        raise LineError(sample[0][0], f"{cause} or command;target")
+    if not found and not any("\t" in line for _, line in sample):
+        raise DoubtError(
+            "nothing parts its lines into a command and a target: no tab, |||, OUT:, comma or "
+            "semicolon. If the targets are in another file, give both, as --train SOURCE TARGET."
+        )
+    return found[0] if found else "\t"
 
 
-def _table(lines: list[Numbered], header: bool | None) -> Iterator[Row]:
+def _names_columns(cells: Sequence[str], columns: list[str]) -> bool:
+    names = [column for column in columns if not column_rules.are_numbers([column])]
+    if names and set(names) <= {cell.strip() for cell in cells}:
+        return True
+    return column_rules.by_usual_names(cells) is not None
+
+
+def _table(
+    lines: list[Numbered], header: bool | None, columns: list[str], known: Container[str]
+) -> Iterator[Row]:
     lines = [line for line in lines if not re.fullmatch(r"sep=.", line[1])]
-    delimiter = _delimiter(lines[:_SAMPLE_ROWS])
-    rows = _split_at_tabs(lines) if delimiter == "\t" else _split(lines, delimiter)
-    top = list(itertools.islice(rows, _SAMPLE_ROWS))
-    named = [i for i, (_, cells) in enumerate(top[: _TITLE_ROWS + 1]) if _columns(cells)]
-    wide = [i for i, (_, cells) in enumerate(top) if len(cells) > 1]
-    place = [] if header is False else named[:1] or (wide[:1] if header else [])
-    names = top[place[0]][1] if place else []
-    top = top[place[0] + 1 :] if place else top
-    margin = min((next(i for i, c in enumerate(cells) if c.strip()) for _, cells in top), default=0)
-    columns = _columns(names) or (margin, margin + 1)
-    sizes = Counter(len(cells) for _, cells in top)
+    delimiter = _delimiter(lines[:SAMPLE_ROWS], columns)
+    rows = list(tables.split(lines, delimiter))
+    top = [cells for _, cells in rows[: _TITLE_ROWS + 1]]
+    named = [i for i, cells in enumerate(top) if _names_columns(cells, columns)]
+    wide = [i for i, cells in enumerate(top) if len(cells) > 1]
+    if header is None and not named and wide:
+        body = [cells for _, cells in rows[wide[0] :]]
+        header = not column_rules.are_numbers(columns) or column_rules.is_header(body, known)
+    place = None if header is False else next(iter(named or (wide if header else [])), None)
+    names: Sequence[str] = ()
+    if place is not None:
+        names, rows = top[place], [row for row in rows[place + 1 :] if row[1] != top[place]]
+        _log.info("Line %d is taken as a header: %s", lines[place][0], " | ".join(names))
+    if not rows:
+        return
+    sample = [cells for _, cells in rows[:SAMPLE_ROWS]]
+    if columns:
+        chosen = column_rules.find(columns, names, max(len(names), *map(len, sample)))[:2]
+    else:
+        chosen = list(column_rules.by_usual_names(names) or column_rules.by_content(sample, names))
+    sizes = Counter(map(len, sample))
     # Unlike a tab, a comma may be a word: one cell too many is then a line that lacks its quotes.
-    size = len(names) or max(margin + 2, min(sizes, key=lambda n: (-sizes[n], n), default=0))
-    for number, cells in itertools.chain(top, rows):
-        if len(cells) > size and delimiter != "\t":
-            raise _LineError(number, f"{len(cells)} cells, where the others have {size}")
-        if len(cells) == 1 and not wide:
-            raise _LineError(number, "there is no target after a tab, a comma, a semicolon or OUT:")
-        if cells != names:  # files that were joined repeat their header
-            yield number, [cells[column] if column < len(cells) else "" for column in columns]
+    size = len(names) or max(max(chosen) + 1, min(sizes, key=lambda n: (-sizes[n], n)))
+    for number, cells in rows:
+        if len(cells) > size and delimiter in ",;":
+            cause = f"{len(cells)} cells, where the others have {size}"
+            raise LineError(number, f"{cause}. Put quotes around a cell that holds {delimiter!r}")
+        yield number, [cells[column] if column < len(cells) else "" for column in chosen]

@@ -16,8 +16,9 @@ END = 0
 """The id that ends and pads every sequence. A vocabulary's words have the ids from 1 on."""
 
 MAX_LENGTH = 2_000
+MAX_TRAINED = {"command": 500, "target": 1_000}  # a step keeps all of a line's attention
 MAX_VOCABULARY = 100_000
-MAX_CELLS = 200_000_000  # in one side's padded array
+MAX_CELLS = 50_000_000  # in one side's padded array
 
 
 class Split(NamedTuple):
@@ -50,6 +51,15 @@ def check_size(pairs: Sequence[Pair], where: str) -> None:
         if len(vocabulary(pair[side] for pair in pairs)) > MAX_VOCABULARY:
             limit = f"the limit of {MAX_VOCABULARY:,} different words"
             raise InputError(f"{where}: the vocabulary of the {name} is past {limit}.")
+
+
+def check_trainable(pairs: Sequence[Pair], where: str) -> None:
+    for side, (name, limit) in enumerate(MAX_TRAINED.items()):
+        if long := [pair for pair in pairs if len(pair[side]) > limit]:
+            raise InputError(
+                f"{where}: {len(long):,} of its {name}s are past the limit of {limit:,} words for "
+                f"training, first that of the line that starts {' '.join(long[0][0][:8])!r}."
+            )
 
 
 def word_ids(words: Words) -> dict[str, int]:

@@ -1,7 +1,9 @@
 """Single pictures: reading, resizing and writing them."""
 
+import contextlib
 import io
 import warnings
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -10,30 +12,102 @@ from PIL import Image, ImageOps
 
 from compjax.errors import InputError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".pgm",
+    ".ppm",
+    ".pbm",
+)
+_NEARLY_WHITE = 192
+
+Source = Path | IO[bytes]
+Levels = tuple[float, float]  # the values of black and of white
 
 
 def is_picture(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[2] in (1, 3)
 
 
-def read(source: Path | IO[bytes]) -> np.ndarray:
-    """Bytes of shape (height, width, channels): one channel if the picture has no colour."""
+@contextlib.contextmanager
+def _opened(source: Source) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(source) as opened:
-                picture = ImageOps.exif_transpose(opened)
-        if picture.mode.startswith("I"):  # 16 bits
-            return (np.asarray(picture) >> 8).astype(np.uint8)[..., None]
-        black = Image.new("RGBA", picture.size, "black")
-        pixels = np.asarray(Image.alpha_composite(black, picture.convert("RGBA")))[..., :3]
+            with Image.open(source) as picture:
+                yield picture
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise InputError(
-            f"{source} is past the limit of {Image.MAX_IMAGE_PIXELS:,} pixels."
-        ) from error
+        limit = f"the limit of {Image.MAX_IMAGE_PIXELS:,} pixels"
+        raise InputError(f"{source} is past {limit}.") from error
     except (OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"Cannot read {source} as a picture: {error}.") from error
+        is_empty = isinstance(source, Path) and source.is_file() and not source.stat().st_size
+        cause = "it is an empty file" if is_empty else error
+        raise InputError(
+            f"Cannot read {source} as a picture: {cause}. Replace or remove it."
+        ) from error
+
+
+def _is_deep(picture: Image.Image) -> bool:
+    """Whether it is grey with more than 8 bits, whose white the file does not tell."""
+    return picture.mode.startswith(("I", "F"))
+
+
+def _levels(pictures: Iterable[Image.Image]) -> Levels | None:
+    """Black is 0 unless a value is lower. White is 1 for floats, or else 8, 10, 12... bits."""
+    ranges = [
+        (min(float(x.min()), 0), float(x.max()), picture.mode == "F")
+        for picture in filter(_is_deep, pictures)
+        for x in [np.nan_to_num(np.asarray(picture), posinf=0, neginf=0)]
+    ]
+    if not ranges:
+        return None
+    lows, highs, floats = zip(*ranges, strict=True)
+    black, span = min(lows), max(highs) - min(lows)
+    if all(floats) and (black or span < 2):
+        return black, black + (span if black else max(span, 1))
+    bits = max(8, int(span).bit_length())
+    return black, black + 2 ** (bits + bits % 2) - 1
+
+
+def levels(paths: Iterable[Path]) -> Levels | None:
+    """The values of black and white that these pictures share, if any has more than 8 bits."""
+
+    def each() -> Iterator[Image.Image]:
+        for path in paths:
+            with _opened(path) as picture:
+                if _is_deep(picture):
+                    yield picture.copy()
+
+    return _levels(each())
+
+
+def read(source: Source, shared: Levels | None = None) -> np.ndarray:
+    """What a viewer shows, as bytes (height, width, channels): one channel if it has no colour.
+
+    Transparent parts are white, unless what is drawn is nearly white itself.
+    """
+    with _opened(source) as opened:
+        picture = ImageOps.exif_transpose(opened)
+        if _is_deep(picture):
+            black, white = shared or _levels([picture]) or (0, 1)
+            values = np.nan_to_num(np.asarray(picture, np.float64)) - black
+            if white - black < 255:
+                return to_bytes(values / (white - black))[..., None]
+            return np.clip(values * 256 // (white - black + 1), 0, 255).astype(np.uint8)[..., None]
+        picture = picture.convert("LA") if picture.mode == "La" else picture
+        if picture.has_transparency_data:
+            drawn = picture.convert("RGBA")
+            grey, opacity = np.asarray(drawn.convert("LA"), float).transpose(2, 0, 1)
+            is_light = (grey * opacity).sum() > _NEARLY_WHITE * opacity.sum()
+            ground = Image.new("RGBA", drawn.size, "black" if is_light else "white")
+            picture = Image.alpha_composite(ground, drawn)
+        pixels = np.asarray(picture.convert("RGB"))
     return (pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels).copy()
 
 

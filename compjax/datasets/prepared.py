@@ -1,5 +1,6 @@
 """Labelled images from a data set that tensorflow-datasets has prepared on this disk."""
 
+import io
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from compjax.datasets import pictures
 from compjax.errors import InputError
 
 
@@ -36,8 +38,8 @@ def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarr
         builder = read_only_builder.builder_from_files(name, data_dir=os.getenv("TFDS_DATA_DIR"))
     except (registered.DatasetNotFoundError, ValueError) as error:
         raise InputError(
-            f"tfds:{name} is not prepared on this disk. Run `tfds build {name}`, or set "
-            "TFDS_DATA_DIR to where it is."
+            f"tfds:{name} is not prepared on this disk. Set TFDS_DATA_DIR to where it is, or run "
+            f"`tfds build {name}` in an environment that has TensorFlow."
         ) from error
     info = builder.info
 
@@ -51,24 +53,40 @@ def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarr
     image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")
 
     def examples(split: str) -> Iterator[Any]:
+        """With each image as its file's bytes, since tensorflow-datasets ignores a palette."""
+        decoders = {image: tfds.decode.SkipDecoding()}
         try:
             if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
                 records = (r for path in info.splits[split].filepaths for r in _records(Path(path)))
-                yield from map(info.features.deserialize_example_np, records)
+                for record in records:
+                    yield info.features.deserialize_example_np(record, decoders=decoders)
             else:
-                yield from builder.as_data_source(split)
+                yield from builder.as_data_source(split, decoders=decoders)
         except InputError:
             raise
-        except Exception as error:  # protobuf, Pillow and each file format have their own
+        except Exception as error:  # protobuf and each file format have their own
             cause = str(error).partition("\n")[0]
             raise InputError(f"Cannot read the {split} split of tfds:{name}: {cause}") from error
 
     def stream(split: str) -> Iterator[tuple[object, np.ndarray, int]]:
-        for number, example in enumerate(examples(split)):
-            where = f"tfds:{name}, {split} image {number}"
-            if example[label] < 0 or example[image].dtype != np.uint8:
-                raise InputError(f"{where} has no label, or its pixels are not bytes.")
-            yield where, np.atleast_3d(example[image]), int(example[label])
+        count, promised = 0, info.splits[split].num_examples
+        for count, example in enumerate(examples(split), start=1):
+            where = f"tfds:{name}, {split} image {count - 1}"
+            if example[label] < 0:
+                raise InputError(f"{where} has no label.")
+            try:
+                pixels = pictures.read(io.BytesIO(example[image]))
+            except (InputError, TypeError) as error:
+                raise InputError(f"Cannot read the {split} split: {where} is damaged.") from error
+            yield where, pixels, int(example[label])
+        if count != promised:
+            raise InputError(
+                f"tfds:{name} is cut off or damaged: its {split} split has {count:,} of its "
+                f"{promised:,} images. Prepare the data set again."
+            )
 
-    tests = [split for split in ("test", "validation") if split in info.splits]
-    return info.features[label].names, [stream(split) for split in ["train", *tests[:1]]]
+    def has_labels(split: str) -> bool:
+        return split in info.splits and next(examples(split), {label: 0})[label] >= 0
+
+    test = next(filter(has_labels, ("test", "validation")), None)
+    return info.features[label].names, [stream(split) for split in ("train", test) if split]

@@ -12,12 +12,18 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from compjax.datasets.files import MAX_ARRAY_BYTES, too_large
+from compjax.datasets.scaling import Scale
 from compjax.errors import InputError
 
 MAX_COMPONENTS = 16
 MAX_CLASSES = 10_000
-MAX_VALUES = 3 * 256 * 256  # in one sample
-_ARRAYS = ("train_x", "train_y", "test_x", "test_y")
+MAX_VALUES = 100_000  # in one sample, times its components, each of which has its own networks
+MAX_ARCHIVE_BYTES = 2 * MAX_ARRAY_BYTES
+_ARRAYS = {"train_x": "x_train", "train_y": "y_train", "test_x": "x_test", "test_y": "y_test"}
+_NEXT_STEP = (
+    "--data takes samples that are already split: choose the combinations to hold out, and save "
+    "train_x, train_y, test_x and test_y with numpy.savez."
+)
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, MemoryError, OverflowError),
     *(RuntimeError, SyntaxError, tokenize.TokenError, TypeError, ValueError),
@@ -28,7 +34,7 @@ class Samples(NamedTuple):
     """Ready-made samples. `x` and `labels` each hold the training half, and then the test half.
 
     Attributes:
-        x: Bytes or floats, of shape `(samples, ...)`.
+        x: The file's values, as bytes or floats, of shape `(samples, ...)`.
         labels: Of shape `(samples, components)`. They count from 0 in each component.
         names: For each component, the labels as the file has them.
 
@@ -69,27 +75,37 @@ def read_array(path: str | Path) -> np.ndarray:
         return np.lib.format.read_array(file)
 
 
-def read_arrays(path: str | Path, names: tuple[str, ...]) -> list[np.ndarray]:
-    with _opened(path, ".npz") as file, np.lib.npyio.NpzFile(file) as archive:
-        if lacking := [name for name in names if name not in archive]:
-            has = ", ".join(archive) or "nothing"
-            raise InputError(f"{path} lacks {', '.join(lacking)}. It holds {has}.")
-        if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_ARRAY_BYTES:
-            raise too_large(path, MAX_ARRAY_BYTES)
-        return [np.asarray(archive[name]) for name in names]
+def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
+    """Under our names, or Keras's."""
+    with _opened(path, ".npz") as file:
+        if file.read(4) == b"\x89HDF":
+            raise InputError(f"{path} is an HDF5 file. {_NEXT_STEP}")
+        file.seek(0)
+        with np.lib.npyio.NpzFile(file) as archive:
+            stored = {name.casefold(): name for name in archive}
+            names = {ours: stored.get(ours) or stored.get(keras) for ours, keras in _ARRAYS.items()}
+            if lacking := [ours for ours, name in names.items() if name is None]:
+                has = ", ".join(archive) or "nothing"
+                raise InputError(f"{path} lacks {', '.join(lacking)}. It holds {has}. {_NEXT_STEP}")
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            if size > MAX_ARCHIVE_BYTES:
+                raise too_large(path, MAX_ARCHIVE_BYTES)
+            return {ours: np.asarray(archive[str(name)]) for ours, name in names.items()}
 
 
 def as_inputs(x: np.ndarray, where: str) -> np.ndarray:
-    """Bytes or float32, with a channel axis for grey images."""
+    """The same values as bytes or float32. Images get their channels last, one if they are grey."""
     if x.dtype.kind not in "buif":
         raise InputError(f"{where} must hold bytes or floats, not {x.dtype}.")
+    if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3]:
+        x = x.transpose(0, 2, 3, 1)
     if x.size == 0:
         raise InputError(f"{where} is empty.")
     if not 2 <= x.ndim <= 4 or (x.ndim == 4 and x.shape[3] > 4):
         shapes = "(samples, size), (samples, height, width) or (samples, height, width, channels)"
         raise InputError(f"{where} must have the shape {shapes}, not {x.shape}.")
-    if x[0].size > MAX_VALUES:
-        raise InputError(f"{where}: a sample is past the limit of {MAX_VALUES:,} values.")
+    if 4 * x.size > MAX_ARCHIVE_BYTES and x.dtype != np.uint8:
+        raise too_large(f"{where}, as floats,", MAX_ARCHIVE_BYTES)
     is_bytes = x.dtype.kind in "ui" and x.min() >= 0 and x.max() <= 255
     with np.errstate(over="ignore"):
         x = x.astype(np.uint8 if is_bytes else np.float32, copy=False)
@@ -115,7 +131,8 @@ def read_samples(path: str | Path) -> Samples:
 
     Args:
         path: An .npz file with `train_x` and `test_x` of shape `(samples, ...)`, and whole numbers
-            `train_y` and `test_y` of shape `(samples, components)`.
+            `train_y` and `test_y` of shape `(samples, components)`. Keras's names, such as
+            `x_train`, serve too.
 
     Examples:
         >>> import numpy as np
@@ -125,9 +142,9 @@ def read_samples(path: str | Path) -> Samples:
         >>> datasets.read_samples("samples.npz").labels[0].tolist()
         [[0, 0], [1, 0]]
     """
-    arrays = dict(zip(_ARRAYS, read_arrays(path, _ARRAYS), strict=True))
-    x = [as_inputs(arrays[name], f"{path}: {name}") for name in _ARRAYS[::2]]
-    y = [_as_labels(arrays[name], f"{path}: {name}") for name in _ARRAYS[1::2]]
+    arrays = _read_arrays(path)
+    x = [as_inputs(arrays[name], f"{path}: {name}") for name in ("train_x", "test_x")]
+    y = [_as_labels(arrays[name], f"{path}: {name}") for name in ("train_y", "test_y")]
     for half, inputs, labels in zip(("train", "test"), x, y, strict=True):
         if len(inputs) != len(labels):
             lengths = f"{half}_x has {len(inputs):,} rows, and {half}_y {len(labels):,}"
@@ -136,8 +153,7 @@ def read_samples(path: str | Path) -> Samples:
         if train.shape[1:] != test.shape[1:]:
             shapes = f"{train.shape[1:]} in train_{side}, and {test.shape[1:]} in test_{side}"
             raise InputError(f"{path}: rows have the shape {shapes}.")
-    if x[0].dtype != x[1].dtype:
-        raise InputError(f"{path}: of train_x and test_x, one holds bytes and one does not.")
+    Scale.of(x[0]).check(x[1], f"{path}: test_x")
     columns = [np.unique(column, return_inverse=True) for column in np.concatenate(y).T]
     if max(len(values) for values, _ in columns) > MAX_CLASSES:
         raise InputError(f"{path}: a component is past the limit of {MAX_CLASSES:,} classes.")

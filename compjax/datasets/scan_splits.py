@@ -68,7 +68,7 @@ def _mcd(name: str) -> Split:
     """From ready files in `COMPJAX_DATA_DIR`, or else from the two official archives."""
     ready = [provided(f"scan-mcd/tasks_{half}_{name}.txt.gz") for half in Split._fields]
     if all(ready):
-        halves = [sorted(read_pairs(path)) for path in ready]
+        halves = [sorted(read_pairs(str(path))) for path in ready]
         for path, half, size in zip(ready, halves, _MCD_SIZES, strict=True):
             if len(half) != size or not set(half) <= set(scan_grammar.commands()):
                 raise InputError(f"{path} is damaged: it should hold {size:,} of SCAN's lines.")

@@ -58,6 +58,8 @@ def _count_exposed(train: Iterable[Line], test: Iterable[Line], family: Family) 
         alike[tuple(map(_pattern, line, groups))].append(line)
 
     def is_exposed(line: Line) -> bool:
+        if any(max(ids, default=0) >= len(side) for ids, side in zip(line, groups, strict=True)):
+            return False  # it has a word that training lacks
         sources = alike.get(tuple(map(_pattern, line, groups)), [])
         # Of two tasks that differ by a swap on one side alone, at most one is held out.
         if sources and any(map(_has_choice, line, groups, sizes)):

@@ -12,7 +12,7 @@ from compjax.runner.files import to_json
 from compjax.settings import Role, Settings, setting
 
 _FAMILY = [
-    *("row", "split", "train", "test", "header"),
+    *("row", "split", "train", "test", "header", "columns"),
     *("command_words", "target_words", "hold_out", "lexicon"),
 ]
 _BATCH = 100  # episodes drawn at a time
@@ -35,14 +35,16 @@ def audit(config: MetaConfig) -> dict[str, Any]:
     from compjax.meta import language
     from compjax.meta.audit import exposure
 
-    corpus, family, described, _, overlap, notes = language.load(config)
+    found = language.load(config, with_supports=False)
+    corpus, (command, target) = found.corpus, found.first_pairs[0]
     return {
-        "tasks": described["tasks"],
-        **exposure(corpus.train, corpus.test, family),
+        "tasks": found.manifest["tasks"],
+        **exposure(corpus.train, corpus.test, found.family),
         "train_examples": corpus.train.size,
         "test_examples": corpus.test.size,
-        **overlap,
-        "notes": list(notes),
+        **found.overlap,
+        "first_pair": {"command": " ".join(command), "target": " ".join(target)},
+        "notes": list(found.notes),
     }
 
 
@@ -53,7 +55,10 @@ def _audit_as_text(found: Mapping[str, Any]) -> str:
         f"From {found['train_examples']:,} training lines, {tasks} tasks can make this "
         f"share of the distinct items in {found['test_examples']:,} test lines:"
     )
-    return "\n".join([heading, text.table(rows), *found["notes"]]) + "\n"
+    first = "The first training pair: command {command!r}, target {target!r}".format(
+        **found["first_pair"]
+    )
+    return "\n".join([first, heading, text.table(rows), *found["notes"]]) + "\n"
 
 
 def _run_audit(flags: dict[str, Any]) -> str:

@@ -1,12 +1,13 @@
 """Settings, rows and presets of meta seq2seq."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from compjax.config import Config
 from compjax.errors import InputError
 from compjax.meta.learners import BEST, LEARNERS, PAPERS
-from compjax.settings import Groups, Role, setting
+from compjax.settings import Columns, Files, Groups, Role, setting
 
 Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
 Support = Literal["uniform", "safe", "primitives"]
@@ -28,6 +29,7 @@ class MetaConfig(Config):
 
     method: ClassVar[str] = "meta"
     naming: ClassVar[tuple[str, ...]] = ("row", "learner")
+    rescored_with: ClassVar[tuple[str, ...]] = ("test", "header", "columns")
 
     row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
     learner: str | None = setting(
@@ -37,12 +39,18 @@ class MetaConfig(Config):
         choices=[*LEARNERS, "best"],
     )
     split: str | None = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
-    train: str | None = setting(
-        None, "your own training pairs: SCAN lines, TSV, CSV or JSON Lines", path=True
+    train: Files | str | None = setting(
+        None,
+        "your own training pairs: one file, or parallel ones of commands and targets",
+        path=True,
     )
-    test: str | None = setting(None, "your own test pairs", path=True)
+    test: Files | str | None = setting(None, "your own test pairs", path=True)
     header: bool | None = setting(
         None, "whether their first row is a header (default: if it holds column names)"
+    )
+    columns: Columns | None = setting(
+        None,
+        "which to read: COMMAND TARGET [CASE], as names or numbers from 1; a.b is a nested key",
     )
 
     command_words: Groups = setting((("verbs",),), f"permuted in commands: {_WORDS}")
@@ -101,7 +109,7 @@ class MetaConfig(Config):
             raise InputError(
                 "--dropout, --no-memory and --no-attention are for the paper's learner."
             )
-        if (self.train is None) != (self.test is None):
+        if (self.train is not None and self.test is None) or not (self.split or self.train):
             raise InputError("--train and --test go together.")
         if (self.split is None) == (self.train is None):
             raise InputError("Give either --split, or --train and --test.")
@@ -121,14 +129,28 @@ class MetaConfig(Config):
             defaults |= {"train_support": "safe", "test_support": "safe"}
         if given.get("train") or given.get("test"):
             defaults["split"] = None
-        return cls(**defaults | dict(learner.defaults) | given)
+        config = cls(**defaults | dict(learner.defaults) | given)
+        chosen = {*given, *learner.defaults, *ROWS.get(given.get("row", ""), {})}
+        return config._with_open(frozenset(cls.names(*Role)) - chosen)
+
+    @property
+    def open_settings(self) -> frozenset[str]:
+        """Those that nobody chose, and that a user's data may therefore decide."""
+        return vars(self).get("_open", frozenset())
+
+    def _with_open(self, names: frozenset[str]) -> Self:
+        object.__setattr__(self, "_open", names)
+        return self
+
+    def replace(self, **changes: Any) -> Self:
+        return super().replace(**changes)._with_open(self.open_settings - changes.keys())
 
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
         return self.check(ROWS[value]) if name == "row" else {}
 
     @property
     def title(self) -> str:
-        words = [self.learner, self.split or self.train, self.row and f"row {self.row}"]
+        words = [self.learner, self.split or file_names(self.train), self.row and f"row {self.row}"]
         return ", ".join(filter(None, words))
 
     @property
@@ -142,13 +164,9 @@ class MetaConfig(Config):
 
     @property
     def paper(self) -> dict[str, float]:
-        """The paper's figures for the row, unless a setting has changed what the row means."""
-        if self.row is None:
-            return {}
-        named = meta_config(row=self.row)
-        defining = [*ROWS[self.row], "split", "learner", "memory", "attention", "support_loss"]
-        defining.append("mismatched_support")
-        if any(getattr(self, name) != getattr(named, name) for name in defining):
+        """The row's figures, at any size of model and training, and under either hold-out."""
+        free = ("width", "layers", "episodes", "eval_samples", "hold_out")
+        if not self.row or self.hold_out == "none" or self.differs_from_presets(free, row=self.row):
             return {}
         return dict(zip(["train_accuracy", "test_accuracy"], _TABLES[self.row][4:], strict=True))
 
@@ -190,11 +208,16 @@ PRESETS: dict[str, dict[str, Any]] = {
 _LONG_ROWS = ("I", "J", "K", "5", "6")  # which permute more than the verbs
 
 
+def file_names(files: Sequence[str] | str | None) -> str:
+    return files if isinstance(files, str) else " and ".join(files or ())
+
+
 def meta_config(**settings: Any) -> MetaConfig:
     """Resolves a meta run's settings, which are named as the flags of `compjax meta` are.
 
     The preset (`quick` unless given), the row and the learner fill in defaults, in that order.
-    Any other setting overrides them.
+    Any other setting overrides them. With your own files, defaults that don't fit the training
+    lines give way when those are read, and the result holds the settings that were used.
 
     Args:
         **settings: Any that `compjax meta --help` lists under training or evaluation, with `_` for

@@ -76,10 +76,8 @@ def make_pool(train: Examples, words: int) -> Pool:
     single = np.flatnonzero(np.asarray(train.commands.lengths) == 2)
     primitives = {(commands[line, 0], targets[line].tobytes()): line for line in single}
     lines = len(commands)
-    word, line = np.divmod(
-        np.unique((commands.astype(np.int64) * lines + np.arange(lines)[:, None])[commands != END]),
-        lines,
-    )
+    line, place = np.nonzero(commands != END)
+    word, line = np.divmod(np.unique(commands[line, place].astype(np.int64) * lines + line), lines)
     offsets = np.searchsorted(word, np.arange(words + 1))
     indexes = (np.array(index, np.int32) for index in (list(primitives.values()), line, offsets))
     return Pool(train, *indexes)
@@ -102,7 +100,7 @@ def safe_support(
     commands = jnp.asarray(pool.examples.commands.tokens)
     postings, offsets = jnp.asarray(pool.postings), jnp.asarray(pool.offsets)
     frequency = jnp.diff(offsets)
-    needed = jnp.zeros(frequency.shape, bool).at[queries].set(True) & (frequency > 0)
+    needed = jnp.zeros(frequency.shape, bool).at[queries].set(True, mode="drop") & (frequency > 0)
 
     def redraw(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         lines = uniform_support(jax.random.fold_in(draw_key, carry[0]), pool, size)
@@ -156,6 +154,14 @@ def sample_support(
     if kind == "safe":
         return pool.examples.take(safe_support(key, pool, queries, size))
     return pool.examples.take(uniform_support(key, pool, size))
+
+
+def safe_sizes(pool: Pool, longest: int, support_size: int, query_size: int) -> tuple[int, int]:
+    """The nearest sizes at which a support can be safe for commands of up to `longest` words."""
+    words = int(np.count_nonzero(np.diff(pool.offsets)))
+    if support_size >= min(query_size * longest, words):
+        return support_size, query_size
+    return max(support_size, min(longest, words)), max(1, support_size // longest)
 
 
 def check_support(pool: Pool, kind: Support, size: int, query_words: int) -> None:

@@ -4,7 +4,7 @@ import functools
 import logging
 import pkgutil
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,12 +12,15 @@ import numpy as np
 import optax
 
 from compjax.datasets import pairs
+from compjax.datasets.corpus import Corpus, Examples
 from compjax.datasets.pairs import END, Words
 from compjax.errors import InputError
 from compjax.meta import language
-from compjax.meta.config import AUTO, MetaConfig
+from compjax.meta.config import AUTO, MetaConfig, file_names
+from compjax.meta.episodes import Episode, safe_sizes
 from compjax.meta.learners import LEARNERS
 from compjax.meta.learners.base import Learner, as_learner
+from compjax.meta.long_lines import usual_widths
 from compjax.meta.training import MetaExperiment
 from compjax.methods import Parts
 from compjax.runner.job import Findings, Job
@@ -66,16 +69,47 @@ def _describe(words: Words, tokens: Words, batches: Sequence[dict[str, Any]]) ->
     return Findings(examples, errors, illustrations, {})
 
 
-def prepare(
-    config: MetaConfig, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None
-) -> Job:
-    """With the `manifest` of a stored training, its lexicon is used rather than a file."""
+def trace_learner(learner: Learner, train: Examples, config: MetaConfig, key: Any) -> Any:
+    """The jaxpr of all that it does, on episodes of these lines."""
+
+    def use(key: Any, episode: Episode) -> Any:
+        params, (support, queries) = learner.init(key, episode), episode
+        limit = train.targets.tokens.shape[1] + 1
+        prediction = learner.predict(params, support, queries.commands, limit)
+        return learner.loss(key, params, episode), prediction
+
+    return jax.make_jaxpr(use)(key, episode_like(train, config))
+
+
+def episode_like(train: Examples, config: MetaConfig) -> Episode:
+    """One with the shapes of training."""
+    halves = (np.zeros(size, int) for size in (config.support_size, config.query_size))
+    return Episode(*(jax.tree.map(lambda x, rows=rows: x[rows], train) for rows in halves))
+
+
+def _check_size(config: MetaConfig, corpus: Corpus) -> None:
+    longest = max(half.commands.tokens.shape[1] for half in (corpus.train, corpus.test)) - 1
+    limit, tokens = LEARNERS[str(config.learner)].max_word_tokens, len(corpus.target_vocabulary)
+    if limit and longest * tokens > limit:
+        raise InputError(
+            f"For --learner {config.learner}, the longest command times the target vocabulary, "
+            f"{longest:,} by {tokens:,}, is past the limit of {limit:,}."
+        )
+
+
+def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: language.Stored) -> Job:
     if config.learner is None and "learner" not in parts:
         raise InputError("This config names no learner. Give one of your own as `learner`.")
-    corpus, family, described, checksums, _, notes = language.load(
-        config, manifest["lexicon"] if manifest else None
-    )
+    found = language.load(config, stored)
+    config, corpus, pool, family, *_ = found
+    if config.learner and not stored:
+        _check_size(config, corpus)
     learner, attributes = make_learner(config, corpus.sizes, kernels, parts)
+    sizes, notes = (config.support_size, config.query_size), found.notes
+    if config.test_support == "safe":
+        sizes = safe_sizes(pool, corpus.test.commands.tokens.shape[1] - 1, *sizes)
+    if sizes != (config.support_size, config.query_size):
+        notes += ("To be safe, each test support has {} lines, for {} at a time.".format(*sizes),)
     shared = ["train_support", "support_size", "query_size", "learning_rate", "decay", "clip_norm"]
     shared += ["test_support", "mismatched_support"]
     experiment = MetaExperiment.create(
@@ -83,36 +117,40 @@ def prepare(
         family,
         learner,
         config.episodes,
+        pool=pool,
+        usual_widths=usual_widths(corpus.train) if config.learner else None,
         learner_attributes=attributes,
         optimizer=parts.get("optimizer", optax.adam),
         decay_step=round(config.decay_after * config.episodes),
+        test_sizes=sizes,
         train_samples=config.eval_samples or MetaExperiment.train_samples,
         test_samples=config.eval_samples,
         **{name: getattr(config, name) for name in shared},
     )
-    language.check_supports(config, experiment.pool, corpus.test)
-    if config.split is None or AUTO in (config.command_words, config.target_words):
-        for note in notes:  # while there is still time to stop
+    # These come while there is still time to stop.
+    for files, pair in zip(
+        (None if stored else config.train, config.test), found.first_pairs, strict=True
+    ):
+        if files:
+            _log.info("The first pair of %s: %s", file_names(files), language.shown(pair))
+    if config.test or AUTO in (config.command_words, config.target_words):
+        for note in notes:
             _log.info("%s", note)
-
-    def use_learner(key: Any, episode: Any) -> Any:
-        params, (support, queries) = learner.init(key, episode), episode
-        prediction = learner.predict(params, support, queries.commands, experiment.limit)
-        return learner.loss(key, params, episode), prediction
-
-    def trace_learner(key: Any) -> Any:
-        return jax.make_jaxpr(use_learner)(key, jax.eval_shape(experiment.episode, key))
-
     return Job(
         config,
         experiment,
-        describe=functools.partial(_describe, corpus.command_vocabulary, corpus.target_vocabulary),
-        checksums=checksums,
-        manifest=described | {"limit": experiment.limit},
+        describe=functools.partial(_describe, *corpus.all_words),
+        checksums=found.checksums,
+        rescored=("test",),
+        manifest=found.manifest,
+        hints={
+            "limit": corpus.train.targets.tokens.shape[1] + 1,
+            "unknown_words": corpus.unknown_words,
+        },
         arrays={
             "support_commands": np.asarray(corpus.train.commands.tokens),
             "support_targets": np.asarray(corpus.train.targets.tokens),
         },
         notes=notes,
-        tracers={"learner": trace_learner},
+        tracers={"learner": functools.partial(trace_learner, learner, corpus.train, config)},
     )

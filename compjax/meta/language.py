@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,21 +10,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compjax.datasets import pairs, scan_splits
-from compjax.datasets.corpus import Corpus, Examples, make_corpus, read_split
+from compjax.datasets.corpus import Corpus, with_vocabularies
 from compjax.datasets.files import composed
 from compjax.datasets.lexicon_files import read_lexicon
-from compjax.datasets.pairs import Split, Words
-from compjax.errors import InputError, nearest
-from compjax.meta.config import AUTO, MetaConfig
-from compjax.meta.episodes import Pool, check_support
+from compjax.datasets.pair_files import read_pairs
+from compjax.datasets.pairs import Pair, Split
+from compjax.errors import Faults, InputError, nearest
+from compjax.meta.config import AUTO, MetaConfig, file_names
+from compjax.meta.episodes import Pool, check_support, make_pool
 from compjax.meta.families import Family, count_tasks, make_family
+from compjax.meta.fitting import fit_to
 from compjax.meta.induction import find_groups, find_lexicon
-from compjax.settings import Groups
+from compjax.settings import Groups, as_flag
+
+Stored = Mapping[str, Any] | None
+"""The manifest of a training that is to be scored again, with its `arrays`."""
 
 
 class Language(NamedTuple):
+    config: MetaConfig  # with defaults that fit the data
     corpus: Corpus
+    pool: Pool
     family: Family
+    first_pairs: tuple[Pair, Pair]  # of the training file and of the test file
     manifest: dict[str, Any]  # the vocabularies, the groups, the lexicon and the number of tasks
     checksums: dict[str, str]
     overlap: dict[str, int]  # what the test shares with training, and what it does not
@@ -35,7 +44,6 @@ class _Side:
     """The vocabulary of the commands, or of the targets."""
 
     name: str
-    words: Words
     trained: dict[str, None]  # a set in order
     verbs: list[str]
 
@@ -66,15 +74,50 @@ class _Side:
         return [group for group in groups if group]
 
 
-def _sides(split: Split) -> Iterator[_Side]:
-    alone = {pair for pair in split.train if len(pair[0]) == len(pair[1]) == 1}
+def _sides(train: Sequence[Pair]) -> Iterator[_Side]:
+    alone = {pair for pair in train if len(pair[0]) == len(pair[1]) == 1}
     for side, name in enumerate(["command", "target"]):
-        trained = pairs.vocabulary(pair[side] for pair in split.train)
-        words = pairs.vocabulary([trained, *(pair[side] for pair in split.test)])
+        trained = pairs.vocabulary(pair[side] for pair in train)
         verbs = {pair[side][0] for pair in alone}
-        if set(words) <= scan_splits.WORDS:  # some of SCAN's splits have no one-word command
+        if set(trained) <= scan_splits.WORDS:  # some of SCAN's splits have no one-word command
             verbs = set(trained) & set(scan_splits.VERBS)
-        yield _Side(name, words, dict.fromkeys(trained), sorted(verbs))
+        yield _Side(name, dict.fromkeys(trained), sorted(verbs))
+
+
+def _read(config: MetaConfig, stored: Stored) -> Split:
+    """In the files' order. A stored training brings its own lines."""
+    train: Sequence[Pair] = []
+    test: Sequence[Pair] = []
+    faults = Faults()
+    if config.split is not None and not (stored and config.test):
+        train, test = scan_splits.load(config.split)
+    if stored:
+        train = stored_lines(stored["arrays"], stored)
+    elif config.train is not None:
+        with faults.noted():
+            train = read_pairs(config.train, config.header, columns=config.columns)
+            pairs.check_trainable(train, file_names(config.train))
+            pairs.check_size(train, file_names(config.train))
+    if config.test is not None:
+        known = set(pairs.vocabulary(side for pair in train for side in pair))
+        with faults.noted():
+            options: dict[str, Any] = {"columns": config.columns, "known": known}
+            test = read_pairs(config.test, config.header, section="queries", **options)
+            pairs.check_size(test, file_names(config.test))
+    faults.raise_any()
+    return Split(train, test)
+
+
+def stored_lines(arrays: Mapping[str, np.ndarray], manifest: Mapping[str, Any]) -> list[Pair]:
+    commands, targets = (
+        [
+            tuple(words[token - 1] for token in row[row > 0].tolist())
+            for row in arrays[f"support_{side}s"]
+        ]
+        for side in ("command", "target")
+        for words in [manifest[f"{side}_vocabulary"]]
+    )
+    return list(zip(commands, targets, strict=True))
 
 
 def _read_lexicon(path: str, commands: _Side, targets: _Side) -> dict[str, str]:
@@ -113,32 +156,67 @@ def _groups(
             "Name the words to permute, or pass --lexicon."
         )
     meant = [sorted(lexicon[word] for word in group) for group in found]
-    groups, notes = [], []
+    groups, notes, faults = [], [], Faults()
     for side, named, own in zip((commands, targets), given, (found, meant), strict=True):
-        groups.append(own if named == AUTO else side.groups(named))
+        with faults.noted():
+            groups.append(own if named == AUTO else side.groups(named))
         if named == AUTO:
             notes.append(f"Groups found in {side.name}s: {'; '.join(map(_some, own))}.")
+    faults.raise_any()
     return groups, notes
 
 
-def load(config: MetaConfig, lexicon: Mapping[str, str] | None = None) -> Language:
-    """A stored training gives its `lexicon`, which is then used rather than a file."""
-    if config.split is None:
-        split = read_split(str(config.train), str(config.test), config.header)
+def _support_faults(config: MetaConfig, pool: Pool, faults: Faults) -> None:
+    query_words = config.query_size * (int(np.max(pool.examples.commands.lengths)) - 1)
+    with faults.noted():
+        check_support(pool, config.train_support, config.support_size, query_words)
+    if config.test_support == "primitives":
+        with faults.noted():
+            check_support(pool, "primitives", config.support_size, query_words)
+
+
+def load(config: MetaConfig, stored: Stored = None, *, with_supports: bool = True) -> Language:
+    """All that training uses follows from the training lines alone."""
+    read = _read(config, stored)
+    split = Split(sorted(read.train), sorted(read.test))  # so that their order changes nothing
+    commands, targets = _sides(split.train)
+    asked, config = config, fit_to(config, split.train, commands.verbs)
+    if stored:
+        vocabularies = (tuple(stored[f"{side}_vocabulary"]) for side in ("command", "target"))
     else:
-        split = scan_splits.load(config.split)
-    commands, targets = _sides(split)
-    if lexicon is None and config.lexicon is not None:
-        lexicon = _read_lexicon(config.lexicon, commands, targets)
-    lexicon = dict(sorted((find_lexicon(split.train) if lexicon is None else lexicon).items()))
-    groups, notes = _groups(config, split, commands, targets, lexicon)
-    corpus = make_corpus(*split)
-    family = make_family(corpus, *groups, lexicon=lexicon, hold_out=config.hold_out)
+        vocabularies = (tuple(side.trained) for side in (commands, targets))
+    corpus = with_vocabularies(*split, *vocabularies)
+    pool, faults = make_pool(corpus.train, corpus.sizes[0]), Faults()
+    notes: list[str] = []
+    with faults.noted():
+        if stored:
+            lexicon = stored["lexicon"]
+            groups = [stored["command_groups"], stored["target_groups"]]
+        else:
+            path = config.lexicon
+            lexicon = _read_lexicon(path, commands, targets) if path else find_lexicon(split.train)
+            lexicon = dict(sorted(lexicon.items()))
+            groups, notes = _groups(config, split, commands, targets, lexicon)
+        permutes = any(len(group) > 1 for side in groups for group in side)
+        if not permutes and config.split is None and "hold_out" in config.open_settings:
+            config = config.replace(hold_out="none")
+        family = make_family(corpus, *groups, lexicon=lexicon, hold_out=config.hold_out)
+    if with_supports:
+        _support_faults(config, pool, faults)
+    faults.raise_any()
 
     unseen = sorted(
-        {w for side in (commands, targets) for w in side.words if w not in side.trained}
+        {
+            word
+            for side, tested in zip((commands, targets), zip(*split.test, strict=True), strict=True)
+            for word in pairs.vocabulary(tested)
+            if word not in side.trained
+        }
     )
     shared = sum(map(set(split.train).__contains__, split.test))
+    before = asked.to_json()
+    if fitted := [as_flag(name, x) for name, x in config.to_json().items() if x != before[name]]:
+        notes.append(f"Defaults that fit the training lines: {' '.join(fitted)}.")
     if config.hold_out == "meaning":
         notes += _lexicon_notes(lexicon, groups)
     if config.split is None and any("verbs" in group for group in config.command_words):
@@ -150,22 +228,23 @@ def load(config: MetaConfig, lexicon: Mapping[str, str] | None = None) -> Langua
     checksums = {name: pairs.checksum(half) for name, half in split._asdict().items()}
     checksums["lexicon"] = hashlib.sha256(repr(lexicon).encode()).hexdigest()
     manifest = {
-        "command_vocabulary": commands.words,
-        "target_vocabulary": targets.words,
+        "command_vocabulary": corpus.command_vocabulary,
+        "target_vocabulary": corpus.target_vocabulary,
         "command_groups": groups[0],
         "target_groups": groups[1],
         "lexicon": lexicon,
         "tasks": _storable(count_tasks(family)),
     }
     overlap = {"unseen_test_words": len(unseen), "test_pairs_in_training": shared}
-    return Language(corpus, family, manifest, checksums, overlap, tuple(notes))
+    firsts = read.train[0], read.test[0]
+    return Language(
+        config, corpus, pool, family, firsts, manifest, checksums, overlap, tuple(notes)
+    )
 
 
-def check_supports(config: MetaConfig, pool: Pool, test: Examples | None) -> None:
-    for kind, half in [(config.train_support, pool.examples), (config.test_support, test)]:
-        if half is not None:
-            query_words = config.query_size * (int(np.max(half.commands.lengths)) - 1)
-            check_support(pool, kind, config.support_size, query_words)
+def shown(pair: Pair) -> str:
+    command, target = (textwrap.shorten(" ".join(side), 150, placeholder=" …") for side in pair)
+    return f"command {command!r}, target {target!r}"
 
 
 def _storable(count: int) -> int | None:

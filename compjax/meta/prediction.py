@@ -1,6 +1,8 @@
 """A trained meta learner."""
 
 import functools
+import itertools
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,12 +21,13 @@ from compjax.errors import InputError, nearest
 from compjax.keys import stream
 from compjax.meta.config import MetaConfig
 from compjax.meta.episodes import Episode, Pool, make_pool, sample_support
-from compjax.meta.job import make_learner
+from compjax.meta.job import episode_like, make_learner, trace_learner
 from compjax.meta.learners.base import FlaxLearner, Prediction
 from compjax.runner.stored import StoredRun, StoredSeed
 
 _BATCH = 32
 _MAX_SUPPORT = 4_096  # as for --support-size
+_log = logging.getLogger(__name__)
 
 
 class MetaRun(StoredRun):
@@ -56,14 +59,18 @@ class MetaRun(StoredRun):
         learner, attributes = make_learner(config, sizes, "plain", stored.parts)
         is_flax = isinstance(learner, FlaxLearner) and attributes
         self._learner: Any = learner.with_attributes(attributes) if is_flax else learner  # type: ignore[attr-defined]
-        arrays = stored.arrays()
+        arrays: dict[str, Any] = stored.arrays()
         sides = (arrays[f"support_{side}"] for side in Examples._fields)
         lines = Examples(*(Sequences(x, (x != END).sum(axis=1, dtype=np.int32) + 1) for x in sides))
         self._pool = make_pool(lines, sizes[0])
-        halves = (np.zeros(size, int) for size in (config.support_size, config.query_size))
-        episode = Episode(*(jax.tree.map(lambda x, rows=rows: x[rows], lines) for rows in halves))
+        stored.check_parts({"learner": functools.partial(trace_learner, learner, lines, config)})
+        episode = episode_like(lines, config)
         self.params = stored.params(lambda key: self._learner.init(key, episode), config.episodes)
-        self._jitted = jax.jit(self._decode)
+        # The most tokens for a word that training has shown.
+        self._growth = int(
+            np.ceil(((lines.targets.lengths - 1) / (lines.commands.lengths - 1)).max())
+        )
+        self._jitted = jax.jit(self._decode, static_argnums=4)
 
     def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
         """For each token of the queries' targets, given those before it. Dropout is off."""
@@ -83,15 +90,20 @@ class MetaRun(StoredRun):
             _refuse_unknown((pair[side] for pair in split), known)
         return make_examples(split, self.command_vocabulary, self.target_vocabulary)
 
-    def apply(self, params: PyTree, support: Examples, commands: Sequences) -> Prediction:
-        """Greedy decoding, as a pure function."""
-        limit = max(self._manifest["limit"], support.targets.tokens.shape[1])
+    def apply(
+        self, params: PyTree, support: Examples, commands: Sequences, limit: int | None = None
+    ) -> Prediction:
+        """Greedy decoding of up to `limit` tokens: by default, enough for these commands."""
+        needed = min(self._growth * (commands.tokens.shape[1] - 1), MAX_LENGTH) + 1
+        limit = limit or max(self._manifest["limit"], support.targets.tokens.shape[1], needed)
         return self._learner.predict(params, support, commands, limit)
 
     def predict(
         self, commands: Sequence[str], support: Sequence[tuple[str, str]] | None = None
     ) -> list[str]:
-        """The target of each command.
+        """The target of each command. A blank one gets a blank answer.
+
+        It warns of a word that training never had, and of an answer that does not end.
 
         Args:
             commands: Each with its words parted by spaces.
@@ -101,8 +113,9 @@ class MetaRun(StoredRun):
         """
         if isinstance(commands, str):
             raise InputError("`commands` must be a list of commands, not one string.")
-        asked, shown = [_words(command) for command in commands], None
-        words, tokens = self.command_vocabulary, self.target_vocabulary
+        asked = {place: _words(text) for place, text in enumerate(commands) if text.strip()}
+        words, tokens, shown = self.command_vocabulary, self.target_vocabulary, None
+        growth, taught = self._growth, set()
         if support is not None:
             if not 0 < len(support) <= _MAX_SUPPORT:
                 raise InputError(
@@ -110,18 +123,37 @@ class MetaRun(StoredRun):
                 )
             lines = [(_words(command), _words(target)) for command, target in support]
             given, meant = zip(*lines, strict=True)
-            words = _with_new(words, self._manifest["command_groups"], given, asked)
+            words = _with_new(words, self._manifest["command_groups"], given, [*asked.values()])
             tokens = _with_new(tokens, self._manifest["target_groups"], meant, [])
-            shown = make_examples(lines, words, tokens)
-        _refuse_unknown(asked, words)
-        answers = []
-        for start in range(0, len(asked), _BATCH):
-            batch = asked[start : start + _BATCH]
+            shown, taught = make_examples(lines, words, tokens), set(pairs.vocabulary(given))
+            growth *= max(map(len, meant)) if max(map(len, given)) == 1 else 1
+        words += tuple(word for word in self._manifest["unknown_words"] if word not in words)
+        _refuse_unknown(asked.values(), words)
+        trained = set(itertools.compress(self.command_vocabulary, np.diff(self._pool.offsets)[1:]))
+        if guessed := sorted(set(pairs.vocabulary(asked.values())) - trained - taught):
+            _log.warning(
+                "Training never had %s: answers with that are guesses.", ", ".join(guessed)
+            )
+
+        def limit_for(length: int) -> int:
+            least = max(self._manifest["limit"], shown.targets.tokens.shape[1] if shown else 0)
+            return max(least, min(2 * growth * length, MAX_LENGTH) + 1)
+
+        answers, places = [""] * len(commands), sorted(asked, key=lambda place: len(asked[place]))
+        for start in range(0, len(places), _BATCH):
+            batch = [asked[place] for place in places[start : start + _BATCH]]
             ids, lengths = pairs.encode(batch + batch[-1:] * (_BATCH - len(batch)), words)
             ids = np.pad(ids, ((0, 0), (0, -ids.shape[1] % 16)))  # few shapes, few compilations
+            arguments = self.params, self._pool, shown, Sequences(ids, lengths)  # type: ignore[arg-type]
             with jax.default_matmul_precision(self.config.matmul_precision):
-                found = self._jitted(self.params, self._pool, shown, Sequences(ids, lengths))  # type: ignore[arg-type]
-            answers += [pairs.decode(row, tokens) for row in found[: len(batch)].tolist()]
+                found = self._jitted(*arguments, limit_for(ids.shape[1])).tolist()
+            for place, row in zip(places[start : start + _BATCH], found, strict=False):
+                row = row[: limit_for(len(asked[place]))]
+                answers[place] = pairs.decode(row, tokens)
+                if END not in row:
+                    _log.warning(
+                        "Answer %d did not end, and is cut at %d tokens.", place + 1, len(row)
+                    )
         return answers
 
     def answer(  # type: ignore[override]
@@ -130,20 +162,26 @@ class MetaRun(StoredRun):
         """A SCAN line serves as well as a bare command, and `support` is a file of pairs."""
         commands = [re.sub(r"(?i)^\s*in:|\sout:.*", "", line).strip() for line in inputs]
         shown = [(" ".join(a), " ".join(b)) for a, b in read_pairs(support)] if support else None
+        if shown and len(dict(shown)) < len(set(shown)):
+            raise InputError(
+                f"{support} gives one command two targets. A support holds one task: of several "
+                "episodes, keep one."
+            )
         answers = self.predict(commands, shown)
         return [{"input": x, "prediction": y} for x, y in zip(commands, answers, strict=True)]
 
     def _decode(
-        self, params: PyTree, pool: Pool, support: Examples | None, commands: Sequences
+        self, params: PyTree, pool: Pool, support: Examples | None, commands: Sequences, limit: int
     ) -> Array:
         kind, size = self.config.test_support, self.config.support_size
         draw = functools.partial(sample_support, stream(self.key, "test supports"), pool)
         if support is not None or kind != "safe":
-            return self.apply(params, support or draw(commands.tokens, kind, size), commands).tokens
+            shown = support or draw(commands.tokens, kind, size)
+            return self.apply(params, shown, commands, limit).tokens
 
         def alone(one: Sequences) -> Array:
             """With a support of its own, so that the other commands change nothing."""
-            return self.apply(params, draw(one.tokens, kind, size), one).tokens[0]
+            return self.apply(params, draw(one.tokens, kind, size), one, limit).tokens[0]
 
         return jax.vmap(alone)(jax.tree.map(lambda x: x[:, None], commands))
 

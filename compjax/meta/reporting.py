@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from compjax.report.runs import Run, groups
+from compjax.report.runs import Run
 from compjax.report.summaries import beside_paper, each_seed, ours
 from compjax.report.tables import Table
+from compjax.settings import spelled
 
 _SIDES = ("commands", "targets", "pairs")
 _LONGEST_TARGET = 70  # characters of a support's target that a table shows
@@ -36,7 +37,7 @@ def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
     rows = [
         [
             run.name,
-            *(groups(run.config[f"{side}_words"]) for side in ("command", "target")),
+            *(spelled(run.config[f"{side}_words"]) for side in ("command", "target")),
             f"{run.config['train_support']}, {run.config['test_support']}",
             *(ours(run, f"accuracy_on_{kind}_{items}") for items, kind in kinds),
         ]

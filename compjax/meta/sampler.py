@@ -10,7 +10,7 @@ from compjax.datasets.pairs import Words
 from compjax.errors import InputError
 from compjax.meta import language
 from compjax.meta.config import MetaConfig
-from compjax.meta.episodes import Episode, Pool, make_pool, sample_episode
+from compjax.meta.episodes import Episode, Pool, sample_episode
 from compjax.meta.families import Family
 
 
@@ -22,7 +22,7 @@ class EpisodeSampler:
     Attributes:
         command_vocabulary: The word with the id `i` is entry `i - 1`. The id 0 ends a sequence.
         target_vocabulary: The same for targets.
-        test: The test split, under no renaming.
+        test: The test split, under no renaming. Ids past a vocabulary are new words.
 
     Examples:
         >>> import compjax, jax
@@ -66,8 +66,6 @@ def episode_sampler(config: MetaConfig) -> EpisodeSampler:
     """
     if not isinstance(config, MetaConfig):
         raise InputError(f"Expected a config from meta_config, not {config!r}.")
-    corpus, family, *_ = language.load(config)
-    pool = make_pool(corpus.train, corpus.sizes[0])
-    language.check_supports(config, pool, None)
+    config, corpus, pool, family, *_ = language.load(config.replace(test_support="uniform"))
     vocabularies = corpus.command_vocabulary, corpus.target_vocabulary
     return jax.device_put(EpisodeSampler(pool, family, corpus.test, config, *vocabularies))

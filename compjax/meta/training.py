@@ -29,6 +29,7 @@ from compjax.meta.config import Support
 from compjax.meta.episodes import Episode, Pool, make_pool, sample_episode, sample_support
 from compjax.meta.families import Family
 from compjax.meta.learners.base import FlaxLearner, Learner, as_learner
+from compjax.meta.long_lines import with_less_padding
 from compjax.meta.replay import Catalogues, make_catalogues, replay
 
 _SHARED_SUPPORT_GROUP = 128  # test lines decoded together, where all have one support
@@ -56,7 +57,10 @@ class MetaExperiment(Experiment, kw_only=True):
         learner: What is trained.
         learner_attributes: Those of a `FlaxLearner`'s module that are leaves, as `role_penalty` is.
         decay_step: From this step on, the learning rate is multiplied by `decay`.
-        limit: The most tokens to decode.
+        usual_widths: Where a few training lines are far longer than the rest, the widths of
+            commands and targets to which an episode without them is cut, to save time.
+        limit: The most tokens to decode in scoring: one more than any target has.
+        test_sizes: Of a test support and its queries, where they are not those of training.
         train_samples: The queries behind `train_accuracy`.
         test_samples: The most test lines to score; None for all. The other attributes are the
             settings of the same names.
@@ -85,6 +89,7 @@ class MetaExperiment(Experiment, kw_only=True):
     train_support: Support = static(default="uniform")
     support_size: int = static(default=20)
     query_size: int = static(default=20)
+    usual_widths: tuple[int, int] | None = static(default=None)
 
     optimizer: Optimizer = static(default=optax.adam)
     learning_rate: Scalar = 1e-3
@@ -93,6 +98,7 @@ class MetaExperiment(Experiment, kw_only=True):
     clip_norm: Scalar = 50.0
 
     test_support: Support = static(default="primitives")
+    test_sizes: tuple[int, int] | None = static(default=None)
     mismatched_support: bool = static(default=False)
     limit: int = static()
     train_samples: int = static(default=2_000)
@@ -104,8 +110,11 @@ class MetaExperiment(Experiment, kw_only=True):
     ) -> Self:
         """With the paper's settings, but for `fields`, which may be any of the attributes."""
         longest = max(half.targets.tokens.shape[1] for half in (corpus.train, corpus.test))
+        fields = {"decay_step": steps // 2, "limit": longest + 1, **fields}
+        if "pool" not in fields:
+            fields["pool"] = make_pool(corpus.train, corpus.sizes[0])
         return cls(
-            pool=make_pool(corpus.train, corpus.sizes[0]),
+            fingerprint=type(learner).__qualname__,  # two named tuples can be equal
             family=family,
             test=corpus.test,
             catalogues=make_catalogues(corpus.test),
@@ -113,7 +122,7 @@ class MetaExperiment(Experiment, kw_only=True):
             target_vocabulary=corpus.target_vocabulary,
             learner=as_learner(learner),
             steps=steps,
-            **{"decay_step": steps // 2, "limit": longest + 1} | fields,
+            **fields,
         )
 
     def episode(self, key: PRNGKeyArray) -> Episode:
@@ -130,14 +139,19 @@ class MetaExperiment(Experiment, kw_only=True):
     def step(self, state: State) -> tuple[State, dict[str, Float[Array, ""]]]:
         episode = self.episode(stream(state.key, "episodes", state.step))
 
-        def loss_and_batch_stats(weights: PyTree) -> tuple[Array, PyTree]:
+        def loss_and_batch_stats(weights: PyTree, episode: Episode) -> tuple[Array, PyTree]:
             key = stream(state.key, "dropout", state.step)
             output = self._learner.loss(key, state.params_with(weights), episode)
             return output if isinstance(output, tuple) else (output, None)
 
         differentiated = jax.value_and_grad(loss_and_batch_stats, has_aux=True)
-        (loss, batch_stats), grads = differentiated(trainable(state.params))
-        optimizer, loss_fn = self._optimizer_at(state.step), lambda w: loss_and_batch_stats(w)[0]
+        measure = functools.partial(differentiated, trainable(state.params))
+        (loss, batch_stats), grads = with_less_padding(measure, episode, self.usual_widths)
+
+        def loss_fn(weights: PyTree) -> Array:
+            return loss_and_batch_stats(weights, episode)[0]
+
+        optimizer = self._optimizer_at(state.step)
         return state.update(optimizer, loss_fn, loss, grads, batch_stats), {"loss": loss}
 
     @compiled
@@ -154,13 +168,14 @@ class MetaExperiment(Experiment, kw_only=True):
         chosen = jax.random.permutation(stream(key, "test order"), self.test.size)
         chosen = chosen[: self.test_samples]
         lines = self.test.take(chosen)
-        order, group_size = jnp.arange(lines.size), self.query_size
+        support_size, group_size = self.test_sizes or (self.support_size, self.query_size)
+        order = jnp.arange(lines.size)
         if self.test_support == "primitives":
             # With one support for all, grouping cannot change a prediction. Groups of like length
             # end together, which saves most decoding steps.
             order = jnp.argsort(lines.targets.lengths)
             group_size = min(_SHARED_SUPPORT_GROUP, lines.size)
-        draw_support = functools.partial(self._test_support, key)
+        draw_support = functools.partial(self._test_support, key, support_size)
         items, test_finite = evaluation.score_lines(predict, draw_support, lines, order, group_size)
         right = jnp.equal(*items["difference"].T)
         counts = {
@@ -182,9 +197,11 @@ class MetaExperiment(Experiment, kw_only=True):
         rate = self.learning_rate * jnp.where(step < self.decay_step, 1, self.decay)
         return optax.chain(optax.clip_by_global_norm(self.clip_norm), self.optimizer(rate))
 
-    def _test_support(self, key: PRNGKeyArray, group: Array, commands: Array) -> Examples:
+    def _test_support(
+        self, key: PRNGKeyArray, size: int, group: Array, commands: Array
+    ) -> Examples:
         key = stream(key, "test supports", group)
-        support = sample_support(key, self.pool, commands, self.test_support, self.support_size)
+        support = sample_support(key, self.pool, commands, self.test_support, size)
         if not self.mismatched_support:
             return support
         moved = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), support.targets)

@@ -30,7 +30,7 @@ class Inline(nn.Module):
         assert isinstance(self.parent, nn.Module)
         nn.share_scope(self.parent, self)
 
-    def param(self, name: str, *arguments: Any, **named: Any) -> Any:  # type: ignore[override]
+    def param(self, name: str, *arguments: Any, **named: Any) -> Any:
         return super().param(f"{self.name}_{name}", *arguments, **named)
 
 

@@ -75,7 +75,7 @@ def lstm(
 
     Dropout at `rate` falls on the input of every layer, unless `key` is None. A second direction
     reads backwards, and the next layer takes both, concatenated. Every `h` and `c` starts from
-    `initial`, or from zero.
+    `initial`, or from zero. A token past the embedding's end is a vector of zeros.
     """
     seeds = None
     if key is not None and rate > 0:
@@ -114,7 +114,7 @@ def _padded(
         (final, _), y = lax.scan(step, (start, start), (projected, live))
         return orient(list(y.transpose(1, 2, 0, 3))), final
 
-    outputs = [embedding[tokens]]
+    outputs = [take_rows(embedding, tokens)]
     for depth, layer in enumerate(layers):
         x = jnp.concatenate(outputs, axis=-1)
         outputs, final = run(layer, x if seeds is None else dropout(x, seeds[depth], rate))
@@ -142,7 +142,7 @@ def _packed(
     def orient(each: Sequence[Array]) -> list[Array]:
         return [each[0], *(move_rows(x, layout.mirror, layout.mirror) for x in each[1:])]
 
-    outputs = [embedding[take_rows(tokens.ravel(), layout.token)]]
+    outputs = [take_rows(embedding, take_rows(tokens.ravel(), layout.token))]
     for depth, layer in enumerate(layers):
         x = jnp.concatenate(outputs, axis=-1)
         if seeds is not None:

@@ -32,7 +32,7 @@ class Layout(NamedTuple):
 
 
 @jax.custom_batching.custom_vmap
-def _shared_max(count: Array) -> Array:
+def shared_max(count: Array) -> Array:
     """The identity, which under `vmap` is the maximum over the batch.
 
     A loop whose length differs over a batch selects between whole carries at every step. Running
@@ -41,9 +41,9 @@ def _shared_max(count: Array) -> Array:
     return count
 
 
-@_shared_max.def_vmap
+@shared_max.def_vmap
 def _shared_max_vmap(size: int, batched: list[bool], count: Array) -> tuple[Array, bool]:
-    return _shared_max(count.max(axis=0) if batched[0] else count), False
+    return shared_max(count.max(axis=0) if batched[0] else count), False
 
 
 def _round_up(size: int, multiple: int) -> int:
@@ -68,12 +68,12 @@ def lay_out(lengths: Int[Array, " batch"], time: int) -> Layout:
     step = token % time
     length = lengths.at[token // time].get(mode="fill", fill_value=1)
     mirror = jnp.arange(rows) + (length - 1 - 2 * step) * LANES
-    return Layout(row, token, mirror, step == 0, _shared_max(-(-load.max() // BLOCK_STEPS)))
+    return Layout(row, token, mirror, step == 0, shared_max(-(-load.max() // BLOCK_STEPS)))
 
 
 def take_rows(x: Array, index: Array) -> Array:
     """`x[index]`, with zeros for "nowhere"."""
-    return x.at[index].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+    return jnp.asarray(x).at[index].get(mode="fill", fill_value=0, wrap_negative_indices=False)
 
 
 @jax.custom_vjp
@@ -148,6 +148,6 @@ def map_tokens(
     rows = _round_up(batch * time, BLOCK_ROWS)
     row = jnp.where(valid, jnp.cumsum(valid) - 1, rows)
     token = jnp.full(rows, batch * time).at[row].set(jnp.arange(batch * time), mode="drop")
-    blocks = _shared_max(-(-lengths.sum() // BLOCK_ROWS))
+    blocks = shared_max(-(-lengths.sum() // BLOCK_ROWS))
     y = _map_blocks(f, params, move_rows(x, token, row), take_rows(labels, token), blocks)
     return move_rows(y, row, token).reshape(batch, time, -1)

@@ -1,10 +1,12 @@
 """One self-contained HTML page from stored runs, with its tables and figures as files too."""
 
 import base64
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 
@@ -15,6 +17,12 @@ from compjax.report.drawing import Picture
 from compjax.report.runs import Run
 from compjax.report.tables import Table
 from compjax.runner.files import atomic
+from compjax.runner.outputs import replace_files
+
+T = TypeVar("T")
+_TITLE = b"<title>compjax report</title>"
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_log = logging.getLogger(__name__)
 
 
 def render(template: str, package: str | None = None, **values: Any) -> str:
@@ -36,27 +44,50 @@ def store(path: Path, content: str | bytes) -> None:
 
 
 def write(runs: Sequence[Run], path: Path) -> Path:
-    """Writes the page, and returns the folder beside it that holds the files."""
+    """Writes the page, and returns the folder beside it that holds the files.
+
+    It replaces an earlier report whole, and nothing else. A run that cannot be shown is named.
+    """
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out must name an .html file, not {path}.")
-    folder = path.with_name(f"{path.stem}-files")
+    if path.exists() and _TITLE not in path.read_bytes():
+        raise InputError(
+            f"{path} is not a report of compjax. Move it away, or choose another --out."
+        )
+    files: dict[str, bytes] = {}
+    faults = []
 
     def tables(prefix: str, found: Iterable[Table]) -> list[Table]:
         kept = list(found)
         for table in kept:
-            store(folder / f"{prefix}{table.name}.md", table.markdown())
-            store(folder / f"{prefix}{table.name}.csv", table.csv())
-            store(folder / f"{prefix}{table.name}.tex", table.latex())
+            for kind, text in [
+                ("md", table.markdown()),
+                ("csv", table.csv()),
+                ("tex", table.latex()),
+            ]:
+                files[f"{prefix}{table.name}.{kind}"] = text.encode(errors="replace")
         return kept
 
     def pictures(prefix: str, *found: Iterable[Picture]) -> list[tuple[str, bytes]]:
-        kept = []
-        for picture in itertools.chain(*found):
-            kept.append((picture.caption, picture.saved("png")))
-            store(folder / f"{prefix}{picture.name}.png", kept[-1][1])
-            store(folder / f"{prefix}{picture.name}.pdf", picture.saved("pdf"))
-        return kept
+        kept = list(itertools.chain(*found))
+        for picture, kind in itertools.product(kept, ["png", "pdf"]):
+            files[f"{prefix}{picture.name}.{kind}"] = picture.saved(kind)
+        return [(picture.caption, files[f"{prefix}{picture.name}.png"]) for picture in kept]
 
+    def attempt(run: Run, what: str, action: Callable[[], T]) -> T | None:
+        try:
+            return action()
+        except _MALFORMED as error:
+            faults.append(f"{run.folder}: {what} left out, since its files are damaged ({error}).")
+            _log.warning("%s", faults[-1])
+            return None
+
+    def main_tables(run: Run) -> list[Table]:
+        return [summaries.seeds([run]), *run.method.tables([run])]
+
+    runs = [run for run in runs if attempt(run, "the run is", functools.partial(main_tables, run))]
+    if not runs:
+        raise InputError(" ".join(faults))
     by_method = {
         method: own
         for method in methods.every()
@@ -64,11 +95,17 @@ def write(runs: Sequence[Run], path: Path) -> Path:
     }
 
     def section(prefix: str, run: Run) -> dict[str, Any]:
-        drawn = run.method.run_figures(run, by_method[run.method])
+        def draw() -> list[tuple[str, bytes]]:
+            own = run.method.run_figures(run, by_method[run.method])
+            return pictures(prefix, charts.learning_curves(run), own)
+
+        def tabulate() -> list[Table]:
+            return tables(prefix, [*summaries.details(run), *run.method.run_tables(run)])
+
         return {
             "run": run,
-            "pictures": pictures(prefix, charts.learning_curves(run), drawn),
-            "tables": tables(prefix, [*summaries.details(run), *run.method.run_tables(run)]),
+            "pictures": attempt(run, "its figures are", draw) or [],
+            "tables": attempt(run, "its examples are", tabulate) or [],
         }
 
     scored = [run for run in runs if "test_accuracy" in run.result["metrics"]]
@@ -83,6 +120,9 @@ def write(runs: Sequence[Run], path: Path) -> Path:
             ),
             seeds=tables("", [summaries.seeds(runs)]),
             sections=[section(f"run-{n}-", run) for n, run in enumerate(runs, start=1)],
+            faults=faults,
         )
+    folder = path.with_name(f"{path.stem}-files")
+    replace_files(folder, files)
     store(path, page)
     return folder

@@ -1,6 +1,7 @@
 """Finding stored runs, and naming them for a reader."""
 
 import functools
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,20 +11,21 @@ from compjax import methods
 from compjax.config import Config
 from compjax.errors import InputError
 from compjax.runner.configs import config_from_json
-from compjax.runner.files import read_arrays, read_json
-from compjax.settings import Role, flag
+from compjax.runner.files import read_arrays, read_json, read_result
+from compjax.settings import Role, as_flag
 
-_KEYS = {"config", "environment", "metrics", "seeds", "samples", "paper", "notes", "examples"}
+_log = logging.getLogger(__name__)
 
 
 class Run:
     """What a run's directory holds, apart from its checkpoints."""
 
     def __init__(self, folder: Path, name: str | None = None) -> None:
-        result = read_json(folder / "result.json")
-        if result is None or not result.keys() >= _KEYS:
-            raise InputError(f"{folder / 'result.json'} is not a result of compjax.")
+        result = read_result(folder)
+        if result is None:
+            raise InputError(f"{folder} holds no result.json.")
         config = config_from_json(result["config"])
+        result["paper"] = {} if result["parts"] else config.paper
         self.folder, self.result, self.method = folder, result, methods.of(config)
         self.config: dict[str, Any] = config.to_json()
         self.name = name or self._describe(config)
@@ -53,29 +55,28 @@ class Run:
         for name in config.names(Role.TRAINING, Role.EVALUATION):
             value = self.config[name]
             if name not in labels and value is not None and value != usual.to_json()[name]:
-                words.append(_as_flag(name, value))
+                words.append(as_flag(name, value))
         return ", ".join(filter(None, words))
 
 
-def groups(value: list[list[str]]) -> str:
-    return " / ".join(map(" ".join, value))
-
-
-def _as_flag(name: str, value: Any) -> str:
-    if isinstance(value, bool):
-        return flag(name if value else f"no_{name}")
-    return f"{flag(name)} {groups(value) if isinstance(value, list) else value}"
-
-
 def find(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
-    """The runs in these folders, at any depth, each once."""
+    """The runs in these folders, at any depth, each once. Unreadable ones are left out."""
     folders: dict[Path, Path] = {}
     for path in map(Path, paths):
         found = sorted(path.rglob("result.json")) or [path] * (path.name == "result.json")
         if not found:
             raise InputError(f"{path} holds no result.json: name the --out of a finished run.")
         folders |= {file.parent.resolve(): file.parent for file in found}
-    runs = [Run(folder) for folder in folders.values()]
+    runs, faults = [], []
+    for folder in folders.values():
+        try:
+            runs.append(Run(folder))
+        except InputError as error:
+            faults.append(f"{folder} is left out. {error}")
+    if not runs:
+        raise InputError(" ".join(faults))
+    for fault in faults:
+        _log.warning("%s", fault)
     names = [run.name for run in runs]
     for run in runs:
         if names.count(run.name) > 1:

@@ -46,7 +46,7 @@ def build(
     return jax.device_put(prepare(config, choose_kernels(kernels, platform), checked).experiment)
 
 
-def with_parts(config: Config, parts: Parts) -> Config:
+def _with_parts(config: Config, parts: Parts) -> Config:
     """A result must not name one of ours where the user's own stood in."""
     replaced = filter(None, (methods.of(config).parts[name].replaces for name in parts))
     return config.replace(**dict.fromkeys(replaced))
@@ -56,7 +56,7 @@ def prepare(
     config: Config, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None = None
 ) -> Job:
     """A config's job, with its arrays on the host."""
-    method, config = methods.of(config), with_parts(config, parts)
+    method, config = methods.of(config), _with_parts(config, parts)
     job = method.prepare(config, kernels, parts, manifest)
     experiment = jax.tree.map(
         lambda x: _NUMBERS[type(x)](x) if type(x) in _NUMBERS else x, job.experiment

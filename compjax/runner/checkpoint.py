@@ -37,9 +37,13 @@ def files(folder: Path) -> list[Path]:
     return sorted(folder.glob("step-*.npz"))
 
 
+def path_at(folder: Path, step: int) -> Path:
+    return folder / f"step-{step:010d}.npz"
+
+
 def save(folder: Path, snapshot: Snapshot) -> None:
     """Adds a checkpoint, and then removes all but it and the one before."""
-    path = folder / f"step-{snapshot.step:010d}.npz"
+    path = path_at(folder, snapshot.step)
     curves = {_CURVES + name: curve for name, curve in snapshot.curves.items()}
     with atomic(path, ".partial") as file:  # one name, so that kills leave no pile of drafts
         np.savez(file, allow_pickle=False, **_named(snapshot.state), **curves)

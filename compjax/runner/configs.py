@@ -44,7 +44,8 @@ def sweep_cells(config: Config, values: Mapping[str, Sequence[float]]) -> dict[s
 
 def evaluation_settings(kind: type[Config]) -> list[str]:
     """Those that an evaluation may be given: its own, and those that only fill in others."""
-    return [name for name in kind.names(Role.DEFAULTS, Role.EVALUATION) if name != "preset"]
+    own = [name for name in kind.names(Role.DEFAULTS, Role.EVALUATION) if name != "preset"]
+    return [*own, *kind.rescored_with]
 
 
 def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
@@ -67,9 +68,12 @@ def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
 
 def relocated(config: Config, manifest: Mapping[str, Any]) -> Config:
     """A relative path that leads nowhere from here is taken from where the run was started."""
-    moved: dict[str, Path] = {}
-    for name in config.paths():
-        path = getattr(config, name)
-        if path and not Path(path).exists() and Path(manifest["started_in"], path).exists():
-            moved[name] = Path(manifest["started_in"], path)
-    return config.replace(**moved)
+
+    def found(path: str) -> str | Path:
+        there = Path(manifest["started_in"], path)
+        return there if there.exists() and not Path(path).exists() else path
+
+    given = {name: getattr(config, name) for name in config.paths() if getattr(config, name)}
+    return config.replace(
+        **{k: found(x) if isinstance(x, str) else list(map(found, x)) for k, x in given.items()}
+    )

@@ -42,7 +42,7 @@ def execute(
         def claim() -> list[dict[int, Outcome]]:
             for cell in cells:
                 stack.enter_context(cell.out.locked())
-            return [cell.out.claim(cell.job) for cell in cells]
+            return [cell.out.claim(cell.job, [] if source else seeds) for cell in cells]
 
         mine = (
             [[cell.job.config, cell.job.checksums, cell.job.fingerprint] for cell in cells],

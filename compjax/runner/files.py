@@ -14,6 +14,10 @@ from compjax.config import Config
 from compjax.errors import InputError
 
 FORMAT = 1
+_RESULT_KEYS = {
+    **dict.fromkeys(["config", "environment", "metrics", "samples", "analysis", "parts"], dict),
+    **dict.fromkeys(["seeds", "diverged", "notes", "examples", "errors"], list),
+}
 
 
 @contextlib.contextmanager
@@ -44,6 +48,29 @@ def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> N
         file.write(to_json({"format": FORMAT, **content}, indent).encode())
 
 
+def foreign(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or compjax did not write it: move it away.")
+
+
+def read_result(folder: Path) -> dict[str, Any] | None:
+    result = read_json(path := folder / "result.json")
+    if result is None:
+        return None
+    kinds = {key: type(value) for key, value in result.items()}
+    if not kinds.items() >= _RESULT_KEYS.items() or "method" not in result["config"]:
+        raise foreign(path)
+    return result
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a NumPy archive is there, with the right checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+        return False
+
+
 def read_json(path: Path) -> dict[str, Any] | None:
     """A file from `write_json`, or None where there is none."""
     if not path.is_file():
@@ -51,10 +78,8 @@ def read_json(path: Path) -> dict[str, Any] | None:
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         version = int(content["format"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path} is damaged, or compjax did not write it: move it away."
-        ) from error
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise foreign(path) from error
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, which needs a newer compjax.")
     return content
@@ -77,7 +102,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             return dict(stored)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise InputError(f"{path} is damaged: move it away.") from error
+        raise InputError(f"{path} is damaged. Move it away, and run its command again.") from error
 
 
 def default_path(config: Config, *more: Any) -> Path:

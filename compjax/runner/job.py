@@ -34,8 +34,11 @@ class Job:
         chunk: The most steps in one call to the device, and so between two moments to stop.
         describe: From the `Scores.items` of the first batches to what a result shows of them.
         checksums: Of the data, by name. A folder refuses to resume with others.
-        manifest: JSON values that a checkpoint needs to stand alone.
+        rescored: Those of them that may differ when a stored training is scored again.
+        manifest: JSON values that a checkpoint needs to stand alone. Resuming needs the same ones.
+        hints: More such values, on which training does not depend.
         arrays: Arrays that it needs.
+        has_extras: Whether a finished seed has `extras` among its findings.
         notes: What a reader of the numbers should know.
         tracers: By a part's name, a function from a key to the jaxpr of that part alone.
         parts: Descriptions of the user's parts. The runner fills it in.
@@ -51,7 +54,10 @@ class Job:
     chunk: int = 50
     describe: Callable[[list[PyTree]], Findings] = no_findings
     checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    rescored: tuple[str, ...] = ()
     manifest: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    hints: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    has_extras: bool = False
     arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     tracers: Mapping[str, Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
@@ -64,4 +70,4 @@ class Job:
 
     @property
     def fingerprint(self) -> str | None:
-        return self.experiment.fingerprint
+        return self.experiment.fingerprint if self.parts else None

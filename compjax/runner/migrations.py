@@ -1,18 +1,18 @@
 """All that older files need to open as today's do. Nothing else in the package knows their past."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from compjax.runner.files import read_json
-
-if TYPE_CHECKING:
-    from compjax.runner.job import Job
+from compjax.errors import InputError
+from compjax.runner.files import read_arrays
 
 # For each setting that a stored config may lack, the value that its run was made with.
 _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
     "meta": {
+        "columns": None,
         "role_size": 16,
         "role_penalty": 0.1,
         "fit_steps": 2,
@@ -30,8 +30,12 @@ _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
         "real_share": 0.2,
     },
 }
-_REPLAYED_STEPS = 10
-_REPLAY_TOLERANCE = 2e-3  # another processor's rounding, over those steps
+# The files that version 0.1 wrote for a report and for `predict --components`, with no index.
+_REPORT_FILE = re.compile(
+    r"(meta|transfer|exposure|seeds|run-\d+-(examples|errors))\.(md|csv|tex)"
+    r"|(accuracy|memory-\d+|run-\d+-(curves|search|samples|components|chessboard|latents))\.(png|pdf)"
+)
+_COMPONENT_FILE = re.compile(r"components\.npz|\d+-(reconstruction|component-\d+)\.png")
 
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,45 +43,47 @@ def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     return _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
 
 
-def has_same_parts(job: "Job", stored: Mapping[str, Any], folder: Path) -> bool:
-    """Whether a manifest or a result was made with the job's parts.
+def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """A stored manifest, with every entry of today's."""
+    config = stored["config"]
+    implied: dict[str, Any] = {}
+    if config["method"] == "meta":  # whose vocabularies had the test's words too
+        implied = {"unknown_words": []}
+    elif config["method"] == "transfer" and "divisor" not in stored:
+        divisor, peak = _implied_scale(config, folder)
+        implied = {"divisor": divisor, "peak": peak, "levels": None}
+    return implied | dict(stored)
 
-    Version 0.1 hashed our own code with the parts, so its hashes match no later version's. There,
-    the parts must have the same descriptions, and must repeat the start of a stored learning curve.
+
+def checksums(stored: Mapping[str, str], current: Mapping[str, str]) -> dict[str, str]:
+    """Version 0.1 has no checksum of the layout. Its manifest's shapes and labels stand in."""
+    return {name: current[name] for name in current.keys() & {"layout"}} | dict(stored)
+
+
+def _implied_scale(config: Mapping[str, Any], folder: Path) -> tuple[float | None, float]:
+    """Version 0.1 divided bytes by 255, and stored only a few samples as the networks saw them.
+
+    Bytes that reach past 16 and floats of 0 to 1 look alike there, and predict alike too. The
+    divisor of such a run is None: that of its data is right.
     """
-    fingerprint = stored.get("environment", stored).get("fingerprint")
-    if not re.fullmatch("[0-9a-f]{64}", fingerprint or ""):
-        return fingerprint == job.fingerprint
-    return stored["parts"] == job.parts and _repeats_curve(job, folder)
+    if not config["data"]:
+        return (255.0, 255.0) if config["task"] else (1.0, 0.0)
+    inputs = read_arrays(folder / "illustrations.npz").get("inputs")
+    if inputs is None:
+        return None, 1.0
+    raw = 255 * inputs.astype(float)
+    if raw.min() >= 0 and 0 < raw.max() < 16.5 and (abs(raw - raw.round()) < 0.01).all():
+        return 255.0, float(raw.max().round())
+    peak = float(abs(raw).max()) / 255
+    return None if 1 / 16 <= peak <= 1 else 1.0, peak
 
 
-def _repeats_curve(job: "Job", folder: Path) -> bool:
-    import jax
-    import numpy as np
-
-    from compjax.keys import seed_key
-    from compjax.runner import curves
-
-    edges = curves.edges(job.steps)
-    for seed, steps, losses in _stored_losses(folder, np.diff(edges), job.steps):
-        points = min(np.searchsorted(edges, _REPLAYED_STEPS), np.count_nonzero(edges <= steps) - 1)
-        if points:
-            experiment, count = jax.device_put(job.experiment), int(edges[points])
-            _, replayed = experiment.advance(experiment.init(seed_key(seed)), count)
-            means = np.add.reduceat(np.asarray(replayed["loss"]), edges[:points])
-            means /= np.diff(edges)[:points]
-            expected = np.array(losses[:points], float)
-            return np.allclose(means, expected, _REPLAY_TOLERANCE, 1e-6, equal_nan=True)
-    return True  # nothing has been trained that could be mixed up
-
-
-def _stored_losses(folder: Path, sizes: Any, steps: int) -> Any:
-    """Seeds with the steps that each has reached, and their curves of the loss."""
-    from compjax.runner.files import read_arrays
-
-    for seed, stored in (read_json(folder / "curves.json") or {}).get("seeds", {}).items():
-        if stored:
-            yield int(seed), steps, stored["loss"]
-    for path in sorted(folder.glob("checkpoint/seed-*/step-*.npz")):
-        arrays = read_arrays(path)
-        yield int(arrays["key"][1]), int(arrays["step"]), arrays["curves/loss"] / sizes
+def unindexed_outputs(folder: Path) -> set[str]:
+    """Those files of a folder with no index that an earlier version must have written."""
+    names = {path.name for path in folder.glob("*")}
+    if {"seeds.md", "seeds.csv", "seeds.tex", "accuracy.pdf"} <= names:
+        return set(filter(_REPORT_FILE.fullmatch, names))
+    with contextlib.suppress(InputError):
+        if "reconstructions" in read_arrays(folder / "components.npz"):
+            return set(filter(_COMPONENT_FILE.fullmatch, names))
+    return set()

@@ -1,10 +1,13 @@
 """Parts of the user's own, which stand in for ours."""
 
+import functools
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
+import flax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,12 +15,14 @@ import optax
 from jax.extend import core
 from jaxtyping import PyTree
 
+import compjax
 from compjax import methods
 from compjax.errors import InputError, nearest
 from compjax.experiment import Optimizer, at_rate, trainable
 from compjax.keys import seed_key, storable
 from compjax.methods import Method, Parts
 from compjax.runner.job import Job
+from compjax.runner.replay import repeats_curve
 
 _ADDRESS = re.compile(r"( at )?0x[0-9a-f]+")
 
@@ -45,7 +50,7 @@ def checked(given: Mapping[str, Any], method: Method, options: Iterable[str] = (
 
 def describe(parts: Parts) -> dict[str, str]:
     def text(part: Any) -> str:
-        if isinstance(part, tuple):
+        if isinstance(part, optax.GradientTransformation):
             return "an optax optimizer"
         name = getattr(part, "__qualname__", None)
         return name or " ".join(_ADDRESS.sub("", repr(part)).replace("# attributes", "").split())
@@ -75,26 +80,61 @@ def trace_optimizer(optimizer: Optimizer, weights: PyTree) -> core.ClosedJaxpr:
     return jax.make_jaxpr(update)(jax.ShapeDtypeStruct((), jnp.float32), weights)
 
 
-def fingerprint(job: Job, parts: Parts, method: Method) -> str:
-    """A hash of what each part computes, which tells a changed one even under the same name.
+def hashes(tracers: Mapping[str, Callable[[Any], Any]], names: Iterable[str]) -> dict[str, str]:
+    """Of what each part computes, which tells a changed one even under the same name.
 
-    Each is traced alone, so that a change to our own code leaves it as it was.
+    Each is traced alone. `versions` stands for all else that a trace depends on.
     """
-    hashes = []
-    for name, part in parts.items():
-        digest = hashlib.sha256()
-        traced = None
-        if name in job.tracers:
-            traced = job.tracers[name](seed_key(0))
-        elif method.parts[name].rate:
-            state = jax.eval_shape(type(job.experiment).init, job.experiment, seed_key(0))
-            traced = trace_optimizer(part, trainable(state.params))
-        if traced is not None:
-            digest.update(_ADDRESS.sub("", str(traced.jaxpr)).encode())
-            for constant in _constants(traced):
-                digest.update(np.asarray(storable(constant)).tobytes())
-        hashes.append(f"{name}={digest.hexdigest()[:16]}")
-    return ",".join(hashes)
+    versions = [compjax.__version__, jax.__version__, flax.__version__, optax.__version__]
+    found = {"versions": hashlib.sha256(repr([versions, jax.default_backend()]).encode())}
+    for name in filter(tracers.__contains__, names):
+        traced = tracers[name](seed_key(0))
+        found[name] = hashlib.sha256(_ADDRESS.sub("", str(traced.jaxpr)).encode())
+        for constant in _constants(traced):
+            found[name].update(np.asarray(storable(constant)).tobytes())
+    return {name: digest.hexdigest()[:16] for name, digest in found.items()}
+
+
+def fingerprint(job: Job, parts: Parts, method: Method) -> str:
+    def trace_on_weights(optimizer: Optimizer, key: Any) -> core.ClosedJaxpr:
+        state = jax.eval_shape(type(job.experiment).init, job.experiment, key)
+        return trace_optimizer(optimizer, trainable(state.params))
+
+    optimizers = {
+        name: functools.partial(trace_on_weights, part)
+        for name, part in parts.items()
+        if method.parts[name].rate
+    }
+    return ",".join(map("=".join, hashes(optimizers | dict(job.tracers), parts).items()))
+
+
+def parsed(fingerprint: str | None) -> dict[str, str]:
+    return dict(entry.split("=") for entry in (fingerprint or "").split(",") if "=" in entry)
+
+
+def changed(
+    stored: Mapping[str, str], now: Mapping[str, str], names: Iterable[str]
+) -> list[str] | None:
+    """Those of `names` whose hashes differ; None where other versions make that meaningless."""
+    differing = [name for name in names if stored.get(name) != now.get(name)]
+    return None if differing and stored.get("versions") != now.get("versions") else differing
+
+
+def are_same(job: Job, stored: Mapping[str, Any], folder: Path, names: Collection[str]) -> bool:
+    """Whether a manifest or a result was made with these parts of the job.
+
+    Under other versions, they must have the same descriptions, and repeat a stored learning curve.
+    """
+    if stored["parts"].keys() & names != job.parts.keys() & names:
+        return False
+    own = job.parts.keys() & names
+    fingerprint = stored.get("environment", stored)["fingerprint"]
+    differing = changed(parsed(fingerprint), parsed(job.fingerprint), own)
+    if differing is not None:
+        return not differing
+    return all(stored["parts"][name] == job.parts[name] for name in own) and repeats_curve(
+        job, folder
+    )
 
 
 def _constants(traced: Any) -> Iterator[Any]:

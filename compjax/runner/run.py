@@ -14,12 +14,13 @@ from compjax.errors import InputError
 from compjax.ops.kernels import Kernels, choose_kernels
 from compjax.runner import hosts
 from compjax.runner import parts as own
-from compjax.runner.build import prepare, with_parts
+from compjax.runner.build import prepare
 from compjax.runner.configs import config_from_json, for_evaluation, sweep_cells
 from compjax.runner.execute import execute
 from compjax.runner.files import FORMAT, write_json
 from compjax.runner.loop import PlannedRun
 from compjax.runner.options import RunOptions
+from compjax.runner.outputs import local
 from compjax.runner.results import Result
 from compjax.runner.store import RunDir
 from compjax.runner.stored import prepare_again
@@ -152,7 +153,9 @@ def sweep(
     configs = sweep_cells(config, values)
     jobs = {name: prepare(cell, chosen.kernels, parts) for name, cell in configs.items()}
     with _folder(out) as folder:
-        hosts.on_leader(lambda: RunDir(folder).claim_for_sweep(with_parts(config, parts), values))
+        hosts.on_leader(
+            lambda: RunDir(folder).claim_for_sweep(next(iter(jobs.values())).config, values)
+        )
         cells = [PlannedRun(job, RunDir(folder / name)) for name, job in jobs.items()]
         summary = {
             "format": FORMAT,
@@ -178,8 +181,9 @@ def evaluate(
         out: Where the new result goes. None keeps nothing.
         seeds: How many of the stored seeds to score; by default all.
         first_seed: The number of the first.
-        **settings: Evaluation settings, such as `test_support` or `gamma`; a `row` or a `variant`
-            that shares the training; and the options of `run`, with any parts that the run had.
+        **settings: Evaluation settings, such as `test`, `test_support` or `gamma`; a `row` or a
+            `variant` that shares the training; and the options of `run`, with any parts that the
+            run had.
 
     Examples:
         >>> import compjax
@@ -195,13 +199,14 @@ def evaluate(
     names = [name for method in methods.every() for name in method.parts]
     parts = own.checked(_take(settings, names), methods.of(stored))
     config = for_evaluation(stored, settings)
+    is_rescored = not settings.keys().isdisjoint(config.rescored_with)
     numbered: Sequence[int] = [seed for seed in manifest["seeds"] if seed >= (first_seed or 0)]
     if seeds is not None or not numbered:
         first = manifest["seeds"][0] if first_seed is None else first_seed
         numbered = _seeds(1 if seeds is None else seeds, first)
     for seed in sorted(set(numbered) - set(manifest["seeds"])):
         raise InputError(f"{run_dir} holds no seed {seed}.")
-    job = prepare_again(source, manifest, config, chosen.kernels, parts)
+    job = prepare_again(source, manifest, config, chosen.kernels, parts, is_rescored)
     with _folder(out) as folder:
         if folder.resolve() == source.path.resolve():
             raise InputError("--out must differ from the run's own directory, whose result stays.")
@@ -234,7 +239,7 @@ def _seeds(count: int, first: int) -> range:
 @contextlib.contextmanager
 def _folder(out: PathLike | None) -> Iterator[Path]:
     if out is not None:
-        yield Path(out)
+        yield local(os.fspath(out))
         return
     with tempfile.TemporaryDirectory(prefix="compjax-") as scratch:
         yield Path(scratch)

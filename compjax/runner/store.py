@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,9 +13,17 @@ import numpy as np
 
 from compjax.config import Config
 from compjax.errors import InputError
-from compjax.runner import migrations, results
+from compjax.runner import checkpoint, migrations, parts, results
 from compjax.runner.configs import config_from_json
-from compjax.runner.files import read_json, write_arrays, write_json
+from compjax.runner.files import (
+    foreign,
+    is_whole,
+    read_arrays,
+    read_json,
+    read_result,
+    write_arrays,
+    write_json,
+)
 from compjax.runner.job import Findings, Job
 from compjax.runner.results import Outcome, Result
 from compjax.settings import Role, flag
@@ -32,6 +41,24 @@ class RunDir:
     def _manifest(self) -> Path:
         return self.path / "checkpoint" / "manifest.json"
 
+    @property
+    def _arrays(self) -> Path:
+        return self.path / "checkpoint" / "data.npz"
+
+    def _read_manifest(self) -> dict[str, Any] | None:
+        stored = read_json(self._manifest)
+        if stored is not None and not stored.keys() >= {"config", "data_checksums", "numerics"}:
+            raise foreign(self._manifest)
+        return stored and migrations.manifest(stored, self.path)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Those of the job."""
+        if not is_whole(self._arrays):
+            raise InputError(
+                f"{self._arrays} is missing or damaged. Run its command again to mend it."
+            )
+        return read_arrays(self._arrays)
+
     def _cell_manifests(self) -> list[Path]:
         return sorted(self.path.glob("*=*/checkpoint/manifest.json"))
 
@@ -40,7 +67,7 @@ class RunDir:
 
     def manifest(self) -> dict[str, Any]:
         """The manifest of a stored training, with the seeds that have a checkpoint."""
-        manifest = read_json(self._manifest)
+        manifest = self._read_manifest()
         paths = self.path.glob("checkpoint/seed-*/step-*.npz")
         seeds = sorted({int(path.parent.name.removeprefix("seed-")) for path in paths})
         if manifest is None or not seeds:
@@ -63,32 +90,75 @@ class RunDir:
         finally:
             lock.release()
 
-    def claim(self, job: Job) -> dict[int, Outcome]:
-        """Refuses a directory that holds another job, and returns the seeds of its result."""
-        manifest, result = read_json(self._manifest), read_json(self.path / "result.json")
+    def claim(self, job: Job, seeds: Sequence[int]) -> dict[int, Outcome]:
+        """Refuses a directory that holds another job, and returns the seeds of its result.
+
+        Those of `seeds` whose files are damaged are left out, so that running them mends those.
+        """
+        manifest, result = self._read_manifest(), read_result(self.path)
         if any(self._cell_manifests()):
             raise self._holds("a sweep")
         for stored in filter(None, (manifest, result)):
             self._check_config(job.config, stored["config"])
             self.check_origin(job, stored.get("environment", stored))
-            if not migrations.has_same_parts(job, stored, self.path):
-                raise self._holds("a run with other parts, or with these under another JAX")
+            if not parts.are_same(job, stored, self.path, {*stored["parts"], *job.parts}):
+                raise self._holds("a run with other parts")
+        if manifest:
+            entries = json.loads(json.dumps(job.manifest))
+            if any(manifest[name] not in (value, None) for name, value in entries.items()):
+                raise self._holds(
+                    "a run whose data was read otherwise: its words, shapes or scale differ",
+                    ", or score that training again with `compjax evaluate`",
+                )
+        elif not result:
+            self._check_unused()
+        if not manifest or not is_whole(self._arrays):
+            write_arrays(self._arrays, job.arrays)
         if not manifest:
-            write_arrays(self._manifest.with_name("data.npz"), job.arrays)
             identity = {
+                "config": job.config.to_json(),
                 "numerics": job.numerics,
                 "data_checksums": job.checksums,
                 "parts": job.parts,
                 "fingerprint": job.fingerprint,
                 "started_in": str(Path.cwd()),
             }
-            write_json(self._manifest, {"config": job.config.to_json(), **identity, **job.manifest})
-        return results.to_outcomes(result, read_json(self.path / "curves.json")) if result else {}
+            write_json(self._manifest, {**identity, **job.manifest, **job.hints})
+        done = results.to_outcomes(result, read_json(self.path / "curves.json")) if result else {}
+        for seed in seeds:
+            if self._is_damaged(job, seed):
+                (self.seed_folder(seed) / "outcome.json").unlink(missing_ok=True)
+                done.pop(seed, None)
+            elif seed in done and not done[seed].curves and self.outcome(seed):
+                del done[seed]
+        return done
+
+    def _is_damaged(self, job: Job, seed: int) -> bool:
+        """Whether a seed with checkpoints lacks a whole last one, or what predicting needs."""
+        folder = self.seed_folder(seed)
+        if not checkpoint.files(folder):
+            return False
+        outcome = self.outcome(seed)
+        needs_extras = job.has_extras and not (outcome and None in outcome.metrics.values())
+        return not is_whole(checkpoint.path_at(folder, job.steps)) or (
+            needs_extras and not is_whole(folder / "extras.npz")
+        )
+
+    def _check_unused(self) -> None:
+        """Refuses files that a run would replace, unless a run wrote them."""
+        curves, pictures = self.path / "curves.json", self.path / "illustrations.npz"
+        if not {"steps", "seeds"} <= (read_json(curves) or {"steps": 0, "seeds": 0}).keys():
+            raise foreign(curves)
+        if pictures.exists() and "seed" not in read_arrays(pictures):
+            raise foreign(pictures)
+        pictures.unlink(missing_ok=True)
 
     def claim_for_sweep(self, config: Config, swept: Collection[str]) -> None:
         """Refuses a directory that holds a single run, or a sweep around another config."""
         if self._manifest.exists() or (self.path / "result.json").exists():
             raise self._holds("a single run, not a sweep")
+        if "cells" not in (read_json(self.path / "sweep.json") or {"cells": []}):
+            raise foreign(self.path / "sweep.json")
         for path in self._cell_manifests():
             names = {part.partition("=")[0] for part in path.parents[1].name.split(",")}
             if names != set(swept):
@@ -98,9 +168,15 @@ class RunDir:
                 config.replace(**{k: stored[k] for k in swept if k in stored}), stored
             )
 
-    def check_origin(self, job: Job, stored: Mapping[str, Any]) -> None:
+    def check_origin(
+        self, job: Job, stored: Mapping[str, Any], ignore: Collection[str] = ()
+    ) -> None:
         """Refuses stored data checksums or numerics that are not the job's."""
-        if stored["data_checksums"] != job.checksums:
+        checksums = migrations.checksums(stored["data_checksums"], job.checksums)
+        if any(
+            checksums.get(k) != job.checksums.get(k)
+            for k in {*checksums, *job.checksums} - {*ignore}
+        ):
             raise self._holds("a run on other data: the checksums differ")
         if stored["numerics"] != job.numerics:
             raise self._holds("a run from a version of compjax that trains differently")
@@ -135,7 +211,7 @@ class RunDir:
         if findings.extras:
             write_arrays(self.seed_folder(seed) / "extras.npz", findings.extras)
         pictures = self.path / "illustrations.npz"
-        if findings.illustrations and not pictures.exists():
+        if findings.illustrations and not is_whole(pictures):
             write_arrays(pictures, findings.illustrations | {"seed": np.array(seed)})
         self.save_outcome(seed, outcome)
 

@@ -18,7 +18,7 @@ from compjax.experiment import Experiment, State
 from compjax.keys import restored, seed_key, storable
 from compjax.methods import Parts
 from compjax.ops.kernels import choose_kernels
-from compjax.runner import checkpoint
+from compjax.runner import checkpoint, hosts
 from compjax.runner import parts as own
 from compjax.runner.build import prepare
 from compjax.runner.configs import config_from_json, relocated
@@ -28,14 +28,23 @@ from compjax.runner.store import RunDir
 
 
 def prepare_again(
-    source: RunDir, manifest: Mapping[str, Any], config: Config, kernels: str, parts: Parts
+    source: RunDir,
+    manifest: Mapping[str, Any],
+    config: Config,
+    kernels: str,
+    parts: Parts,
+    is_rescored: bool = False,
 ) -> Job:
-    """The job of a stored training, whose data and parts must be the same."""
+    """The job of a stored training, with its parts and its data, or with new test data."""
     method = methods.of(config)
     own.check_given(manifest["parts"], parts, method, method.parts)
-    job = prepare(relocated(config, manifest), kernels, parts, manifest)
+    arrays = hosts.on_leader(source.arrays)
+    job = prepare(relocated(config, manifest), kernels, parts, {**manifest, "arrays": arrays})
     job = dataclasses.replace(job, numerics=manifest["numerics"])  # those of the training
-    source.check_origin(job, manifest)
+    source.check_origin(job, manifest, job.rescored if is_rescored else ())
+    trained = [name for name, part in method.parts.items() if part.trains]
+    if not hosts.on_leader(lambda: own.are_same(job, manifest, source.path, trained)):
+        raise InputError(f"{source.path} was trained with other parts than these.")
     return job
 
 
@@ -51,10 +60,19 @@ class StoredSeed:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The job's `arrays`."""
-        path = self.source.path / "checkpoint" / "data.npz"
-        if not path.is_file():
-            raise InputError(f"{self.source.path} lacks checkpoint/data.npz.")
-        return read_arrays(path)
+        return self.source.arrays()
+
+    def check_parts(self, tracers: Mapping[str, Callable[[Any], Any]]) -> None:
+        """Refuses parts that predicting uses, and that are not those of the training."""
+        places = methods.of(self.config).parts
+        names = [name for name in self.parts if places[name].trains and places[name].predicts]
+        stored = own.parsed(self.manifest["fingerprint"])
+        changed = own.changed(stored, own.hashes(tracers, names), names) if names else []
+        if changed is None:
+            described = own.describe(self.parts)
+            changed = [name for name in names if described[name] != self.manifest["parts"][name]]
+        if changed:
+            raise InputError(f"{self.source.path} was trained with another {changed[0]}.")
 
     def extras(self) -> dict[str, np.ndarray]:
         """The `extras` of this seed's findings."""
@@ -71,7 +89,9 @@ class StoredSeed:
             self.source.seed_folder(self.seed), jax.eval_shape(storable, like)
         )
         if snapshot is None:
-            raise InputError(f"{where} has no whole checkpoint for this model.")
+            raise InputError(
+                f"{where} has no whole checkpoint for this model. Run its command again."
+            )
         if snapshot.step < steps:
             raise self.source.unfinished(self.seed, snapshot.step, steps)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(snapshot.state.params)):

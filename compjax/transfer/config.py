@@ -125,7 +125,13 @@ class TransferConfig(Config):
         for name, value in self.task_spec.fixed.items():
             object.__setattr__(self, name, value)
         if self.alpha == 0:
+            object.__setattr__(self, "_steps_with_decoder", self.inference_steps)
             object.__setattr__(self, "inference_steps", 0)
+
+    def replace(self, **changes: Any) -> Self:
+        """A search that only the lack of a decoder ruled out comes back with one."""
+        steps = vars(self).get("_steps_with_decoder", self.inference_steps)
+        return super().replace(**{"inference_steps": steps} | changes)
 
     @classmethod
     def resolve(cls, **settings: Any) -> Self:
@@ -178,16 +184,21 @@ class TransferConfig(Config):
 
     @property
     def paper(self) -> dict[str, float]:
-        """The paper's figures for the variant, unless a setting has changed what it means."""
-        if self.task is None or self.images or self.additive not in (None, self.task_spec.additive):
+        """The variant's figures, at any length of training, and under any of the readings."""
+        if self.task is None or self.variant not in _TABLE:
             return {}
-        is_ours = self.variant not in _TABLE or self.recombine or self.all_combinations
-        if is_ours or self.seen != "paper":
+        free = ["steps", "batch_size", "eval_samples", "pool_stride", "padding", "center_pixels"]
+        free += ["reconstruction_l2", "hidden_l2", "inference_l2", "manifold_l2"]
+        if self.additive == self.task_spec.additive:
+            free.append("additive")
+        if (self.task, self.variant) == ("overlap", "proposed") and self.memory_size in MEMORY:
+            free.append("memory_size")
+        if not self.inference_steps:
+            free += ["gamma", "inference_rate", "memory_size"]
+        if self.differs_from_presets(free, task=self.task, variant=self.variant):
             return {}
-        named = transfer_config(task=self.task, variant=self.variant)
-        defining = ["alpha", "beta", "eta", "gamma", "inference_steps"]
-        if any(bool(getattr(self, name)) != bool(getattr(named, name)) for name in defining):
-            return {}
+        if self.inference_steps and self.memory_size != TransferConfig.memory_size:
+            return {"test_accuracy": MEMORY[self.memory_size][0]}
         train, test = _TABLE[self.variant][self.task]
         return {"train_accuracy": train, "test_accuracy": test}
 
@@ -200,6 +211,8 @@ _TABLE: dict[str, dict[str, tuple[float, float]]] = {
     "no-manifold": {"overlap": (69.8, 60.8), "words": (99.8, 51.9), "colored": (92.4, 81.8)},
     "proposed": {"overlap": (81.1, 69.4), "words": (100, 51.2), "colored": (96.2, 91.2)},
 }
+# On overlap, its figure 8: the mean and the standard deviation by the memory's size.
+MEMORY = {100: (69.0, 0.6), 300: (68.2, 1.0), 500: (69.4, 0.3), 700: (69.6, 0.5), 900: (69.9, 0.4)}
 _STANDARD = {"alpha": 0, "beta": 0, "eta": 0, "inference_steps": 0}
 VARIANTS: dict[str, dict[str, Any]] = {
     "proposed": {},

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import math
 import pkgutil
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from compjax.datasets.samples import read_samples
+from compjax.datasets.scaling import BYTES, Scale
 from compjax.datasets.splitters import split_combinations
 from compjax.errors import InputError
 from compjax.keys import seed_key
@@ -36,18 +38,21 @@ class TransferData(NamedTuple):
     samples: tuple[int, int]  # to score, of seen and of unseen combinations
     checksums: dict[str, str]
     notes: tuple[str, ...]
+    scale: Scale
+    levels: tuple[float, float] | None = None
 
     @property
     def classes(self) -> tuple[int, ...]:
         return tuple(map(len, self.names))
 
 
-def load(config: TransferConfig, parts: Parts) -> TransferData:
+def load(config: TransferConfig, parts: Parts, scale: Scale | None = None) -> TransferData:
+    """A stored training gives its `scale`."""
     composition, is_seen = parts.get("composition"), parts.get("is_seen")
     if config.data is not None:
         if composition or is_seen:
             raise InputError("Ready-made samples (--data) take no composition and no split.")
-        return _ready_made(config)
+        return _ready_made(config, scale)
     if config.seen != "paper" and (composition or is_seen):
         raise InputError("--seen is for the built-in tasks and splits. Use `is_seen` alone.")
     if composition:
@@ -62,6 +67,12 @@ def _checksum(arrays: PyTree) -> str:
     for array in jax.tree.leaves(arrays):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
+
+
+def _layout(arrays: PyTree, meanings: object) -> str:
+    """A checksum of what the arrays' bytes leave open: their shapes, and what labels stand for."""
+    shapes = [(np.shape(x), np.result_type(x).name) for x in jax.tree.leaves(arrays)]
+    return hashlib.sha256(json.dumps([shapes, meanings]).encode()).hexdigest()
 
 
 def _own_recipe(own: Composition) -> Recipe:
@@ -87,6 +98,7 @@ def _composed(
     if getattr(sample, "dtype", None) != jnp.float32:
         raise InputError(f"`compose` must return one float32 array, not {sample}.")
     checksums = {"train": _checksum(train_source), "test": _checksum(test_source)}
+    checksums["layout"] = _layout(recipe.sources, recipe.names)
     if is_seen or config.seen != "paper":
         checksums["seen_combinations"] = _checksum(seen)
     samples, notes = (config.eval_samples, config.eval_samples), recipe.notes
@@ -105,12 +117,15 @@ def _composed(
         samples,
         checksums,
         notes,
+        BYTES if config.task else Scale(1.0, 0.0),
+        recipe.levels,
     )
 
 
-def _ready_made(config: TransferConfig) -> TransferData:
+def _ready_made(config: TransferConfig, scale: Scale | None) -> TransferData:
     found = read_samples(str(config.data))
-    train, test = map(ReadyMade, found.x, found.labels)
+    scale = scale or Scale.of(found.x[0])
+    train, test = (ReadyMade(*half, scale.divisor) for half in zip(*found[:2], strict=True))
     seen = np.unique(found.labels[0], axis=0)
     known = set(map(tuple, seen.tolist()))
     notes = ["Train accuracy is on the training samples themselves."]
@@ -118,11 +133,21 @@ def _ready_made(config: TransferConfig) -> TransferData:
         notes.append(f"Test samples of a combination that training has: {shared:,}.")
     if new := sum(len(np.setdiff1d(*c)) for c in zip(found.labels[1].T, seen.T, strict=True)):
         notes.append(f"Test labels never seen in training: {new:,}.")
-    if found.x[0].dtype != np.uint8 and np.abs(found.x[0]).max() > 16:
-        notes.append("Floats are used as they are, and the default settings suit about 0 to 1.")
+    if scale.divisor not in (1, 255):
+        notes.append(f"Samples are divided by {scale.divisor:g}, their largest magnitude.")
     first, second = (min(config.eval_samples, len(x)) for x in found.x)
     checksums = {"train": _checksum(train), "test": _checksum(test)}
+    checksums["layout"] = _layout(found.x, [found.names, scale.divisor])
     shape = found.x[0].shape[1:]
     return TransferData(
-        train, train, test, seen, shape, found.names, (first, second), checksums, tuple(notes)
+        train,
+        train,
+        test,
+        seen,
+        shape,
+        found.names,
+        (first, second),
+        checksums,
+        tuple(notes),
+        scale,
     )

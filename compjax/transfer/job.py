@@ -1,7 +1,8 @@
 """A transfer config as a job: its data, and its networks from the paper's appendix A."""
 
 import functools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -9,6 +10,9 @@ import numpy as np
 import optax
 
 from compjax import modules
+from compjax.datasets.samples import MAX_VALUES
+from compjax.datasets.scaling import Scale
+from compjax.errors import InputError
 from compjax.methods import Parts
 from compjax.ops.kernels import Kernels
 from compjax.runner.job import Findings, Job
@@ -24,6 +28,7 @@ from compjax.transfer.training import TransferExperiment
 # The images whose activations stay in a CPU core's cache, as the benchmark found them.
 _TRAIN_MICRO_BATCH, _SEARCH_MICRO_BATCH = 10, 4
 _EVALUATION_BATCH = {"tuned": 50, "plain": 500}  # of each distribution, between signs of progress
+MAX_SIDE = 128  # past which the extractor's linear layers take gigabytes
 _EXAMPLES, _PLOTTED = 4, 500
 _SHARED_SETTINGS = (
     *("steps", "batch_size", "learning_rate", "schedule", "alpha", "beta", "eta"),
@@ -96,13 +101,29 @@ def _describe(data: TransferData, black: float, batches: Sequence[Any]) -> Findi
     return Findings(examples, [], illustrations, {} if memory is None else {"memory": memory})
 
 
-def prepare(config: TransferConfig, kernels: Kernels, parts: Parts) -> Job:
-    data = load(config, parts)
+def _check_size(data: TransferData) -> None:
+    values, components = math.prod(data.shape), len(data.classes)
+    if networks.is_image(data.shape) and max(data.shape[:2]) > MAX_SIDE:
+        size, advice = "{1}x{0}".format(*data.shape), "Scale them down, as --image-size does"
+        raise InputError(f"The images are {size}, past the limit of {MAX_SIDE} a side. {advice}.")
+    if values * components > MAX_VALUES:
+        size = f"{values:,} values, times {components} components,"
+        raise InputError(f"A sample's {size} are past the limit of {MAX_VALUES:,}.")
+
+
+def prepare(
+    config: TransferConfig, kernels: Kernels, parts: Parts, stored: Mapping[str, Any] | None
+) -> Job:
+    scale = Scale(stored["divisor"], stored["peak"]) if stored and stored["divisor"] else None
+    data = load(config, parts, scale)
+    if not stored and not parts.keys() & {"extractor", "composition"}:
+        _check_size(data)
     model = make_model(config, data.shape, data.classes, kernels, parts)
     micro_batch = search_micro_batch(data.shape, kernels)
     # Micro-batches would change a batch norm's statistics, and the masks of dropout.
     needs_whole_batches = any(map(modules.has_modes, model.networks.values()))
-    fields = {name: getattr(config, name) for name in _SHARED_SETTINGS} | {
+    fields: dict[str, Any] = {
+        **{name: getattr(config, name) for name in _SHARED_SETTINGS},
         "model": model,
         "train_data": data.train,
         "optimizer": parts.get("optimizer", optax.adam),
@@ -132,8 +153,14 @@ def prepare(config: TransferConfig, kernels: Kernels, parts: Parts) -> Job:
         chunk=5 if micro_batch else 50,
         describe=functools.partial(_describe, data, config.black),
         checksums=data.checksums,
-        manifest={"label_names": data.names, "input_shape": data.shape},
+        manifest={
+            "label_names": data.names,
+            "input_shape": data.shape,
+            "divisor": data.scale.divisor,
+        },
+        hints={"peak": data.scale.peak, "levels": data.levels},
+        has_extras=config.inference_steps > 0,
         arrays={"seen_combinations": data.seen_combinations},
         notes=data.notes,
-        tracers=own_parts.tracers(model, data, parts),
+        tracers=own_parts.tracers(model, data.shape, parts),
     )

@@ -42,7 +42,7 @@ class Transfer(Method):
     ) -> "Job":
         from compjax.transfer.job import prepare
 
-        return prepare(config, kernels, parts)
+        return prepare(config, kernels, parts, manifest)
 
     def load(self, stored: "StoredSeed") -> "StoredRun":
         from compjax.transfer.prediction import TransferRun

@@ -1,6 +1,7 @@
 """The extractors, the predictor and the decoders of the transfer paper's appendix A."""
 
 import math
+from typing import Any
 
 import chex
 import flax.linen as nn
@@ -162,7 +163,7 @@ class ConvDecoder(_Decoder):
     def network(self, latent: Float[Array, "samples size"], k: int) -> Samples:
         height, width, channels = self.shape
         coarse, kernels = (-(-height // 4), -(-width // 4), 32), self.kernels
-        y = nn.relu(_dense(math.prod(coarse), f"dense_{k}")(latent)).reshape(-1, *coarse)
+        y: Any = nn.relu(_dense(math.prod(coarse), f"dense_{k}")(latent)).reshape(-1, *coarse)
         y = _ConvTranspose(64, 2, nn.relu, kernels=kernels, name=f"conv1_{k}")(y)
         y = _ConvTranspose(32, 2, nn.relu, keep_phases=True, kernels=kernels, name=f"conv2_{k}")(y)
         y = _ConvTranspose(channels, kernels=kernels, name=f"conv3_{k}")(y)

@@ -12,7 +12,6 @@ from compjax import modules
 from compjax.errors import InputError
 from compjax.methods import Parts
 from compjax.runner.parts import trace_optimizer
-from compjax.transfer.data import TransferData
 from compjax.transfer.model import Model
 
 _SAMPLES = 3  # in the batch with which shapes are tried
@@ -61,9 +60,9 @@ def check_networks(
         expect("decoder", output("decoder", latents), (_SAMPLES, *shape))
 
 
-def tracers(model: Model, data: TransferData, parts: Parts) -> dict[str, Callable[[Any], Any]]:
+def tracers(model: Model, shape: tuple[int, ...], parts: Parts) -> dict[str, Callable[[Any], Any]]:
     """For `Job.tracers`. A split needs none, since its combinations have a checksum."""
-    x = jax.ShapeDtypeStruct((_SAMPLES, *data.shape), jnp.float32)
+    x = jax.ShapeDtypeStruct((_SAMPLES, *shape), jnp.float32)
 
     def latents(key: Any) -> Any:
         return jax.eval_shape(lambda x: modules.initialize(model.extractor, key, x)[0], x)
@@ -74,7 +73,7 @@ def tracers(model: Model, data: TransferData, parts: Parts) -> dict[str, Callabl
 
     def composition(key: Any) -> Any:
         own = parts["composition"]
-        return jax.make_jaxpr(own.compose)(key, own.train_source, data.seen_combinations[0])
+        return jax.make_jaxpr(own.compose)(key, own.train_source, jnp.zeros(len(own.classes), int))
 
     def inference_optimizer(key: Any) -> Any:
         return trace_optimizer(parts["inference_optimizer"], latents(key))

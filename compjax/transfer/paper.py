@@ -1,6 +1,7 @@
 """The transfer paper's figures beyond the means that a result stores."""
 
 from compjax.report.runs import Run
+from compjax.transfer.config import MEMORY
 
 # Its table 1: standard deviations on seen and on unseen combinations.
 _SPREADS = {
@@ -10,8 +11,7 @@ _SPREADS = {
     "no-manifold": {"overlap": (2.3, 3.7), "words": (0.5, 3.3), "colored": (1.0, 1.4)},
     "proposed": {"overlap": (1.0, 0.3), "words": (0.0, 3.0), "colored": (0.4, 0.6)},
 }
-# On overlap: its figure 8, by the memory's size, and its section 6.3.
-MEMORY = {100: (69.0, 0.6), 300: (68.2, 1.0), 500: (69.4, 0.3), 700: (69.6, 0.5), 900: (69.9, 0.4)}
+# On overlap, its section 6.3.
 _ERROR_RATES = {
     ("standard", "transfer_error_rate"): (89.5, 0.7),
     ("proposed", "transfer_error_rate"): (68.3, 2.8),

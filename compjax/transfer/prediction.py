@@ -1,5 +1,6 @@
 """A trained extractor, predictor and decoder, with their memory."""
 
+import io
 import logging
 import os
 import pkgutil
@@ -14,11 +15,12 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from compjax.datasets import pictures, samples
+from compjax.datasets.scaling import Scale
 from compjax.errors import InputError
 from compjax.ops.kernels import choose_kernels
-from compjax.runner.files import atomic, write_arrays
+from compjax.runner import outputs
 from compjax.runner.stored import StoredRun, StoredSeed
-from compjax.transfer import inference
+from compjax.transfer import inference, own_parts
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.job import make_model, search_micro_batch
 from compjax.transfer.loss import training_loss
@@ -59,6 +61,9 @@ class TransferRun(StoredRun):
         self.input_shape = shape = tuple(stored.manifest["input_shape"])
         classes, kernels = tuple(map(len, self.label_names)), choose_kernels()
         self.model = make_model(self.config, shape, classes, kernels, stored.parts)
+        stored.check_parts(own_parts.tracers(self.model, shape, stored.parts))
+        self._scale = Scale(stored.manifest["divisor"] or 1.0, stored.manifest["peak"])
+        self._levels = stored.manifest["levels"]
         self._micro_batch = search_micro_batch(shape, kernels)
         self._optimizer = stored.parts.get("inference_optimizer", optax.adam)
         self.params = stored.params(
@@ -114,13 +119,15 @@ class TransferRun(StoredRun):
         """A batch as the networks see it.
 
         Args:
-            inputs: An array of samples, as bytes or as floats; or a list of such samples, of paths
-                to pictures and .npy files, or of compound words.
+            inputs: An array of samples, of any type, which are scaled as in training; or a list of
+                such samples, of paths to pictures and .npy files, or of compound words.
         """
         if isinstance(inputs, str | os.PathLike) or len(inputs) == 0:
             raise InputError("Give a list or an array of one or more samples.")
-        if isinstance(inputs, Sequence):
+        if isinstance(inputs, Sequence) and any(isinstance(x, str | os.PathLike) for x in inputs):
             return np.concatenate([self._encode_one(item) for item in inputs])
+        if isinstance(inputs, Sequence):
+            inputs = np.concatenate([self._shaped(np.asarray(x), "The input") for x in inputs])
         return self._encode_array(np.asarray(inputs), "The input")
 
     def predict(self, inputs: Inputs) -> list[tuple[str, ...]]:
@@ -138,25 +145,27 @@ class TransferRun(StoredRun):
         self, inputs: Sequence[str], components: str | Path | None = None
     ) -> list[dict[str, Any]]:
         """An .npy file may hold many samples, which get a row each. `components` is a folder."""
-        items = [item for item in inputs for _ in self.encode([item])]
-        rows = [
-            {"input": item, "prediction": " ".join(labels), "labels": labels}
-            for item, labels in zip(items, self.predict(inputs), strict=True)
-        ]
-        if components:
-            self._save(self.recover(inputs), Path(components))
+        given = [item for item in inputs if item.strip()]
+        folder = outputs.local(components, "--components") if components else None
+        answers, rows = iter(self.predict(given) if given else []), []
+        for item in inputs:
+            for labels in [next(answers) for _ in self.encode([item])] if item.strip() else [()]:
+                rows.append({"input": item, "prediction": " ".join(labels), "labels": labels})
+        if folder:
+            outputs.replace_files(folder, self._files(self.recover(given)), "--components")
+            _log.info("Components are in %s", folder)
         return rows
 
-    def _save(self, found: dict[str, np.ndarray], folder: Path) -> None:
-        write_arrays(folder / "components.npz", found)
+    def _files(self, found: dict[str, np.ndarray]) -> dict[str, bytes]:
+        np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **found)
+        files = {"components.npz": archive.getvalue()}
         if pictures.is_picture(self.input_shape):
             for number, whole in enumerate(found["reconstructions"]):
                 shown = found["recovered_components"][number] if len(found) > 1 else []
                 named = {f"component-{k}": y for k, y in enumerate(shown)}
                 for name, picture in {"reconstruction": whole, **named}.items():
-                    with atomic(folder / f"{number}-{name}.png") as file:
-                        file.write(pictures.to_png(pictures.to_bytes(picture)))
-        _log.info("Components are in %s", folder)
+                    files[f"{number}-{name}.png"] = pictures.to_png(pictures.to_bytes(picture))
+        return files
 
     def _need_decoder(self) -> None:
         if self.model.decoder is None:
@@ -187,18 +196,21 @@ class TransferRun(StoredRun):
             return pkgutil.resolve_name(encoder)(str(item), self.input_shape)[None]
         if not pictures.is_picture(self.input_shape):
             raise InputError(f"This run's samples are not pictures. Give {item} as an .npy file.")
-        pixels = pictures.fit(pictures.read(Path(item)), *self.input_shape[:2])
+        pixels = pictures.fit(pictures.read(Path(item), self._levels), *self.input_shape[:2])
         if pixels.shape[2] != self.input_shape[2]:
             grey = pixels.mean(axis=2, keepdims=True).round().astype(np.uint8)
             pixels = np.broadcast_to(grey, self.input_shape)
-        return self._encode_array(pixels[None], str(item))
+        return pixels[None].astype(np.float32) / 255 + self.config.black
 
     def _encode_array(self, x: np.ndarray, where: str) -> np.ndarray:
-        """One sample or a batch. A last axis of one may be left out."""
+        return self._scale.apply(self._shaped(x, where), where) + self.config.black
+
+    def _shaped(self, x: np.ndarray, where: str) -> np.ndarray:
+        """One sample or a batch, as a batch. Channels may come first, and one may be left out."""
         shape = self.input_shape
         shapes = [shape, shape[:-1]] if shape[-1] == 1 else [shape]
         if x.shape[1:] not in shapes and x.shape not in shapes:
-            raise InputError(f"{where} has the shape {x.shape}; a sample here has {shape}.")
-        flat = samples.as_inputs(x.reshape(-1, int(np.prod(shape))), where)
-        scale = 255 if flat.dtype == np.uint8 else 1
-        return flat.reshape(-1, *shape).astype(np.float32) / scale + self.config.black
+            if len(shape) != 3 or x.ndim > 4 or x.shape[-3:] != (shape[2], *shape[:2]):
+                raise InputError(f"{where} has the shape {x.shape}; a sample here has {shape}.")
+            x = np.moveaxis(x, -3, -1)
+        return samples.as_inputs(x.reshape(-1, int(np.prod(shape))), where).reshape(-1, *shape)

@@ -89,8 +89,9 @@ class Composed(struct.PyTreeNode):
 class ReadyMade(struct.PyTreeNode):
     """Samples as they stand, with the methods of `Composed`."""
 
-    x: Shaped[ArrayLike, "samples ..."]  # floats, or bytes that stand for 0 to 1
+    x: Shaped[ArrayLike, "samples ..."]
     labels: Int[ArrayLike, "samples components"]
+    divisor: float = static(default=1.0)
 
     def sample(self, key: PRNGKeyArray, index: Index) -> Batch:
         def row(number: Array) -> Array:
@@ -105,9 +106,8 @@ class ReadyMade(struct.PyTreeNode):
         return self._take(order[index % len(order)]), None
 
     def _take(self, rows: Index) -> Batch:
-        x = jnp.asarray(self.x)[rows]
-        scale = 255 if x.dtype == jnp.uint8 else 1
-        return x.astype(jnp.float32) / scale, jnp.asarray(self.labels)[rows]
+        x = jnp.asarray(self.x)[rows].astype(jnp.float32)
+        return x / self.divisor, jnp.asarray(self.labels)[rows]
 
 
 Distribution = Composed | ReadyMade

@@ -28,6 +28,7 @@ from compjax.transfer.networks import Latents, Samples
 from compjax.transfer.sampling import Batch, Distribution
 
 _WARM_UP = 0.03  # the share of a cosine schedule in which the rate rises
+_LARGEST_LATENT = 65_504  # that of float16, in which they are stored; sound ones stay near 1
 
 Terms = dict[str, Float[Array, ""]]
 
@@ -145,6 +146,7 @@ class TransferExperiment(Experiment, kw_only=True):
         memory = self.memory(key, params) if self.inference_steps else None
         latents, path = self.search(params, memory, x.reshape(-1, *x.shape[2:]))
         finite = jnp.isfinite(jnp.concatenate(self.model.logits(params, latents), axis=1)).all()
+        finite &= (jnp.abs(latents) <= _LARGEST_LATENT).all()
         latents, path = (y.reshape(2, size, *y.shape[1:]) for y in (latents, path))
         counted = index[None] < jnp.array(self.samples)[:, None]
         items = {

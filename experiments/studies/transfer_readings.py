@@ -63,7 +63,7 @@ def words(preset: str) -> list[cells.Cell]:
     ]
 
 
-TRIED = [
+TRIED: list[tuple[str, str, str, dict[str, Any]]] = [
     ("overlap", "no-noise", "no hidden penalty", _NO_PENALTY),
     ("colored", "no-noise", "no hidden penalty", _NO_PENALTY),
     ("overlap", "no-auxiliary", "hidden penalty as a norm", {"hidden_l2": "norm"}),

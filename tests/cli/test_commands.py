@@ -60,6 +60,10 @@ WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
         ("transfer --data a.npz --task words", "either --task or --data"),
         ("transfer --data a.npz", "Cannot read a.npz"),
         ("transfer --images nowhere", "takes a folder or tfds:NAME"),
+        ("transfer --images ''", "--images must be a path"),
+        ("transfer --task words --out gs://bucket/run", "must be a local path"),
+        ("meta --width 0 --layers " + "9" * 400, "to 8,192, not 0. --layers must be"),
+        ("meta --train a b c --test d", "two parallel ones"),
         ("transfer --image-size 9", "needs --images"),
     ],
 )
@@ -104,7 +108,6 @@ def test_json_is_the_stored_result_and_the_same_command_finds_it(cli, tmp_path, 
     _, output, _ = cli(f"{WORDS} --seeds 2")
     metric = read_json(stored)["metrics"]["test_accuracy"]
     assert f"{metric['mean']:.1f} ± {metric['std']:.1f}" in output
-    assert "51.2" in output
     _, output, _ = cli(f"evaluate {stored.parent} --gamma 5 --json")
     assert json.loads(output)["config"]["gamma"] == 5
 
@@ -118,12 +121,12 @@ def test_a_sweep_prints_each_cell_and_names_what_diverged(cli):
 
 
 @pytest.mark.slow
-def test_demo_prints_both_methods_beside_the_papers(cli, tmp_path, monkeypatch):
+def test_demo_prints_both_methods_and_reports_them(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(meta_method, "meta_config", lambda row, episodes: tiny_meta(row=row))
     monkeypatch.setattr(transfer_method, "transfer_config", tiny_words)
     status, output, _ = cli("demo --out shown")
     assert status == 0
-    for expected in ("row A", "99.7", "standard", "27.0", "proposed", "51.2", "jump", "->"):
+    for expected in ("row A", "standard", "proposed", "jump", "->"):
         assert expected in output
     assert "shown/report.html" in output
     page = (tmp_path / "shown" / "report.html").read_text("utf-8")
@@ -174,6 +177,30 @@ def test_flags_override_rows_and_groups_repeat():
     assert (config.width, config.layers, config.memory) == (9, 2, False)
     assert (config.command_words, config.train_support) == ((("a", "b"), ("c",)), "safe")
     assert config.paper == {}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hold_out": "none"},
+        {"support_size": 1},
+        {"query_size": 1},
+        {"learning_rate": 9},
+        {"lexicon": "a"},
+    ],
+)
+def test_a_row_s_figure_stands_only_beside_its_protocol(settings):
+    assert compjax.meta_config(row="A", width=8, episodes=9).paper["test_accuracy"] == 99.7
+    assert compjax.meta_config(row="A", **settings).paper == {}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"eta": 100}, {"gamma": 50}, {"inference_steps": 1}, {"memory_size": 1}, {"validation": True}],
+)
+def test_a_variant_s_figure_stands_only_beside_its_protocol(settings):
+    assert compjax.transfer_config(steps=9, hidden_l2="sum").paper["test_accuracy"] == 69.4
+    assert compjax.transfer_config(**settings).paper == {}
 
 
 def test_seventeen_rows_need_thirteen_trainings():

@@ -27,6 +27,13 @@ def write_folders(folder, pixels=PIXELS, mode="L"):
         (folder / litter).write_text("litter")
 
 
+def with_palette(pixels):
+    picture = Image.fromarray(255 - pixels)
+    picture.putpalette(np.repeat(np.arange(255, -1, -1), 3).tolist())
+    picture.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def write_prepared(folder, file_format):
     """As `tfds build` leaves a data set."""
     import tensorflow_datasets as tfds
@@ -40,7 +47,7 @@ def write_prepared(folder, file_format):
     home = folder / "things" / "1.0.0"
     home.mkdir(parents=True)
     records = [
-        features.serialize_example({"image": pictures.to_png(x[..., None]), "label": str(label)})
+        features.serialize_example({"image": with_palette(x), "label": str(label)})
         for x, label in zip(PIXELS, LABELS, strict=True)
     ]
     for split in ("train", "test"):
@@ -80,7 +87,16 @@ def test_every_form_gives_the_same_images(tmp_path, monkeypatch, form):
         np.testing.assert_array_equal(half.labels, np.repeat([0, 1, 2], 12))
 
 
-@pytest.mark.parametrize("damage", [lambda x: x[:-9], lambda x: x[:12] + bytes(40) + x[52:]])
+def without_last_record(content):
+    start = 0
+    while (end := start + 16 + struct.unpack_from("<Q", content, start)[0]) < len(content):
+        start = end
+    return content[:start]
+
+
+@pytest.mark.parametrize(
+    "damage", [without_last_record, lambda x: x[:-9], lambda x: x[:12] + bytes(40) + x[52:]]
+)
 def test_a_damaged_prepared_set_is_named(tmp_path, monkeypatch, damage):
     monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
@@ -107,10 +123,36 @@ def test_one_folder_is_split_and_padded_for_its_task(tmp_path):
 def test_sixteen_bits_and_transparency():
     for picture, expected in [
         (Image.fromarray(np.array([[0, 0x8000, 0xFFFF]], np.uint16)), [0, 128, 255]),
-        (Image.fromarray(np.array([[[200, 0], [200, 255], [0, 255]]], np.uint8)), [0, 200, 0]),
+        (Image.fromarray(np.array([[[200, 0], [200, 255], [0, 255]]], np.uint8)), [255, 200, 0]),
+        (Image.fromarray(np.array([[[255, 0], [255, 255]]], np.uint8)), [0, 255]),
+        (Image.fromarray(np.array([[0, 100, 255]], np.uint16)), [0, 100, 255]),
+        (Image.fromarray(np.array([[0, 2048, 4095]], np.uint16)), [0, 128, 255]),
+        (Image.fromarray(np.array([[0, 2**23, 2**24 - 1]], np.int32)), [0, 128, 255]),
+        (Image.fromarray(np.array([[0, 0.2, 1]], np.float32)), [0, 51, 255]),
+        (Image.fromarray(np.array([[0, 51, 255]], np.float32)), [0, 51, 255]),
+        *((Image.new("L", (1, 1), 255).convert(mode), [255]) for mode in ("1", "P", "CMYK")),
     ]:
-        picture.save(file := io.BytesIO(), "PNG")
+        picture.save(file := io.BytesIO(), "TIFF")
         assert pictures.read(file).ravel().tolist() == expected
+
+
+def test_deep_pictures_of_a_set_share_their_white_at_any_depth_of_folders(tmp_path):
+    for name, value in [("a/x/0", 4000), ("a/y/1", 160), ("b/0", 0), ("b/1", 0)]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.full((2, 2), value, np.uint16)).save(tmp_path / f"{name}.png")
+    found = image_sets.read_images(tmp_path)
+    assert (found.names, found.train.pixels.max(), found.test.pixels.max()) == (("a", "b"), 250, 10)
+
+
+def test_unlabelled_and_empty_pictures_are_named(tmp_path):
+    write_folders(tmp_path / "train")
+    (tmp_path / "val").mkdir()
+    Image.new("L", (9, 5)).save(tmp_path / "val" / "a.png")
+    with pytest.raises(InputError, match="val have no class: sort them"):
+        image_sets.read_images(tmp_path)
+    (tmp_path / "train" / "1" / "none.png").touch()
+    with pytest.raises(InputError, match=r"none\.png as a picture: it is an empty file"):
+        image_sets.read_images(tmp_path / "train")
 
 
 def test_bad_image_sets(tmp_path, monkeypatch):
@@ -172,10 +214,10 @@ def test_labels_are_numbered_and_whole_numbers_of_any_type_are_bytes(saved):
         ({"train_y": Y / 2}, "whole numbers"),
         ({"train_y": Y[:3]}, "train_x has 4 rows, and train_y 3"),
         ({"test_y": Y[:2, 0]}, r"\(2,\) in train_y, and \(1,\) in test_y"),
-        ({"test_x": X[:2] / 255}, "one holds bytes"),
+        ({"test_x": X[:2] / 255}, "test_x reaches 0.0431, and the training samples 23"),
         ({"train_x": np.array([{}] * 4)}, "pickled"),
         ({"train_x": X.astype(str)}, "bytes or floats"),
-        ({"train_x": np.zeros((4, 3, 8, 8))}, "width, channels"),
+        ({"train_x": np.zeros((4, 5, 8, 8))}, "width, channels"),
         ({"train_x": X[:0]}, "train_x is empty"),
     ],
 )
@@ -184,8 +226,17 @@ def test_bad_samples(saved, changes, cause):
         samples.read_samples(saved(archive(**changes)))
 
 
+def test_keras_s_names_and_channels_first(saved):
+    x = np.arange(4 * 3 * 5 * 6).reshape(4, 3, 5, 6) % 256
+    np.savez(file := io.BytesIO(), x_train=x, y_train=Y, x_test=x, y_test=Y)
+    found = samples.read_samples(saved(file.getvalue()))
+    np.testing.assert_array_equal(found.x[0], x.transpose(0, 2, 3, 1))
+    with pytest.raises(InputError, match=r"HDF5.*already split"):
+        samples.read_samples(saved(b"\x89HDF\r\n\x1a\n"))
+
+
 def test_an_archive_past_the_limit_is_not_unpacked(saved, monkeypatch):
-    monkeypatch.setattr(samples, "MAX_ARRAY_BYTES", 2**20)
+    monkeypatch.setattr(samples, "MAX_ARCHIVE_BYTES", 2**20)
     with pytest.raises(InputError, match="limit of 1 MiB"):
         samples.read_samples(saved(archive(train_x=np.zeros((4, 2**16)))))
 

@@ -71,6 +71,14 @@ def test_mcd_is_the_same_from_ready_files_and_from_line_numbers(
     assert scan_splits._mcd(name) == ready
 
 
+@pytest.mark.parametrize("name", scan_grammar.SPLITS)
+def test_no_rule_based_split_tests_a_word_that_training_lacks(name):
+    train, test = (
+        {word for pair in half for side in pair for word in side} for half in scan_splits.load(name)
+    )
+    assert test <= train
+
+
 def test_encoding_round_trips():
     sequences = [("b", "a", "b"), ("a",)]
     words = pairs.vocabulary(sequences)
@@ -161,10 +169,11 @@ def test_download_is_cached_and_a_damaged_cache_is_replaced(server, capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_a_busy_server_is_asked_again(server):
+def test_a_busy_server_is_asked_again(server, caplog):
     resource, replies = server
-    replies[:] = [(503, b"", 0), GOOD]
+    replies[:] = [(503, b"", 0), (503, b"", 0), GOOD]
     assert download.fetch(resource).read_bytes() == CONTENT
+    assert "Retry 2 follows" in caplog.text
 
 
 @pytest.mark.parametrize(

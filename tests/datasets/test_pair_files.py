@@ -6,6 +6,7 @@ import io
 import json
 import unicodedata
 
+import pyarrow.parquet
 import pytest
 from helpers import job_of, tiny_meta
 from hypothesis import given, settings
@@ -56,6 +57,13 @@ SPELLINGS = {
     "quoted": '"café x", "É É"\n"b","B"\n"b","B"\n',
     "quoted tab": '"café\tx"\t"É É"\nb\tB\nb\t"B"\n',
     "joined files": "input\toutput\n" + TSV.replace("B\nb", "B\ninput\toutput\nb"),
+    "three bars": TSV.replace("\t", " ||| "),
+    "all quoted": '"café x"\t"É É"\n"b"\t"B"\n"b"\t"B"\n',
+    "question and query": "question,query\n" + CSV,
+    "json array": json.dumps([{"input": c, "output": t} for c, t in PAIRS], indent=1),
+    "json pairs": json.dumps([[" ".join(c), " ".join(t)] for c, t in PAIRS]),
+    "nested": "".join(json.dumps({"pair": {"src": c, "tgt": t}}) + "\n" for c, t in PAIRS),
+    "episode": f"*SUPPORT*\n{SCAN}\n*QUERY*\nIN: x OUT: X\n*GRAMMAR*\nb -> B\n",
     "json lines": "".join(
         json.dumps({"id": 1, "Output": t, "Input": " ".join(c)}) + "\n" for c, t in PAIRS
     ),
@@ -68,9 +76,67 @@ def test_every_spelling_reads_like_the_clean_file(read, spelling):
 
 
 def test_a_first_row_is_data_unless_it_names_columns_or_a_flag_says_so(read):
-    assert read("left\tright\n" + TSV) == [(("left",), ("right",)), *PAIRS]
+    assert read("left\tright\na\tA\n")[0] == (("left",), ("right",))
+    with pytest.raises(InputError, match="--header or --no-header"):
+        read("left\tright\n" + lines("{}\t{}"))
+    assert len(read("left\tright\n" + lines("{}\t{}"), known={"left"})) == 5
+    assert len(read("left\tRIGHT\n" + lines("{}\t{}"))) == 5
     assert read("left\tright\n" + TSV, header=True) == PAIRS
     assert read("in\tout\n" + TSV, header=False) == [(("in",), ("out",)), *PAIRS]
+
+
+ROWS = [("mib", "TEAL"), ("sov", "PLUM"), ("mib tra", "TEAL TEAL"), ("sov tra", "PLUM PLUM")]
+SPLIT_ROWS = [tuple(tuple(side.split()) for side in row) for row in ROWS]
+
+
+def lines(form):
+    return "".join(form.format(*row, n=n) + "\n" for n, row in enumerate(ROWS))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("ID,NL,MR\n" + lines("{n},{},{}"), ["NL", "MR"]),
+        ("ID,NL,MR\n" + lines("{n},{},{}"), [2, 3]),
+        (lines("{n},{},{}"), [2, 3]),
+        (lines("step\t{}\t{}"), ["2", "3", "1"]),
+        (lines("ex{n}\t{1}\t{0}"), [3, 2]),
+        (lines('{{"t": {{"xa": "{}", "xb": "{}"}}}}'), ["t.xa", "t.xb"]),
+    ],
+)
+def test_columns_in_doubt_are_asked_for(read, content, columns):
+    with pytest.raises(InputError, match="Pass --columns"):
+        read(content)
+    assert read(content, columns=columns) == SPLIT_ROWS
+    with pytest.raises(InputError, match="no column 'nope'"):
+        read(content, columns=["nope", "1"])
+
+
+def test_parquet_and_parallel_files(tmp_path):
+    commands, targets = zip(*ROWS, strict=True)
+    table = pyarrow.table({"id": range(4), "output": targets, "input": commands})
+    pyarrow.parquet.write_table(table, tmp_path / "pairs")
+    assert pair_files.read_pairs(tmp_path / "pairs") == SPLIT_ROWS
+    both = tmp_path / "a.src", tmp_path / "a.tgt"
+    both[0].write_text("\n".join(commands))
+    both[1].write_text("\r\n".join(targets) + "\n\n")
+    assert pair_files.read_pairs(both) == SPLIT_ROWS
+    both[1].write_text("\n".join(targets[1:]))
+    with pytest.raises(InputError, match="have 4 and 3"):
+        pair_files.read_pairs(both)
+
+
+@pytest.mark.parametrize("form", ["", "--json"])
+def test_our_own_episodes_load(cli, tmp_path, form):
+    (path := tmp_path / "episodes").write_text(
+        cli(f"episodes --episodes 2 --query-size 3 {form}")[1]
+    )
+    corpus = compjax.datasets.read_corpus(path, path)
+    assert (corpus.train.size, corpus.test.size) == (40, 6)
+
+
+def test_quotes_that_no_program_put_there_are_kept(read):
+    assert read('a\tA\nb\tB\n"a b"\t"A?""B."\n')[2] == (('"a', 'b"'), ('"A?""B."',))
 
 
 def test_punctuation_is_a_word_in_plain_tsv(read):
@@ -93,14 +159,17 @@ def test_punctuation_is_a_word_in_plain_tsv(read):
         ("a\n" + TSV, "line 1: there is no target"),
         (TSV + "a\t\n", "line 4: there is no target"),
         (TSV + "\tA\n", "line 4: there is no command"),
-        ("a A\nb B\n", "line 1: there is no target after a tab"),
+        ("a A\nb B\n", "nothing parts its lines"),
+        ("a b , c\nd , e , f\ng\nh , i\n", "give both, as --train SOURCE TARGET"),
+        (TSV + "a\t\n\tA\n", "line 4: there is no target; line 5: there is no command"),
         (CSV + "a , b,A\n", "line 4: 3 cells"),
-        (CSV + "a\tb,A\na , b,A\n", "line 5: 3 cells"),
+        (CSV + "x\tb,A\na , b,A\n", "line 5: 3 cells"),
         (CSV + '"a,A\nb,B\n', "line 4: cannot part"),
         ("a;f ( x , y )\nb;g ( x , y )\n", "commas and semicolons both"),
         ('{"command": "a"}\n', "line 1: there is no target"),
         ('{"command": "a", "target": "A"}\n{"command": \n', "line 2: this is not a JSON"),
-        ('[\n{"command": "a", "target": "A"}\n]', "JSON array"),
+        ('[\n{"command": "a", "target": "A"},\n]', "line [23]: this is not JSON"),
+        (b"PAR1 and no more", "damaged or cut-off Parquet"),
         (b"PK\x03\x04\0\0", "not text"),
         (gzip.compress(TSV.encode(), mtime=0)[:-9], "cut-off gzip"),
         ("a " * 2001 + "\tA\n", "line 1: the command is past the limit of 2,000"),
@@ -118,7 +187,7 @@ def test_limits(read, monkeypatch):
     with pytest.raises(InputError, match="vocabulary of the targets"):
         pairs.check_size([(("a",), (str(n),)) for n in range(100_001)], "file")
     with pytest.raises(InputError, match="each padded to the longest"):
-        pairs.check_size([(("a",), ("A",))] * 100_000 + [(("a",) * 2_000, ("A",))], "file")
+        pairs.check_size([(("a",), ("A",))] * 25_000 + [(("a",) * 2_000, ("A",))], "file")
 
 
 LETTERS = st.characters(categories=["Lu", "Ll", "Lo", "Nd", "So"]) | st.sampled_from(",;\"'()")
@@ -207,9 +276,10 @@ def test_what_the_test_shares_with_training_is_counted(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({}, "there are no verbs"),
+        ({"command_words": "verbs"}, "there are no verbs"),
+        ({"command_words": "aa", "target_words": "BB"}, "'aa'.*'BB'"),
         ({"command_words": "a bb"}, "Did you mean 'b'"),
-        ({"command_words": "a b", "target_words": "none"}, "no one-word command"),
+        ({"command_words": "aa", "test_support": "primitives"}, "'aa'.*no one-word command"),
     ],
 )
 def test_a_language_that_lacks_what_is_asked_for(tmp_path, settings, cause):

@@ -63,6 +63,10 @@ def test_cells_share_a_training_equal_their_own_runs_and_are_skipped_when_done(
     assert trained == [0, 1]
     for cell in plan:
         assert cell.run(tmp_path / "results").result == compjax.run(cell.config, seeds=2)
+    changed = plan[1]._replace(config=tiny_words(gamma=5))
+    assert changed.run(tmp_path / "results") is None
+    cells.carry_out([changed], tmp_path / "results", tmp_path / "cache")
+    assert changed.run(tmp_path / "results").config["gamma"] == 5
 
 
 def test_a_report_draws_a_memory_sweep_and_names_what_diverged(cli, tmp_path):
@@ -91,6 +95,32 @@ def test_a_report_draws_a_memory_sweep_and_names_what_diverged(cli, tmp_path):
         "utf-8"
     )
     assert "must name an .html file" in cli("report runs --out runs/100/result.json")[2]
+
+
+def test_a_report_replaces_its_own_files_and_no_others(cli, tmp_path):
+    for name in "ABC":
+        shutil.copytree(cells.RESULTS / "meta" / f"{name}-quick", tmp_path / "runs" / name)
+    (tmp_path / "mine.html").write_text("mine")
+    assert "not a report of compjax" in cli("report runs --out mine.html")[2]
+    (tmp_path / "runs/B/curves.json").write_text('{"format": 1, "seeds": {"0": 5}}')
+    (tmp_path / "runs/C/result.json").write_text('{"format": 1}')
+    status, _, errors = cli("report runs")
+    assert (status, "C is left out" in errors, "B: its figures are left" in errors) == (
+        0,
+        True,
+        True,
+    )
+
+    files = tmp_path / "report-files"
+    (files / "notes.md").write_text("mine")
+    assert (files / "run-2-examples.md").exists()
+    assert cli("report runs/A")[0] == 0
+    assert [path.name for path in files.glob("[nr]*.md") if "run-1" not in path.name] == [
+        "notes.md"
+    ]
+    (files / "meta.tex").write_text("edited")
+    assert "holds meta.tex" in cli("report runs/A")[2]
+    assert (files / "meta.tex").read_text() == "edited"
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """Parts of the user's own, stored runs as functions, and the examples."""
 
+import collections
 import dataclasses
 import io
 import json
@@ -100,6 +101,36 @@ def test_an_own_learner_is_recorded_and_never_mistaken_for_another(echo):
     for action in (compjax.load_run, compjax.evaluate):
         with pytest.raises(InputError, match=r"its own learner, Echo"):
             action(echo)
+
+
+@pytest.mark.parametrize("action", [compjax.load_run, compjax.evaluate])
+def test_a_stored_run_refuses_another_part(echo, action):
+    with pytest.raises(InputError, match=r"trained with (an)?other"):
+        action(echo, learner=Echo(2.0), optimizer=optax.sgd(0.25))
+
+
+def test_under_other_versions_the_same_parts_are_told_by_their_curve(echo, monkeypatch):
+    monkeypatch.setattr(jax, "__version__", "99")
+    monkeypatch.setattr("compjax.runner.parts._constants", lambda traced: [1])
+    assert compjax.evaluate(echo, learner=Echo(), optimizer=optax.sgd(0.25))["seeds"] == [0]
+    with pytest.raises(InputError, match="other parts"):
+        compjax.evaluate(echo, learner=Echo(), optimizer=optax.sgd(0.3))
+
+
+def test_a_constant_in_a_jitted_helper_and_a_tuple_s_class_tell_parts_apart():
+    def learner(goal):
+        constant = np.full(3, goal, np.float32)
+        helper = jax.jit(lambda x: jnp.sum((x - constant) ** 2))
+        methods = {"init": Echo.init, "predict": Echo.predict}
+        methods["loss"] = lambda self, key, params, episode: helper(params["x"])
+        return type("Learner", (collections.namedtuple("Empty", []),), methods)()
+
+    first, second = (compjax.build(tiny_meta(), learner=learner(goal)) for goal in (1, 2))
+    assert first.fingerprint != second.fingerprint
+    assert [each.step(each.init(jax.random.key(0)))[1]["loss"] for each in (first, second)] == [
+        3,
+        12,
+    ]
 
 
 def test_an_optimizer_with_a_key_resumes(tmp_path):

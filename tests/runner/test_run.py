@@ -136,6 +136,33 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(
     chex.assert_trees_all_equal(last_checkpoint(copy, 1), last_checkpoint(reference, 1))
 
 
+@pytest.mark.parametrize(
+    "name", ["seed-1/step-0000000100.npz", "seed-1/extras.npz", "data.npz", "../curves.json"]
+)
+def test_the_same_command_mends_a_finished_run(reference, copy, name):
+    path = copy / "checkpoint" / name
+    if path.suffix == ".json":
+        path.unlink()
+    else:
+        path.write_bytes(path.read_bytes()[:99])
+    assert run(copy, seeds=3)["metrics"] == read_json(reference / "result.json")["metrics"]
+    assert read_json(copy / "curves.json") == read_json(reference / "curves.json")
+    mended, whole = (compjax.load_run(folder, seed=1) for folder in (copy, reference))
+    chex.assert_trees_all_equal((mended.state.params, mended.memory), (whole.params, whole.memory))
+
+
+@pytest.mark.parametrize("name", ["curves.json", "illustrations.npz"])
+def test_a_file_of_the_user_s_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text('{"format": 1}')
+    with pytest.raises(InputError, match=r"[Mm]ove it away"):
+        run(tmp_path)
+    assert (tmp_path / name).read_text() == '{"format": 1}'
+
+
+def test_a_latent_that_overflows_is_a_diverged_seed(reference):
+    assert compjax.evaluate(reference, inference_rate=2e9, progress=False)["diverged"] == [0, 1, 2]
+
+
 def test_a_full_disk_loses_no_earlier_checkpoint(reference, tmp_path, monkeypatch):
     real = np.savez
 
@@ -178,7 +205,10 @@ def test_another_job_is_refused_with_the_reason(copy, monkeypatch):
     assert {path: path.read_bytes() for path in copy.rglob("*.json")} == before
 
 
-@pytest.mark.parametrize(("content", "cause"), [("{", "damaged"), ('{"format": 99}', "newer")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("{", "damaged"), ('{"format": 99}', "newer"), ('{"format": 1}', "did not write")],
+)
 def test_an_unreadable_result_is_never_overwritten(copy, content, cause):
     (copy / "result.json").write_text(content)
     with pytest.raises(InputError, match=cause):
@@ -230,7 +260,10 @@ def test_a_sweep_grows_but_never_mixes_with_another_run(copy, tmp_path, trained)
 
 
 def test_a_sweep_may_include_no_decoder():
-    cells = compjax.sweep(tiny_words(), {"alpha": [0, 1]}, seeds=2, progress=False)["cells"]
+    cells = compjax.sweep(
+        tiny_words().replace(alpha=0), {"alpha": [0, 1]}, seeds=2, progress=False
+    )["cells"]
+    assert cells[1]["config"] == tiny_words().to_json()
     assert ["test_accuracy_before_search" in cell["metrics"] for cell in cells] == [False, True]
 
 
@@ -271,7 +304,6 @@ def test_meta_rows_share_one_compilation_and_one_training(tmp_path, monkeypatch)
     assert losses[0] != losses[1]
     result = compjax.evaluate(tmp_path / "A", row="3", progress=False)
     assert result["config"] == tiny_meta(row="3", learning_rate=0.01).to_json()
-    assert result["paper"] == {"train_accuracy": 99.7, "test_accuracy": 100}
 
 
 @pytest.mark.slow

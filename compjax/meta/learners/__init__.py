@@ -12,6 +12,8 @@ class LearnerSpec(NamedTuple):
     defaults: Mapping[str, Any] = {}
     traced: tuple[str, ...] = ()  # settings that reach its module as leaves of the experiment
     has_ablations: bool = False  # whether it takes --dropout, --no-memory and --no-attention
+    # The most that the longest command times the target vocabulary may be: it holds that table.
+    max_word_tokens: int | None = None
 
 
 # A small model needs longer to fit tasks that permute more than the verbs.
@@ -37,12 +39,14 @@ LEARNERS = {
         _COPYING_EPISODES,
         {"clip_norm": 1.0, "dropout": 0},
         traced=("role_penalty",),
+        max_word_tokens=500_000,
     ),
     "fit": LearnerSpec(
         f"{__name__}.fit:make",
         _COPYING_EPISODES,
         {"clip_norm": 1.0, "dropout": 0, "support_loss": False},
         traced=("role_penalty", "fit_rate"),
+        max_word_tokens=500_000,
     ),
 }
 PAPERS, BEST = "meta-seq2seq", "align"

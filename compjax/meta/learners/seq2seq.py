@@ -119,7 +119,7 @@ class MetaSeq2Seq(nn.Module):
         contexts, memory_attention = self._encode(support, commands, False, train=False)
         decoder = self.decoder.stepper()
 
-        def unfinished(_: Any, now: _Decoding) -> Array:
+        def unfinished(_: Any, now: _Decoding) -> Any:
             return (now.step < limit) & ~now.ended.all()
 
         def advance(model: "MetaSeq2Seq", now: _Decoding) -> _Decoding:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from compjax.report.drawing import BLUE, GREEN, ORANGE, OURS, PAPERS, Picture
 from compjax.report.runs import Run
 from compjax.transfer import paper
+from compjax.transfer.config import MEMORY
 
 
 def _band(axes: Any, series: Sequence[Sequence[float | None]], **style: Any) -> None:
@@ -66,9 +67,9 @@ def memory_sweeps(runs: Sequence[Run]) -> Iterator[Picture]:
         axes.errorbar(sizes, mean, std, capsize=3, label="ours", **OURS)
         labels = first.config["task"], first.config["variant"]
         if first.result["paper"] and labels == ("overlap", "proposed"):
-            mean, std = np.array(list(paper.MEMORY.values())).T
+            mean, std = np.array(list(MEMORY.values())).T
             axes.errorbar(
-                list(paper.MEMORY), mean, std, capsize=3, ls="--", label="the paper's", **PAPERS
+                list(MEMORY), mean, std, capsize=3, ls="--", label="the paper's", **PAPERS
             )
         axes.set(xlabel="memory size", ylabel="unseen accuracy, percent")
         axes.legend()

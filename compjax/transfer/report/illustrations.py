@@ -98,9 +98,11 @@ def latents(arrays: Arrays) -> Iterator[Picture]:
     """The paper's figure 6: each of the first two latents, reduced to one dimension."""
     from sklearn.manifold import TSNE
 
-    values = np.nan_to_num(arrays["latents"].astype(np.float32))
+    values = arrays["latents"].astype(np.float32)
     _, count, components, size = values.shape
-    if components < 2 or count < 10 or not values.std(axis=(0, 1)).max(axis=1).all():
+    if components < 2 or count < 10 or not np.isfinite(values).all():
+        return
+    if not values.std(axis=(0, 1)).max(axis=1).all():
         return
     reducer = TSNE(1, perplexity=min(30, count / 5), random_state=0)
     x, y = (reducer.fit_transform(values[:, :, k].reshape(-1, size)).reshape(2, -1) for k in (0, 1))

@@ -59,4 +59,6 @@ def colored_batch(
 def make(config: TransferConfig) -> Recipe:
     images = load_images(config)
     sources = [by_class(*images.train), by_class(*images.test)]
-    return Recipe(Colored(config.black), sources, [images.names, COLORS], RULES, images.notes)
+    return Recipe(
+        Colored(config.black), sources, [images.names, COLORS], RULES, images.notes, images.levels
+    )

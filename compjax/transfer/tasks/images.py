@@ -19,8 +19,10 @@ def load_images(config: TransferConfig, square: bool = False) -> ImageSet:
         halves = found.train.take(slice(cut)), found.train.take(slice(cut, None))
         if config.images:  # which may be sorted by class
             halves = hold_back(found.train)
-        found = image_sets.check("The validation split", *halves, found.names)
-        found = found._replace(notes=("Scored on validation images, not on the test images.",))
+        checked = image_sets.check("The validation split", *halves, found.names)
+        found = checked._replace(
+            levels=found.levels, notes=("Scored on validation images, not on the test images.",)
+        )
     height, width = (max(side, MIN_SIDE) for side in found.train.pixels.shape[1:3])
     if square:
         height = width = max(height, width)

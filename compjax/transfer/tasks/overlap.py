@@ -63,4 +63,6 @@ def overlap_batch(
 def make(config: TransferConfig) -> Recipe:
     images = load_images(config, square=True)
     sources = [by_class(*images.train), by_class(*images.test)]
-    return Recipe(Overlap(config.black), sources, [images.names] * 2, RULES, images.notes)
+    return Recipe(
+        Overlap(config.black), sources, [images.names] * 2, RULES, images.notes, images.levels
+    )

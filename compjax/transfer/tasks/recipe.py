@@ -15,4 +15,5 @@ class Recipe(NamedTuple):
     # By the value of --seen: from the numbers of classes and the labels to whether they are seen.
     rules: Mapping[str, Callable[..., bool]]
     notes: tuple[str, ...] = ()
+    levels: tuple[float, float] | None = None  # black and white, in files of more than 8 bits
     has_one_sample_each: bool = False  # for each combination, which is then scored once

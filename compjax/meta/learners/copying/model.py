@@ -17,7 +17,7 @@ from compjax.meta.learners.copying.lexicon import Lexicon, Meanings, Prior, role
 from compjax.meta.learners.copying.translator import Translator
 from compjax.ops.kernels import Kernels
 
-MAX_LEXICON = 25_000_000  # 100 MB for each copy of the table of meanings
+MAX_LEXICON = 10_000_000  # 40 MB for each copy of the table of meanings
 
 Roles = Float[Array, "words role"]
 

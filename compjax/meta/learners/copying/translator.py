@@ -17,7 +17,7 @@ from compjax.meta.learners.copying.layers import MLP, dense
 from compjax.meta.learners.copying.lexicon import Lexicon
 from compjax.ops.kernels import Kernels, is_tuned
 from compjax.ops.lstm import LSTM
-from compjax.ops.packing import map_tokens
+from compjax.ops.packing import map_tokens, take_rows
 
 _SHARPNESS = 8.0  # makes "has a copy left" nearly 0 or 1 at whole counts
 _COVERAGE_GAIN = 4.0  # lets the few coverage features compete with the many units of a state
@@ -109,7 +109,8 @@ class Translator(nn.Module):
 
         def both_ways(weights: PyTree, features: Array, tokens: Array) -> Array:
             """The probability of copying, and that of generating the right token."""
-            copying, generating = _split_head(head.apply(weights, features))
+            logits: Any = head.apply(weights, features)
+            copying, generating = _split_head(logits)
             return jnp.hstack([copying, jnp.take_along_axis(generating, tokens[:, None], 1)])
 
         ways = map_tokens(both_ways, weights, features, *targets, tuned=is_tuned(self.kernels))
@@ -120,10 +121,10 @@ class Translator(nn.Module):
     def predict(self, lexicon: Lexicon, commands: Sequences, limit: int) -> Prediction:
         """Greedy decoding, which stops once every sequence has ended."""
         command = self._encode(lexicon, commands, None)
-        copied, rows = lexicon.copied[commands.tokens], jnp.arange(len(commands.tokens))
+        copied, rows = take_rows(lexicon.copied, commands.tokens), jnp.arange(len(commands.tokens))
         memory = self.memory.stepper(self.embedding)
 
-        def unfinished(_: Any, now: _Decoding) -> Array:
+        def unfinished(_: Any, now: _Decoding) -> Any:
             return (now.step < limit) & ~now.ended.all()
 
         def advance(model: "Translator", now: _Decoding) -> _Decoding:
@@ -150,14 +151,14 @@ class Translator(nn.Module):
         return Prediction(end.output, end.finite)
 
     def _encode(self, lexicon: Lexicon, commands: Sequences, key: PRNGKeyArray | None) -> _Command:
-        """A key adds unit noise to the roles."""
-        roles = lexicon.roles.at[END].set(self.end_role)[commands.tokens]
+        """A key adds unit noise to the roles. An unknown word has the role zero, and no meaning."""
+        roles = take_rows(lexicon.roles.at[END].set(self.end_role), commands.tokens)
         if key is not None:
             roles += jax.random.normal(key, roles.shape)
         contexts = self.encoder(roles, commands.lengths).steps
         keys, *as_recent = jnp.split(self.word_layer(contexts), 1 + RECENT, axis=2)
         fertilities = fertility.multiply(self.fertility(roles), commands.valid)
-        fertilities *= lexicon.copied.sum(axis=1)[commands.tokens]
+        fertilities *= take_rows(lexicon.copied.sum(axis=1), commands.tokens)
         return _Command(contexts, keys, jnp.concatenate(as_recent, 1), fertilities, commands.valid)
 
     def _point(

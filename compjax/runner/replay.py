@@ -1,0 +1,40 @@
+"""Telling whether a job is a stored run's, by training its first steps again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from compjax.keys import seed_key
+from compjax.runner import curves
+from compjax.runner.files import read_arrays, read_json
+from compjax.runner.job import Job
+
+_REPLAYED_STEPS = 10
+_REPLAY_TOLERANCE = 2e-3  # another processor's rounding, over those steps
+
+
+def repeats_curve(job: Job, folder: Path) -> bool:
+    edges = curves.edges(job.steps)
+    for seed, steps, losses in _stored_losses(folder, np.diff(edges), job.steps):
+        points = min(np.searchsorted(edges, _REPLAYED_STEPS), np.count_nonzero(edges <= steps) - 1)
+        if points:
+            experiment, count = jax.device_put(job.experiment), int(edges[points])
+            _, replayed = experiment.advance(experiment.init(seed_key(seed)), count)
+            means = np.add.reduceat(np.asarray(replayed["loss"]), edges[:points])
+            means /= np.diff(edges)[:points]
+            expected = np.array(losses[:points], float)
+            return np.allclose(means, expected, _REPLAY_TOLERANCE, 1e-6, equal_nan=True)
+    return True  # nothing has been trained that could be mixed up
+
+
+def _stored_losses(folder: Path, sizes: Any, steps: int) -> Iterator[tuple[int, int, Any]]:
+    """Seeds with the steps that each has reached, and their curves of the loss."""
+    for seed, stored in (read_json(folder / "curves.json") or {}).get("seeds", {}).items():
+        if stored:
+            yield int(seed), steps, stored["loss"]
+    for path in sorted(folder.glob("checkpoint/seed-*/step-*.npz")):
+        arrays = read_arrays(path)
+        yield int(arrays["key"][1]), int(arrays["step"]), arrays["curves/loss"] / sizes
