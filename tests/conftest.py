@@ -15,6 +15,8 @@ shapes.install()
 
 # Most tests spend their time compiling. Those that compute for long ask for `optimized`.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):  # XLA's older emitters compile in half the time
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")

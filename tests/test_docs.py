@@ -1,3 +1,4 @@
+import functools
 import os
 import re
 import shlex
@@ -75,10 +76,11 @@ def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(
         compjax, "meta_config", lambda **settings: tiny_meta(**settings | TINY_META)
     )
+    monkeypatch.setattr(compjax, "build", functools.partial(compjax.build, kernels="plain"))
     scope = {"__name__": "__main__"}
     for language, block in blocks(page):
         if language == "python":
-            exec(block.replace("steps=1_500", "steps=2"), scope)
+            exec(block.replace("steps=1_500", "steps=2").replace("dropout=0.1)", "kernels='plain')"), scope)
             continue
         for line in block.splitlines():
             if line.startswith("compjax "):

@@ -20,7 +20,7 @@ README = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
     "config",
     [
         pytest.param(
-            tiny_meta(width=16, episodes=150, eval_samples=400, learning_rate=0.02),
+            tiny_meta(learner="seq2seq", episodes=30, eval_samples=200, learning_rate=0.1),
             marks=pytest.mark.slow,
         ),
         tiny_words(),

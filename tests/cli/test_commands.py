@@ -124,7 +124,7 @@ def test_a_sweep_prints_each_cell_and_names_what_diverged(cli):
 def test_demo_prints_both_methods_and_reports_them(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(meta_method, "meta_config", lambda row, episodes: tiny_meta(row=row))
     monkeypatch.setattr(transfer_method, "transfer_config", tiny_words)
-    status, output, _ = cli("demo --out shown")
+    status, output, _ = cli("demo --out shown --kernels plain")
     assert status == 0
     for expected in ("row A", "standard", "proposed", "jump", "->"):
         assert expected in output

@@ -76,7 +76,7 @@ def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_pat
 
 
 def test_meta_resumes_bit_for_bit_after_a_kill(start, tmp_path):
-    settings = as_flags(TINY_META | {"row": "A", "episodes": 200})
+    settings = as_flags(TINY_META | {"row": "A", "episodes": 200, "kernels": "plain"})
     command = ["meta", *settings, "--checkpoint-seconds=0", "--json", "--out"]
     child = start(*command, tmp_path / "broken")
     wait_for_checkpoint(child, tmp_path / "broken")
