@@ -47,8 +47,40 @@ class Config(Settings):
     @classmethod
     def resolve(cls, **settings: Any) -> Self:
         """The config with these settings, and with defaults that suit them for all others."""
-        given: dict[str, Any] = {"preset": "quick"} | cls.check(settings)
-        return cls(**given)
+        config = cls._from_given({"preset": "quick"} | cls.check(settings))
+        config.check_kept(config.given or {})
+        return config
+
+    @classmethod
+    def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What the preset and the `naming` settings among these fill in."""
+        return {}
+
+    @classmethod
+    def _from_given(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**cls.defaults_for(given) | dict(given))._remembering(given)
+
+    def _remembering(self, given: Mapping[str, Any] | None) -> Self:
+        object.__setattr__(self, "_given", given)
+        return self
+
+    @property
+    def given(self) -> Mapping[str, Any] | None:
+        """The settings that somebody chose; None for a config that `resolve` did not make."""
+        return vars(self).get("_given")
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with these settings changed. It fills in no defaults."""
+        given = self.given and {**self.given, **self.check(changes)}
+        return super().replace(**changes)._remembering(given)
+
+    def varied(self, **changes: Any) -> Self:
+        """The config that these settings would have resolved to, with those that this was given."""
+        if self.given is None or self._from_given(self.given) != self:
+            return self.replace(**changes)
+        config = self._from_given({**self.given, **self.check(changes)})
+        config.check_kept(changes)
+        return config
 
     @property
     def label(self) -> str:

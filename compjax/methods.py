@@ -89,7 +89,7 @@ class Method:
 
         Args:
             config: One of this method's.
-            kernels: `tuned` or `plain`.
+            kernels: `tuned`, `fused` or `plain`.
             parts: Those of the user's own.
             manifest: That of the stored training which is to be scored again, if there is one. Its
                 entry `arrays` holds those of its job.

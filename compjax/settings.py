@@ -1,5 +1,6 @@
 """Declaring, checking and storing settings. Each declaration also makes a command-line flag."""
 
+import contextlib
 import dataclasses
 import enum
 import numbers
@@ -34,7 +35,6 @@ def setting(
     at_least: float = 0,
     at_most: float = MAX_COUNT,
     choices: Collection[str] | None = None,
-    traced: bool = False,
     path: bool = False,
 ) -> Any:
     """A field of a `Config`. It is checked against its annotation, and gets a command-line flag.
@@ -46,17 +46,16 @@ def setting(
         at_least: The lowest value of a number.
         at_most: The highest.
         choices: The values of a text, such as the keys of a table.
-        traced: It is a scalar leaf of the experiment, so a sweep can vary it.
         path: It only says where data lies; the data's checksum tells whether that is the same.
 
     Examples:
         >>> import compjax
-        >>> rate = compjax.setting(0.1, "the learning rate", at_most=1, traced=True)
+        >>> rate = compjax.setting(0.1, "the learning rate", at_most=1)
         >>> rate.default
         0.1
     """
     metadata = {"help": help, "role": role, "range": (at_least, at_most), "choices": choices}
-    return dataclasses.field(default=default, metadata=metadata | {"traced": traced, "path": path})
+    return dataclasses.field(default=default, metadata=metadata | {"path": path})
 
 
 def flag(name: str) -> str:
@@ -64,10 +63,23 @@ def flag(name: str) -> str:
 
 
 def spelled(value: Any) -> str:
-    """A setting's value from JSON, with a slash between groups of words."""
-    if not isinstance(value, list):
+    """A setting's value, with a slash between groups of words."""
+    if not isinstance(value, list | tuple):
         return str(value)
-    return (" / " if value and isinstance(value[0], list) else " ").join(map(spelled, value))
+    return (" / " if value and isinstance(value[0], list | tuple) else " ").join(
+        map(spelled, value)
+    )
+
+
+def from_text(field: dataclasses.Field[Any], text: str) -> Any:
+    """A value as it is typed on a command line. `checked` then refuses one that is none."""
+    kind = base_type(field)
+    if kind is bool:
+        return {"true": True, "false": False}.get(text.casefold(), text)
+    if kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def as_flag(name: str, value: Any) -> str:
@@ -164,20 +176,16 @@ class Settings:
         return good
 
     @classmethod
-    def names(cls, *roles: Role, traced: bool = False) -> list[str]:
-        """The settings in these roles: all of them, or only the traced ones."""
-        return [
-            field.name
-            for field in dataclasses.fields(cls)
-            if field.metadata["role"] in roles and (field.metadata["traced"] or not traced)
-        ]
+    def names(cls, *roles: Role) -> list[str]:
+        """The settings in these roles."""
+        return [field.name for field in dataclasses.fields(cls) if field.metadata["role"] in roles]
 
     @classmethod
     def paths(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls) if field.metadata["path"]]
 
-    def select(self, *roles: Role, traced: bool = False) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.names(*roles, traced=traced)}
+    def select(self, *roles: Role) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names(*roles)}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with these settings changed. It fills in no defaults."""

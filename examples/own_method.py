@@ -21,7 +21,7 @@ class LineConfig(compjax.Config):
     method = "line"
 
     steps: int = compjax.setting(200, "training steps", at_least=1)
-    learning_rate: float = compjax.setting(0.05, "the learning rate", traced=True)
+    learning_rate: float = compjax.setting(0.05, "the learning rate")
     tolerance: float = compjax.setting(
         0.1, "the error that still counts as right", compjax.Config.Role.EVALUATION
     )

@@ -3,6 +3,7 @@
     python experiments/benchmark.py [--rounds 5] [--only WORK ...] [--out FILE]
 
 It takes about 20 minutes on two cores, and needs MNIST, the `benchmark` extra and an idle machine.
+With --gpu-target and --cuda-plugin, it counts what a GPU would launch instead, and needs no GPU.
 """
 
 import argparse
@@ -16,10 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarking import tables
+from benchmarking import launches, tables
 from benchmarking.harness import Contender, race, spread, time_to_checkpoint
-
-from compjax.datasets import scan_splits
 
 SEEDS = range(4)
 # Steps in one round on a CPU: for the tuned path, the reference implementation and PyTorch.
@@ -33,6 +32,8 @@ STARTS = {
 def useful_flops(work: str) -> float:
     """The matmuls of one step, without padding. A backward pass is twice a forward one."""
     if work == "meta_training":
+        from compjax.datasets import scan_splits
+
         lines = scan_splits.load("addprim_jump").train
         command, target = np.mean([[len(side) + 1 for side in pair] for pair in lines], axis=0)
         square = 200 * 200
@@ -58,7 +59,9 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
 
     contenders = {
         "matmul": Contender("ours", "matmul", [SEEDS], 400, {"kernels": None, "width": None}),
-        "tuned": Contender("ours", work, [SEEDS], tuned, {"kernels": "tuned", "width": None}),
+        "tuned": Contender(
+            "ours", work, [SEEDS], tuned, {"kernels": "tuned" if on_cpu else "fused", "width": None}
+        ),
         "pytorch": pytorch(1, None),
         "plain": Contender("ours", work, [SEEDS], plain, {"kernels": "plain", "width": None}),
     }
@@ -84,7 +87,7 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
 
 
 def decoding(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
-    options = {"kernels": "tuned" if machine["device_kind"] == "cpu" else "plain", "width": None}
+    options = {"kernels": "tuned" if machine["device_kind"] == "cpu" else "fused", "width": None}
     works = {"decoding": ("meta_decoding", 1), "training": ("meta_training", 10)}
     results = race(
         {k: Contender("ours", w, [SEEDS], n, options) for k, (w, n) in works.items()}, rounds
@@ -115,6 +118,18 @@ def describe_machine() -> dict[str, Any]:
     return machine
 
 
+def count_launches(target: Path, plugin: Path, out: Path) -> None:
+    device = launches.absent_device(target, plugin)
+    from compjax.runner import environment, files
+
+    report = {"environment": environment.describe(), "target": target.stem, "counts": {}}
+    counts: dict[str, Any] = {}
+    for name, found in launches.measure(device):
+        counts[name] = found
+        files.write_json(out, report | {"counts": counts})
+    print(tables.launches(report | {"counts": counts}))
+
+
 def main() -> None:
     works = [*STEPS, "decoding", "start_up"]
     parser = argparse.ArgumentParser(
@@ -122,8 +137,18 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=5, help="at most 3 for decoding and start_up")
     parser.add_argument("--only", nargs="+", choices=works, default=works)
-    parser.add_argument("--out", type=Path, default=Path("runs", "benchmark.json"))
-    flags, machine = parser.parse_args(), describe_machine()
+    parser.add_argument("--out", type=Path, help="(default: a file in runs/)")
+    parser.add_argument("--gpu-target", type=Path, help="XLA's description of a GPU, as a .txtpb")
+    parser.add_argument("--cuda-plugin", type=Path, help="a folder with JAX's CUDA plugin and nvcc")
+    flags = parser.parse_args()
+    if bool(flags.gpu_target) != bool(flags.cuda_plugin):
+        parser.error("--gpu-target and --cuda-plugin go together")
+    if flags.gpu_target:
+        count_launches(
+            flags.gpu_target, flags.cuda_plugin, flags.out or Path("runs", "launches.json")
+        )
+        return
+    flags.out, machine = flags.out or Path("runs", "benchmark.json"), describe_machine()
     report: dict[str, Any] = {"format": 1, "environment": machine, "seeds": len(SEEDS)}
     earlier = json.loads(flags.out.read_bytes()) if flags.out.exists() else {}
     if earlier.items() >= report.items():

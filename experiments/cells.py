@@ -143,9 +143,13 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
     time = f"about {math.ceil(total):,} minutes" + ("" if on_cpu else " on a CPU, and less here")
     print(f"{finished} of {len(cells)} cells are finished. The rest take {time}.", file=sys.stderr)
 
+    homes = {
+        each: cache / default_path(each, *_own_checksums(each).values()).name for each in needed
+    }
+    if not on_cpu:
+        _train_together(homes, needed)
     for training, members in sharing.items():
-        data = _own_checksums(training).values()
-        home, seeds = cache / default_path(training, *data).name, needed[training]
+        home, seeds = homes[training], needed[training]
         # Results are stored after each batch of seeds, so that a long cell is never all or nothing.
         size = jax.device_count() if on_cpu else len(seeds)
         try:
@@ -154,6 +158,17 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
                     _carry_out_seeds(training, home, members, seeds[start : start + size], results)
         except filelock.Timeout:
             print(f"Another process has {members[0].folder}.", file=sys.stderr)
+
+
+def _train_together(homes: Mapping[Config, Path], needed: Mapping[Config, list[int]]) -> None:
+    """An accelerator takes all trainings of one shape in one program."""
+    from compjax.runner.run import run_together
+
+    by_seeds: dict[tuple[int, ...], dict[Path, Config]] = defaultdict(dict)
+    for training, seeds in needed.items():
+        by_seeds[tuple(seeds)][homes[training]] = training
+    for numbers, folders in by_seeds.items():
+        run_together(folders, numbers)
 
 
 def _carry_out_seeds(

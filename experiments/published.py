@@ -100,6 +100,12 @@ def memory() -> str:
     return markdown(["Peak MiB at `quick`", "meta, row A", "transfer, overlap"], rows)
 
 
+def accelerator() -> str:
+    if not (RESULTS / "accelerator.json").exists() or _read("accelerator.json")["rehearsal"]:
+        return "No accelerator has been measured."
+    return tables.accelerator(_read("accelerator.json"))
+
+
 def data_size() -> str:
     one, ten = _read("data-size.json")["copies"].values()
     rows = (
@@ -151,6 +157,8 @@ def pages() -> dict[Path, str]:
         "cost": cost(),
         "speed-ups": tables.speed_ups(report),
         "benchmark": f"{tables.machine(report)}\n\n{tables.benchmark(report)}",
+        "launches": tables.launches(_read("launches.json")),
+        "accelerator": accelerator(),
         "memory": memory(),
         "data-size": data_size(),
     }

@@ -80,7 +80,10 @@ def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
     scope = {"__name__": "__main__"}
     for language, block in blocks(page):
         if language == "python":
-            exec(block.replace("steps=1_500", "steps=2").replace("dropout=0.1)", "kernels='plain')"), scope)
+            exec(
+                block.replace("steps=1_500", "steps=2").replace("dropout=0.1)", "kernels='plain')"),
+                scope,
+            )
             continue
         for line in block.splitlines():
             if line.startswith("compjax "):

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,7 +13,17 @@ from compjax import methods
 from compjax.errors import InputError
 from compjax.runner.configs import evaluation_settings
 from compjax.runner.options import ProcessOptions, RunOptions
-from compjax.settings import Columns, Files, Groups, Role, Settings, base_type, choices, flag
+from compjax.settings import (
+    Columns,
+    Files,
+    Groups,
+    Role,
+    Settings,
+    base_type,
+    choices,
+    flag,
+    from_text,
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,12 +82,12 @@ def _add_by_method(
         added.update(shared)
 
 
-def _sweep(text: str) -> tuple[str, list[float]]:
-    name, _, values = text.partition("=")
-    try:
-        return name.replace("-", "_"), [float(value) for value in values.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"expected NAME=V1,V2,..., not {text!r}") from None
+def _sweep(config: type[Settings], text: str) -> tuple[str, list[Any]]:
+    name, equals, values = text.partition("=")
+    if not (equals and values):
+        raise argparse.ArgumentTypeError(f"expected NAME=V1,V2,..., not {text!r}")
+    name, fields = name.replace("-", "_"), {each.name: each for each in dataclasses.fields(config)}
+    return name, [from_text(fields[name], x) if name in fields else x for x in values.split(",")]
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -102,13 +113,12 @@ def make_parser() -> argparse.ArgumentParser:
         _add(method, config, config.names(Role.DEFAULTS))
         method.add_argument("--seeds", type=int, metavar="N", help="seeds to run (default: 1)")
         method.add_argument("--first-seed", type=int, metavar="S", help="the first (default: 0)")
-        swept = ", ".join(flag(name)[2:] for name in config.names(*Role, traced=True))
         method.add_argument(
             "--sweep",
-            type=_sweep,
+            type=functools.partial(_sweep, config),
             action="append",
             metavar="NAME=V1,V2",
-            help=f"one result for each value of {swept}; repeat the flag for a grid",
+            help="one result for each value of any setting; repeat the flag for a grid",
         )
         method.add_argument("--json", action="store_true", help=json_help)
         _add(method.add_argument_group("training"), config, config.names(Role.TRAINING))

@@ -1,8 +1,8 @@
 """Settings, rows and presets of meta seq2seq."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
 from compjax.config import Config
 from compjax.errors import InputError
@@ -83,8 +83,9 @@ class MetaConfig(Config):
     fit_steps: int = setting(2, "fit: gradient steps on the roles, for each support", at_most=1_000)
     fit_rate: float = setting(30.0, "fit: the largest learning rate in those steps")
 
-    episodes: int = setting(10_000, "training episodes, one update each", at_least=1)
-    learning_rate: float = setting(1e-3, "Adam's learning rate", traced=True)
+    episodes: int = setting(10_000, "training episodes", at_least=1)
+    tasks_per_step: int = setting(1, "episodes averaged in one update", at_least=1, at_most=4_096)
+    learning_rate: float = setting(1e-3, "Adam's learning rate")
     decay_after: float = setting(0.5, "share of the episodes at the full rate", at_most=1)
     decay: float = setting(0.1, "factor on the rate after that", at_most=1)
     clip_norm: float = setting(50.0, "largest gradient norm", at_least=1e-6)
@@ -115,8 +116,7 @@ class MetaConfig(Config):
             raise InputError("Give either --split, or --train and --test.")
 
     @classmethod
-    def resolve(cls, **settings: Any) -> Self:
-        given: dict[str, Any] = {"preset": "quick"} | cls.check(settings)
+    def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
         name = given.get("learner") or PAPERS
         learner = LEARNERS[BEST if name == "best" else name]
@@ -129,21 +129,19 @@ class MetaConfig(Config):
             defaults |= {"train_support": "safe", "test_support": "safe"}
         if given.get("train") or given.get("test"):
             defaults["split"] = None
-        config = cls(**defaults | dict(learner.defaults) | given)
-        chosen = {*given, *learner.defaults, *ROWS.get(given.get("row", ""), {})}
-        return config._with_open(frozenset(cls.names(*Role)) - chosen)
+        return defaults | dict(learner.defaults)
 
     @property
-    def open_settings(self) -> frozenset[str]:
+    def open_settings(self) -> set[str]:
         """Those that nobody chose, and that a user's data may therefore decide."""
-        return vars(self).get("_open", frozenset())
+        if self.given is None:
+            return set()
+        implied = {*LEARNERS[self.learner or PAPERS].defaults, *ROWS.get(self.row or "", {})}
+        return set(self.names(*Role)) - self.given.keys() - implied
 
-    def _with_open(self, names: frozenset[str]) -> Self:
-        object.__setattr__(self, "_open", names)
-        return self
-
-    def replace(self, **changes: Any) -> Self:
-        return super().replace(**changes)._with_open(self.open_settings - changes.keys())
+    @property
+    def steps(self) -> int:
+        return -(-self.episodes // self.tasks_per_step)
 
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
         return self.check(ROWS[value]) if name == "row" else {}
@@ -165,7 +163,7 @@ class MetaConfig(Config):
     @property
     def paper(self) -> dict[str, float]:
         """The row's figures, at any size of model and training, and under either hold-out."""
-        free = ("width", "layers", "episodes", "eval_samples", "hold_out")
+        free = ("width", "layers", "episodes", "tasks_per_step", "eval_samples", "hold_out")
         if not self.row or self.hold_out == "none" or self.differs_from_presets(free, row=self.row):
             return {}
         return dict(zip(["train_accuracy", "test_accuracy"], _TABLES[self.row][4:], strict=True))

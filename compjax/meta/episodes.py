@@ -89,7 +89,11 @@ def uniform_support(key: PRNGKeyArray, pool: Pool, size: int) -> Int[Array, " si
 
 
 def safe_support(
-    key: PRNGKeyArray, pool: Pool, queries: Int[Array, "queries time"], size: int
+    key: PRNGKeyArray,
+    pool: Pool,
+    queries: Int[Array, "queries time"],
+    size: int,
+    parallel: bool = False,
 ) -> Int[Array, " size"]:
     """Uniform lines, given that they hold every word of `queries` that training has.
 
@@ -102,9 +106,9 @@ def safe_support(
     frequency = jnp.diff(offsets)
     needed = jnp.zeros(frequency.shape, bool).at[queries].set(True, mode="drop") & (frequency > 0)
 
-    def redraw(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        lines = uniform_support(jax.random.fold_in(draw_key, carry[0]), pool, size)
-        return carry[0] + 1, lines, needed.at[commands[lines]].set(False).any()
+    def redraw(number: Array) -> tuple[Array, Array, Array]:
+        lines = uniform_support(jax.random.fold_in(draw_key, number), pool, size)
+        return number + 1, lines, needed.at[commands[lines]].set(False).any()
 
     def repair(missing: Array, slot: tuple[Array, Array]) -> tuple[Array, Array]:
         line, draw = slot
@@ -114,8 +118,15 @@ def safe_support(
         return missing.at[commands[line]].set(False), line
 
     draw_key, repair_key = jax.random.split(key)
-    start = jnp.array(0), jnp.zeros(size, int), jnp.array(True)
-    _, lines, failed = lax.while_loop(lambda c: c[2] & (c[0] < _SAFE_TRIES), redraw, start)
+    if parallel:
+        _, each, failures = jax.vmap(redraw)(jnp.arange(_SAFE_TRIES))
+        failed = failures.all()
+        lines = each[jnp.where(failed, -1, failures.argmin())]
+    else:
+        start = jnp.array(0), jnp.zeros(size, int), jnp.array(True)
+        _, lines, failed = lax.while_loop(
+            lambda carry: carry[2] & (carry[0] < _SAFE_TRIES), lambda carry: redraw(carry[0]), start
+        )
     draws = jax.random.randint(repair_key, (size,), 0, 2**31 - 1)
     return lax.scan(repair, needed & failed, (lines, draws))[1]
 
@@ -126,6 +137,8 @@ def sample_support(
     queries: Int[Array, "queries time"],
     kind: Support = "uniform",
     size: int = 20,
+    *,
+    parallel: bool = False,
 ) -> Examples:
     """Draws a support from the training lines.
 
@@ -137,6 +150,7 @@ def sample_support(
             `primitives`, which are all one-word examples.
         size: The number of lines, unless they are the primitives. To be sure of a safe support,
             give at least the number of different words that the queries can hold.
+        parallel: Makes all tries at once, for an accelerator. The support is the same.
 
     Examples:
         >>> import jax
@@ -152,7 +166,7 @@ def sample_support(
     if kind == "primitives":
         return pool.examples.take(pool.primitives)
     if kind == "safe":
-        return pool.examples.take(safe_support(key, pool, queries, size))
+        return pool.examples.take(safe_support(key, pool, queries, size, parallel))
     return pool.examples.take(uniform_support(key, pool, size))
 
 
@@ -186,6 +200,8 @@ def sample_episode(
     kind: Support = "uniform",
     support_size: int = 20,
     query_size: int = 20,
+    *,
+    parallel: bool = False,
 ) -> Episode:
     """Draws a task, and a support and queries from the training lines, both renamed by it.
 
@@ -196,6 +212,7 @@ def sample_episode(
         kind: Of the support, as for `sample_support`.
         support_size: The support's tokens have the shape `(support_size, time)`.
         query_size: And the queries' `(query_size, time)`.
+        parallel: As for `sample_task` and `sample_support`.
 
     Examples:
         >>> import jax
@@ -208,7 +225,9 @@ def sample_episode(
         (20, 10)
     """
     task_key, query_key, support_key = jax.random.split(key, 3)
-    task = sample_task(task_key, family)
+    task = sample_task(task_key, family, parallel=parallel)
     queries = pool.examples.take(uniform_support(query_key, pool, query_size))
-    support = sample_support(support_key, pool, queries.commands.tokens, kind, support_size)
+    support = sample_support(
+        support_key, pool, queries.commands.tokens, kind, support_size, parallel=parallel
+    )
     return Episode(apply_task(task, support), apply_task(task, queries))

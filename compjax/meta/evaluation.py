@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Int
 from compjax.datasets.corpus import Examples, Sequences
 from compjax.meta.episodes import Episode
 from compjax.meta.learners.base import Prediction
+from compjax.ops.batching import map_over
 
 _EXAMPLES = 4  # test lines that a result shows
 
@@ -51,19 +52,30 @@ def exact_match(
     return jnp.equal(*first_difference(predicted, targets).T)
 
 
+def _turns(groups: int, at_once: int) -> Int[Array, "turns at_once"]:
+    """The groups' numbers, in turns of equal size. Repeats of the last fill them up."""
+    turns = -(-groups // at_once)
+    size = -(-groups // turns)
+    return jnp.minimum(jnp.arange(turns * size), groups - 1).reshape(turns, size)
+
+
 def score_episodes(
-    predict: Predict, draw_episode: Callable[[Array], Episode], samples: int, query_size: int
+    predict: Predict,
+    draw_episode: Callable[[Array], Episode],
+    samples: int,
+    query_size: int,
+    at_once: int = 1,
 ) -> tuple[Int[Array, ""], Bool[Array, ""]]:
     """How many of the first `samples` queries are right, and whether all scores were finite."""
 
-    def add(index: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+    def answer(index: Array) -> tuple[Array, Array]:
         support, queries = draw_episode(index)
         prediction = predict(support, queries.commands)
-        counted = index * query_size + jnp.arange(query_size) < samples
-        right = exact_match(prediction.tokens, queries.targets.tokens) & counted
-        return totals[0] + right.sum(), totals[1] & prediction.finite
+        return exact_match(prediction.tokens, queries.targets.tokens), jnp.array(prediction.finite)
 
-    return lax.fori_loop(0, -(-samples // query_size), add, (jnp.array(0), jnp.array(True)))
+    turns = _turns(-(-samples // query_size), at_once)
+    right, finite = lax.map(lambda numbers: map_over(answer, numbers), turns)
+    return right.ravel()[:samples].sum(), finite.all()
 
 
 def score_lines(
@@ -72,10 +84,12 @@ def score_lines(
     lines: Examples,
     order: Int[Array, " lines"],
     group_size: int,
+    at_once: int = 1,
 ) -> tuple[dict[str, Any], Bool[Array, ""]]:
     """Answers test lines in groups, each with a support of its own, drawn by number and commands.
 
-    Every line gets its `difference`. The first few are kept whole, as examples.
+    `at_once` groups share a decoding loop. Every line gets its `difference`. The first few are kept
+    whole, as examples.
     """
     groups = -(-lines.size // group_size)
     members = jnp.pad(order, (0, groups * group_size - lines.size), mode="edge")
@@ -96,13 +110,15 @@ def score_lines(
         }
         return rows, jnp.asarray(prediction.finite)
 
-    def add(index: Array, totals: tuple[dict[str, Any], Array]) -> tuple[dict[str, Any], Array]:
-        rows, finite = answer(index)
-        kept = jax.tree.map(lambda x, y: x.at[members[index]].set(y, mode="drop"), totals[0], rows)
-        return kept, totals[1] & finite
+    turns = _turns(groups, at_once)
+
+    def add(turn: Array, totals: tuple[dict[str, Any], Array]) -> tuple[dict[str, Any], Array]:
+        (rows, finite), places = map_over(answer, turns[turn]), members[turns[turn]]
+        kept = jax.tree.map(lambda x, y: x.at[places].set(y, mode="drop"), totals[0], rows)
+        return kept, totals[1] & finite.all()
 
     shapes, _ = answer.eval_shape(jnp.array(0))
     shown = min(_EXAMPLES, lines.size)
     empty = jax.tree.map(lambda x: jnp.zeros((shown, *x.shape[1:]), x.dtype), shapes)
     empty["difference"] = jnp.zeros((lines.size, 2), int)
-    return lax.fori_loop(0, groups, add, (empty, jnp.array(True)))
+    return lax.fori_loop(0, len(turns), add, (empty, jnp.array(True)))

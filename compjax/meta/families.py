@@ -20,6 +20,7 @@ from compjax.meta.config import HoldOut
 from compjax.meta.induction import find_lexicon
 
 NO_MEANING = -1
+_PARALLEL_TRIES = 48
 
 
 class Task(NamedTuple):
@@ -185,7 +186,7 @@ def _permute_within(key: PRNGKeyArray, groups: ArrayLike) -> Array:
     return jnp.zeros_like(shuffled).at[jnp.argsort(groups)].set(shuffled)
 
 
-def sample_task(key: PRNGKeyArray, family: Family) -> Task:
+def sample_task(key: PRNGKeyArray, family: Family, *, parallel: bool = False) -> Task:
     """Draws uniformly from the tasks that are not held out.
 
     Those held out are a proper subgroup, so at most half of all draws are rejected.
@@ -193,6 +194,8 @@ def sample_task(key: PRNGKeyArray, family: Family) -> Task:
     Args:
         key: For this draw.
         family: From `make_family`.
+        parallel: Makes the first 48 draws at once, so that an accelerator never waits for the host.
+            It gives the same task, unless all are rejected: at most once in 10^14.
 
     Examples:
         >>> import jax
@@ -204,16 +207,21 @@ def sample_task(key: PRNGKeyArray, family: Family) -> Task:
     """
     chex.assert_rank(family[:3], 1)
 
-    def draw(carry: tuple[Array, Task, Array]) -> tuple[Array, Task, Array]:
-        key, command_key, target_key = jax.random.split(carry[0], 3)
+    def draw(key: Array) -> tuple[Array, Task, Array]:
+        key, command_key, target_key = jax.random.split(key, 3)
         task = Task(
             _permute_within(command_key, family.command_groups),
             _permute_within(target_key, family.target_groups),
         )
         return key, task, is_held_out(task, family)
 
+    if parallel:
+        _, keys = lax.scan(lambda key, _: (draw(key)[0], key), key, length=_PARALLEL_TRIES)
+        _, tasks, rejected = jax.vmap(draw)(keys)
+        return jax.tree.map(lambda x: x[rejected.argmin()], tasks)
     identity = Task(*(jnp.arange(np.size(groups)) for groups in family[:2]))
-    return lax.while_loop(lambda carry: carry[2], draw, (key, identity, jnp.array(True)))[1]
+    start = key, identity, jnp.array(True)
+    return lax.while_loop(lambda carry: carry[2], lambda carry: draw(carry[0]), start)[1]
 
 
 def apply_task(task: Task, examples: Examples) -> Examples:

@@ -111,17 +111,19 @@ def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: language.Sto
     if sizes != (config.support_size, config.query_size):
         notes += ("To be safe, each test support has {} lines, for {} at a time.".format(*sizes),)
     shared = ["train_support", "support_size", "query_size", "learning_rate", "decay", "clip_norm"]
-    shared += ["test_support", "mismatched_support"]
+    shared += ["tasks_per_step", "test_support", "mismatched_support"]
     experiment = MetaExperiment.create(
         corpus,
         family,
         learner,
-        config.episodes,
+        config.steps,
+        last_step_tasks=config.episodes % config.tasks_per_step or None,
+        parallel=kernels == "fused",
         pool=pool,
         usual_widths=usual_widths(corpus.train) if config.learner else None,
         learner_attributes=attributes,
         optimizer=parts.get("optimizer", optax.adam),
-        decay_step=round(config.decay_after * config.episodes),
+        decay_step=round(config.decay_after * config.steps),
         test_sizes=sizes,
         train_samples=config.eval_samples or MetaExperiment.train_samples,
         test_samples=config.eval_samples,

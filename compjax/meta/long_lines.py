@@ -34,7 +34,7 @@ def with_less_padding(
 
     def cut(examples: Examples) -> Examples:
         sides = zip(examples, widths, strict=True)
-        return Examples(*(side._replace(tokens=side.tokens[:, :width]) for side, width in sides))
+        return Examples(*(side._replace(tokens=side.tokens[..., :width]) for side, width in sides))
 
     too_long = sum(
         (side.lengths > width).sum()

@@ -65,7 +65,7 @@ class MetaRun(StoredRun):
         self._pool = make_pool(lines, sizes[0])
         stored.check_parts({"learner": functools.partial(trace_learner, learner, lines, config)})
         episode = episode_like(lines, config)
-        self.params = stored.params(lambda key: self._learner.init(key, episode), config.episodes)
+        self.params = stored.params(lambda key: self._learner.init(key, episode), config.steps)
         # The most tokens for a word that training has shown.
         self._growth = int(
             np.ceil(((lines.targets.lengths - 1) / (lines.commands.lengths - 1)).max())

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int
 
 from compjax.datasets.corpus import Examples
 from compjax.meta.episodes import Episode
+from compjax.ops.batching import map_over
 from compjax.ops.rows import find_rows
 
 
@@ -36,7 +37,7 @@ def make_catalogues(test: Examples) -> Catalogues:
 
 
 def replay(
-    episode: Callable[[Array], Episode], count: int, catalogues: Catalogues
+    episode: Callable[[Array], Episode], count: int, catalogues: Catalogues, at_once: int = 1
 ) -> dict[str, Bool[Array, " items"]]:
     """Whether each item stands in the support or the queries of the first `count` episodes."""
 
@@ -46,14 +47,18 @@ def replay(
         rows = jnp.pad(rows, ((0, 0), (0, max(0, size - rows.shape[1]))))[:, :size]
         return find_rows(catalogues[name].items, rows)
 
-    def mark(step: Array, met: dict[str, Array]) -> dict[str, Array]:
+    def items_of(step: Array) -> dict[str, Array]:
         commands, targets = Examples.followed_by(*episode(step))
         found = {
             "commands": find("commands", commands.tokens),
             "targets": find("targets", targets.tokens),
         }
         found["pairs"] = find("pairs", jnp.stack([found["commands"], found["targets"]], axis=1))
+        return found
+
+    def mark(turn: Array, met: dict[str, Array]) -> dict[str, Array]:
+        found = map_over(items_of, jnp.minimum(turn * at_once + jnp.arange(at_once), count - 1))
         return {name: met[name].at[found[name]].set(True, mode="drop") for name in met}
 
     none = {name: jnp.zeros(np.shape(each.items)[0], bool) for name, each in catalogues.items()}
-    return lax.fori_loop(0, count, mark, none)
+    return lax.fori_loop(0, -(-count // at_once), mark, none)

@@ -1,4 +1,4 @@
-"""Meta-training, one episode per step, and its evaluation."""
+"""Meta-training, a few episodes in each step, and its evaluation."""
 
 import functools
 from typing import Any, Self
@@ -31,8 +31,13 @@ from compjax.meta.families import Family
 from compjax.meta.learners.base import FlaxLearner, Learner, as_learner
 from compjax.meta.long_lines import with_less_padding
 from compjax.meta.replay import Catalogues, make_catalogues, replay
+from compjax.ops.batching import map_over
 
 _SHARED_SUPPORT_GROUP = 128  # test lines decoded together, where all have one support
+
+# On an accelerator: the padded tokens of queries and supports in one decoding loop, which for SCAN
+# at the paper's size take about 2 GB a seed; and the episodes that are drawn again together.
+_PARALLEL_TOKENS, _PARALLEL_EPISODES = 250_000, 500
 
 
 class MetaExperiment(Experiment, kw_only=True):
@@ -57,6 +62,9 @@ class MetaExperiment(Experiment, kw_only=True):
         learner: What is trained.
         learner_attributes: Those of a `FlaxLearner`'s module that are leaves, as `role_penalty` is.
         decay_step: From this step on, the learning rate is multiplied by `decay`.
+        last_step_tasks: Fewer than `tasks_per_step`, where that does not divide the episodes.
+        parallel: Whether to draw and decode many things at once, as suits an accelerator. It
+            changes no draw.
         usual_widths: Where a few training lines are far longer than the rest, the widths of
             commands and targets to which an episode without them is cut, to save time.
         limit: The most tokens to decode in scoring: one more than any target has.
@@ -89,6 +97,9 @@ class MetaExperiment(Experiment, kw_only=True):
     train_support: Support = static(default="uniform")
     support_size: int = static(default=20)
     query_size: int = static(default=20)
+    tasks_per_step: int = static(default=1)
+    last_step_tasks: int | None = static(default=None)
+    parallel: bool = static(default=False)
     usual_widths: tuple[int, int] | None = static(default=None)
 
     optimizer: Optimizer = static(default=optax.adam)
@@ -125,10 +136,18 @@ class MetaExperiment(Experiment, kw_only=True):
             **fields,
         )
 
+    @property
+    def episodes(self) -> int:
+        """How many a whole training has."""
+        skipped = self.tasks_per_step - (self.last_step_tasks or self.tasks_per_step)
+        return self.steps * self.tasks_per_step - skipped
+
     def episode(self, key: PRNGKeyArray) -> Episode:
-        """Draws one. A seed's step `i` trains on that of `compjax.stream(key, "episodes", i)`."""
+        """Draws one. A seed's episode `i` is that of `compjax.stream(key, "episodes", i)`."""
         sizes = self.support_size, self.query_size
-        return sample_episode(key, self.pool, self.family, self.train_support, *sizes)
+        return sample_episode(
+            key, self.pool, self.family, self.train_support, *sizes, parallel=self.parallel
+        )
 
     @compiled
     def init(self, key: PRNGKeyArray) -> State:
@@ -137,19 +156,29 @@ class MetaExperiment(Experiment, kw_only=True):
 
     @compiled
     def step(self, state: State) -> tuple[State, dict[str, Float[Array, ""]]]:
-        episode = self.episode(stream(state.key, "episodes", state.step))
+        numbers = state.step * self.tasks_per_step + jnp.arange(self.tasks_per_step)
+        episodes = map_over(lambda n: self.episode(stream(state.key, "episodes", n)), numbers)
+        counted = (numbers < self.episodes) | (state.step >= self.steps)
 
-        def loss_and_batch_stats(weights: PyTree, episode: Episode) -> tuple[Array, PyTree]:
-            key = stream(state.key, "dropout", state.step)
-            output = self._learner.loss(key, state.params_with(weights), episode)
-            return output if isinstance(output, tuple) else (output, None)
+        def loss_and_batch_stats(weights: PyTree, episodes: Episode) -> tuple[Array, PyTree]:
+            def one(number: Array, episode: Episode) -> tuple[Array, PyTree]:
+                key = stream(state.key, "dropout", number)
+                output = self._learner.loss(key, state.params_with(weights), episode)
+                return output if isinstance(output, tuple) else (output, None)
+
+            each = map_over(one, numbers, episodes)
+            if self.tasks_per_step == 1:
+                return jax.tree.map(lambda x: x[0], each)
+            return jax.tree.map(
+                lambda x: jnp.tensordot(counted / counted.sum(), x, 1).astype(x.dtype), each
+            )
 
         differentiated = jax.value_and_grad(loss_and_batch_stats, has_aux=True)
         measure = functools.partial(differentiated, trainable(state.params))
-        (loss, batch_stats), grads = with_less_padding(measure, episode, self.usual_widths)
+        (loss, batch_stats), grads = with_less_padding(measure, episodes, self.usual_widths)
 
         def loss_fn(weights: PyTree) -> Array:
-            return loss_and_batch_stats(weights, episode)[0]
+            return loss_and_batch_stats(weights, episodes)[0]
 
         optimizer = self._optimizer_at(state.step)
         return state.update(optimizer, loss_fn, loss, grads, batch_stats), {"loss": loss}
@@ -164,6 +193,7 @@ class MetaExperiment(Experiment, kw_only=True):
             lambda index: self.episode(stream(key, "train queries", index)),
             self.train_samples,
             self.query_size,
+            self._groups_at_once(self.pool.examples, self.support_size, self.query_size),
         )
         chosen = jax.random.permutation(stream(key, "test order"), self.test.size)
         chosen = chosen[: self.test_samples]
@@ -176,7 +206,14 @@ class MetaExperiment(Experiment, kw_only=True):
             order = jnp.argsort(lines.targets.lengths)
             group_size = min(_SHARED_SUPPORT_GROUP, lines.size)
         draw_support = functools.partial(self._test_support, key, support_size)
-        items, test_finite = evaluation.score_lines(predict, draw_support, lines, order, group_size)
+        items, test_finite = evaluation.score_lines(
+            predict,
+            draw_support,
+            lines,
+            order,
+            group_size,
+            self._groups_at_once(lines, support_size, group_size),
+        )
         right = jnp.equal(*items["difference"].T)
         counts = {
             "train_accuracy": (train_right, jnp.array(self.train_samples)),
@@ -191,6 +228,12 @@ class MetaExperiment(Experiment, kw_only=True):
             return self.learner.with_attributes(self.learner_attributes)
         return self.learner
 
+    def _groups_at_once(self, lines: Examples, support_size: int, group_size: int) -> int:
+        if not self.parallel:
+            return 1
+        support = support_size * sum(side.tokens.shape[1] for side in self.pool.examples)
+        return max(1, _PARALLEL_TOKENS // (support + group_size * lines.commands.tokens.shape[1]))
+
     def _optimizer_at(self, step: Array | int) -> optax.GradientTransformation:
         if not callable(self.optimizer):
             return self.optimizer
@@ -201,7 +244,9 @@ class MetaExperiment(Experiment, kw_only=True):
         self, key: PRNGKeyArray, size: int, group: Array, commands: Array
     ) -> Examples:
         key = stream(key, "test supports", group)
-        support = sample_support(key, self.pool, commands, self.test_support, size)
+        support = sample_support(
+            key, self.pool, commands, self.test_support, size, parallel=self.parallel
+        )
         if not self.mismatched_support:
             return support
         moved = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), support.targets)
@@ -210,7 +255,10 @@ class MetaExperiment(Experiment, kw_only=True):
     def _exposure(self, key: PRNGKeyArray, lines: Array, right: Array) -> dict[str, Share]:
         """How much of the test this seed's training met, and the accuracy on that and the rest."""
         met = replay(
-            lambda step: self.episode(stream(key, "episodes", step)), self.steps, self.catalogues
+            lambda step: self.episode(stream(key, "episodes", step)),
+            self.episodes,
+            self.catalogues,
+            _PARALLEL_EPISODES if self.parallel else 1,
         )
         shares = {}
         for name, catalogue in self.catalogues.items():

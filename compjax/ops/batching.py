@@ -1,4 +1,4 @@
-"""Micro-batches, which keep a CPU's working set in its cache."""
+"""Mapping over batches, and micro-batches, which keep a CPU's working set in its cache."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, PyTree
+
+
+def map_over(f: Callable[..., PyTree], *batches: PyTree) -> PyTree:
+    """`vmap(f)(*batches)`, which for a batch of one adds no axis to the matmuls."""
+    if len(jax.tree.leaves(batches)[0]) > 1:
+        return jax.vmap(f)(*batches)
+    return jax.tree.map(lambda y: jnp.asarray(y)[None], f(*jax.tree.map(lambda x: x[0], batches)))
 
 
 def _pieces(batch: PyTree, size: int) -> tuple[PyTree, Array]:

@@ -27,7 +27,7 @@ class ConvReLU(nn.Module):
         features: The output's channels.
         padding: `valid` or `same`.
         pool_stride: That of the max pool; None for no pool.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -69,7 +69,7 @@ class ConvTranspose(nn.Module):
         activation: An elementwise function for the output.
         keep_phases: Lets the tuned kernel return those phases in place of the image. Only a
             `ConvTranspose` of stride 1 takes them, and is faster for it if it has few features.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp

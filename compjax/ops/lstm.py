@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from compjax.ops import lstm_kernels
-from compjax.ops.kernels import Kernels, is_tuned
+from compjax.ops.kernels import Kernels, choose_kernels
 from compjax.ops.layers import pytorch_uniform
 from compjax.ops.lstm_kernels import LSTMOutput, Stepper
 from compjax.ops.lstm_packed import Layer
@@ -55,7 +55,9 @@ class _Stack(nn.Module):
         chex.assert_shape(lengths, tokens.shape[:1])
         key = self.make_rng("dropout") if train and self.dropout else None
         arguments = table, weights, jnp.asarray(tokens), jnp.asarray(lengths), initial
-        return lstm_kernels.lstm(key, *arguments, rate=self.dropout, tuned=is_tuned(self.kernels))
+        return lstm_kernels.lstm(
+            key, *arguments, rate=self.dropout, kernels=choose_kernels(self.kernels)
+        )
 
 
 class LSTM(_Stack):
@@ -69,13 +71,14 @@ class LSTM(_Stack):
 
     A second direction reads backwards from each sequence's own end, and the next layer takes both,
     concatenated. The tuned kernel packs the sequences, and spends no time on their padding.
+    The fused one launches few kernels.
 
     Attributes:
         width: The size of `h` and `c`.
         layers: How many are stacked.
         bidirectional: Whether a second direction reads backwards.
         dropout: The rate on every layer's input, in training. It needs the RNG stream `dropout`.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp

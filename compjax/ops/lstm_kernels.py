@@ -1,6 +1,6 @@
-"""The kernels behind `lstm.py`: the packed one, and the padded reference implementation."""
+"""The kernels behind `lstm.py`: packed, fused, and their reference implementation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -9,10 +9,10 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
 
 from compjax.ops.dropout import dropout
+from compjax.ops.lstm_fused import Hidden, Steps, recur
 from compjax.ops.lstm_packed import Layer, packed_layer
 from compjax.ops.packing import lay_out, move_rows, take_rows
 
-Hidden = Float[Array, "directions batch width"]
 LayerState = tuple[Hidden, Hidden]  # h and c
 
 
@@ -69,7 +69,7 @@ def lstm(
     initial: Float[Array, "batch width"] | None = None,
     *,
     rate: float,
-    tuned: bool,
+    kernels: str,
 ) -> LSTMOutput:
     """Embeds and reads sequences, each at least one token long.
 
@@ -80,8 +80,25 @@ def lstm(
     seeds = None
     if key is not None and rate > 0:
         seeds = jax.random.bits(key, (len(layers), *tokens.shape), jnp.uint32)
-    kernel = _packed if tuned else _padded
-    return kernel(embedding, layers, tokens, lengths, initial, seeds, rate)
+    arguments = embedding, layers, tokens, lengths, initial, seeds, rate
+    if kernels == "tuned":
+        return _packed(*arguments)
+    return _padded(*arguments, _fused_loop if kernels == "fused" else _reference_loop)
+
+
+def _reference_loop(layer: Layer, projected: Array, live: Array, start: Hidden) -> Steps:
+    def step(state: LayerState, inputs: tuple[Array, Array]) -> tuple[LayerState, Array]:
+        x, is_live = inputs
+        h, c = (
+            jnp.where(is_live, *both) for both in zip(cell(layer, state, x), state, strict=True)
+        )
+        return (h, c), h
+
+    return lax.scan(step, (start, start), (projected, live))[1]
+
+
+def _fused_loop(layer: Layer, projected: Array, live: Array, start: Hidden) -> Steps:
+    return recur(layer.hidden_kernel, projected + layer.bias[None, :, None], live, start)
 
 
 def _padded(
@@ -92,6 +109,7 @@ def _padded(
     initial: Float[Array, "batch width"] | None,
     seeds: UInt32[Array, "layers batch time"] | None,
     rate: float,
+    loop: Callable[[Layer, Array, Array, Array], Array],
 ) -> LSTMOutput:
     batch, time = tokens.shape
     directions, width, _ = layers[0].hidden_kernel.shape
@@ -103,16 +121,11 @@ def _padded(
         return [x[:, ::-1] if direction else x for direction, x in enumerate(each)]
 
     def run(layer: Layer, x: Array) -> tuple[list[Array], Array]:
-        def step(state: LayerState, inputs: tuple[Array, Array]) -> tuple[tuple, Array]:
-            projected, live = inputs
-            h, c = cell(layer, state, projected)
-            return (jnp.where(live, h, state[0]), jnp.where(live, c, state[1])), h
-
         x = jnp.stack(orient([x] * directions))
         live = jnp.stack(orient([valid] * directions)).transpose(2, 0, 1)[..., None]
         projected = jnp.einsum("dbti,dig->tdbg", x, layer.input_kernel)
-        (final, _), y = lax.scan(step, (start, start), (projected, live))
-        return orient(list(y.transpose(1, 2, 0, 3))), final
+        y = loop(layer, projected, live, start)
+        return orient(list(y.transpose(1, 2, 0, 3))), y[-1]
 
     outputs = [take_rows(embedding, tokens)]
     for depth, layer in enumerate(layers):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from compjax.runner.configs import config_from_json
+from compjax.settings import spelled
 
 Result = Mapping[str, Any]
 
@@ -69,12 +70,19 @@ def examples(result: Result) -> str:
     return "\n".join(lines)
 
 
+def _value(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else spelled(value)
+
+
 def sweep_summary(sweep: Mapping[str, Any]) -> str:
     names, cells = list(sweep["sweep"]), sweep["cells"]
     metrics = in_order(cells[0]["metrics"])[:2]
     rows = [[*names, *(name.replace("_", " ") for name in metrics), "diverged seeds"]]
     for cell in cells:
-        values = [f"{cell['config'][name]:g}" for name in names]
+        values = [_value(cell["config"][name]) for name in names]
         scores = [mean_std(cell["metrics"][name]) for name in metrics]
         rows.append([*values, *scores, " ".join(map(str, cell["diverged"])) or "none"])
-    return "\n".join([title(cells[0]), table(rows), *cells[0]["notes"]])
+    titles = [title(cell).split(", ") for cell in cells]
+    shared = ", ".join(word for word in titles[0] if all(word in other for other in titles))
+    notes = dict.fromkeys(note for cell in cells for note in cell["notes"])
+    return "\n".join([shared, table(rows), *notes])

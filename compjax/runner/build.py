@@ -27,7 +27,7 @@ def build(
 
     Args:
         config: From `meta_config` or `transfer_config`.
-        kernels: `tuned`, `plain`, or `auto` for those that suit the platform.
+        kernels: `tuned`, `fused`, `plain`, or `auto` for those that suit the platform.
         platform: `cpu`, `gpu` or `tpu`; by default JAX's own. It need not be on this machine.
         **parts: Any of your own, as for `run`.
 

@@ -5,12 +5,13 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from compjax import methods
 from compjax.config import Config
 from compjax.errors import InputError, nearest
 from compjax.runner import migrations
-from compjax.settings import Role, flag
+from compjax.settings import Role, flag, spelled
 
 MAX_CELLS = 200  # each holds an open lock file
 
@@ -24,21 +25,31 @@ def config_from_json(stored: Mapping[str, Any]) -> Config:
     return kind(**kind.check(values))
 
 
-def sweep_cells(config: Config, values: Mapping[str, Sequence[float]]) -> dict[str, Config]:
-    """One config for each combination of values, by the name of its folder."""
-    allowed = config.names(*Role, traced=True)
+def sweep_values(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
+    """Checked, and in their settings' types."""
+    checked = {}
     for name, series in values.items():
-        if name not in allowed:
-            hint = nearest(name, allowed) or f" It takes {', '.join(allowed)}."
-            raise InputError(f"--sweep cannot vary {name!r}.{hint}")
-        if len(series) == 0 or len(set(series)) < len(series):
+        if name not in config.names(*Role):
+            raise InputError(f"--sweep cannot vary {name!r}.{nearest(name, config.names(*Role))}")
+        if isinstance(series, str):
+            raise InputError(f"--sweep {name} needs a list of values, not {series!r}.")
+        checked[name] = [config.check({name: value})[name] for value in series]
+        if len(series) == 0 or len(set(checked[name])) < len(series):
             raise InputError(f"--sweep {name} needs one or more different values.")
     if not values or math.prod(map(len, values.values())) > MAX_CELLS:
         raise InputError(f"A sweep must vary a setting, and have at most {MAX_CELLS:,} cells.")
+    return checked
+
+
+def sweep_cells(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str, Config]:
+    """One config for each combination of values, by the name of its folder."""
     cells = {}
     for combination in itertools.product(*values.values()):
-        cell = config.replace(**dict(zip(values, combination, strict=True)))
-        cells[",".join(f"{name}={getattr(cell, name)}" for name in sorted(values))] = cell
+        changes = dict(zip(values, combination, strict=True))
+        texts = {name: quote(spelled(value), safe="+") for name, value in changes.items()}
+        cells[",".join(f"{name}={texts[name]}" for name in sorted(values))] = config.varied(
+            **changes
+        )
     return cells
 
 

@@ -13,17 +13,46 @@ from jaxtyping import Array, PyTree
 
 from compjax.experiment import Experiment, Scores, State
 from compjax.keys import from_data, restored, storable
+from compjax.ops.batching import map_over
 from compjax.runner import hosts
 
 T = TypeVar("T")
 _SEEDS, _SHARED = PartitionSpec("seeds"), PartitionSpec()
+_USABLE_MEMORY = 0.8  # the rest is for fragmentation, and for the libraries' own workspaces
 
 
 class Placed(NamedTuple):
     """Experiments on devices. Each tree has None where the other has the leaf."""
 
-    scalars: Experiment  # rates and weights, with one for each seed
-    arrays: Experiment  # the data, once on each device
+    own: Experiment  # rates, weights and whatever else differs, with one for each seed
+    shared: Experiment  # the data, once on each device
+
+
+def _is_none(x: Any) -> bool:
+    return x is None
+
+
+def common(experiments: Sequence[Experiment]) -> Experiment:
+    """The arrays that are the same in all. Scalars and other arrays are None."""
+    distinct = {id(each): each for each in experiments}.values()
+
+    def same(first: Any, *others: Any) -> Any:
+        is_shared = np.ndim(first) and all(np.array_equal(first, other) for other in others)
+        return first if is_shared else None
+
+    return jax.tree.map(same, *distinct)
+
+
+def memory_limit() -> int | None:
+    """The bytes that a program may take on an accelerator. A CPU tells of none."""
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return limit and int(_USABLE_MEMORY * limit)
+
+
+def memory_needed(compiled: Any) -> int:
+    """On one device, with room for the outputs of two calls, since the next starts early."""
+    sizes = compiled.memory_analysis()
+    return sizes.temp_size_in_bytes + sizes.argument_size_in_bytes + 2 * sizes.output_size_in_bytes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,13 +100,20 @@ class SeedBatch:
         whole = hosts.gather(tree)
         return [jax.tree.map(lambda x, seed=seed: x[seed, ...], whole) for seed in range(count)]
 
-    def share_arrays(self, experiment: Experiment) -> Experiment:
-        return self.share(jax.tree.map(lambda x: x if np.ndim(x) else None, experiment))
+    def stacked_shapes(self, tree: PyTree) -> PyTree:
+        """Those that `stack` makes of one seed's."""
+        sharding = NamedSharding(self.mesh, _SEEDS)
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=sharding), tree
+        )
 
-    def place(self, experiments: Sequence[Experiment], arrays: Experiment) -> Placed:
-        """One experiment for each seed. They differ only in scalars, and have these arrays."""
-        scalars = jax.tree.map(lambda x: None if np.ndim(x) else x, list(experiments))
-        return Placed(self.stack(scalars), arrays)
+    def place(self, experiments: Sequence[Experiment], shared: Experiment) -> Placed:
+        """One experiment for each seed. `shared` is what they have in `common`, on the devices."""
+        own = [
+            jax.tree.map(lambda x, y: y if x is None else None, shared, each, is_leaf=_is_none)
+            for each in experiments
+        ]
+        return Placed(self.stack(own), shared)
 
     def program(self, function: Callable[..., Any], *static: Hashable) -> Any:
         """Jits `function(experiment, *per_seed, *static)`, to take a `Placed` and `*per_seed`."""
@@ -100,27 +136,34 @@ def score(experiment: Experiment, key: Array, params: PyTree, batch: Array) -> S
 
 @functools.lru_cache(maxsize=64)
 def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -> Any:
-    def on_device(arrays: Experiment, per_seed: tuple) -> PyTree:
-        def one(scalars: Experiment, *arguments: Any) -> PyTree:
+    def on_device(shared: Experiment, per_seed: tuple) -> PyTree:
+        def one(own: Experiment, *arguments: Any) -> PyTree:
             experiment = jax.tree.map(
-                lambda x, y: y if x is None else x, scalars, arrays, is_leaf=lambda x: x is None
+                lambda x, y: y if x is None else x, own, shared, is_leaf=_is_none
             )
             with jax.default_matmul_precision(experiment.matmul_precision):
                 return function(experiment, *arguments, *static)
 
-        if seeds.width > 1:
-            return jax.vmap(one)(*per_seed)
-        # The same as a vmap over one seed, without its batch axis on every matmul.
-        return jax.tree.map(lambda y: y[None], one(*jax.tree.map(lambda x: x[0], per_seed)))
+        return map_over(one, *per_seed)
 
     sharded = jax.shard_map(
         on_device, mesh=seeds.mesh, in_specs=(_SHARED, _SEEDS), out_specs=_SEEDS, check_vma=False
     )
 
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
-        return sharded(placed.arrays, (placed.scalars, *per_seed))
+        return sharded(placed.shared, (placed.own, *per_seed))
 
-    # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
-    level = "xla_backend_optimization_level"
-    lowers = jax.default_backend() == "cpu" and level not in os.environ.get("XLA_FLAGS", "")
-    return jax.jit(spread, compiler_options={level: 1} if lowers else None)
+    return jax.jit(spread, compiler_options=_compiler_options())
+
+
+def _compiler_options() -> dict[str, Any]:
+    """Those that `XLA_FLAGS` leaves to us."""
+    options: dict[str, Any] = {}
+    if jax.default_backend() == "cpu":
+        # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
+        options["xla_backend_optimization_level"] = 1
+    elif jax.default_backend() == "gpu" and jax.process_count() > 1:
+        # Only process 0 writes the compilation cache. Where it alone then finds a program there,
+        # the others would wait for its share of the autotuning.
+        options["xla_gpu_shard_autotuning"] = False
+    return {name: x for name, x in options.items() if name not in os.environ.get("XLA_FLAGS", "")}

@@ -20,6 +20,16 @@ _RESULT_KEYS = {
 }
 
 
+def _sync(folder: Path) -> None:
+    """Makes a new name durable. Windows and some network file systems cannot, and say so."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextlib.contextmanager
 def atomic(path: Path, draft: str | None = None) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once all of it is on the disk."""
@@ -31,6 +41,7 @@ def atomic(path: Path, draft: str | None = None) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync(path.parent)
     except OSError as error:
         message = f"Could not write {path}: {error.strerror}. What was stored before is intact."
         raise OSError(error.errno, message) from error

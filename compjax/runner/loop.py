@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 import signal
 import threading
 import time
@@ -14,10 +13,10 @@ import numpy as np
 from jaxtyping import PyTree
 
 from compjax.errors import Interrupted
-from compjax.experiment import Experiment, Scores
+from compjax.experiment import Scores, State
 from compjax.runner import checkpoint, curves, devices, hosts, progress, tensorboard
 from compjax.runner.checkpoint import Snapshot
-from compjax.runner.devices import SeedBatch
+from compjax.runner.devices import Placed, SeedBatch
 from compjax.runner.job import Job
 from compjax.runner.options import RunOptions
 from compjax.runner.store import RunDir
@@ -86,20 +85,23 @@ def save(trainings: Sequence[Training], snapshots: Sequence[Snapshot]) -> None:
     hosts.on_leader(write)
 
 
+def chunk_size(job: Job) -> int:
+    """One that divides the training, so that one program serves, unless that is small."""
+    divisor = max(n for n in range(1, job.chunk + 1) if job.steps % n == 0)
+    return divisor if 5 * divisor > min(job.chunk, job.steps) else job.chunk
+
+
 def train(
     seeds: SeedBatch,
     trainings: Sequence[Training],
     snapshots: Sequence[Snapshot],
     stop: int,
-    arrays: Experiment,
+    placed: Placed,
     options: RunOptions,
 ) -> list[Snapshot]:
     """Takes seeds that stand at one step to the step `stop`, with checkpoints on the way."""
     job, step, count = trainings[0].job, snapshots[0].step, len(trainings)
-    # Chunks divide the training, so that one compiled scan serves from start to end.
-    chunk = math.gcd(max(n for n in range(1, job.chunk + 1) if job.steps % n == 0), step, stop)
-    states = seeds.stack([snapshot.state for snapshot in snapshots])
-    placed = seeds.place([training.job.experiment for training in trainings], arrays)
+    chunk, states = chunk_size(job), seeds.stack([snapshot.state for snapshot in snapshots])
     sums = [snapshot.curves for snapshot in snapshots]
     name = title("Training", [training.seed for training in trainings])
     boards = [
@@ -107,25 +109,34 @@ def train(
         for training in trainings
         if options.tensorboard and hosts.is_leader()
     ]
-    saved_at = time.monotonic()
+
+    def dispatch(states: State, step: int) -> tuple[State, PyTree]:
+        steps = min(chunk - step % chunk, stop - step)
+        return seeds.program(devices.advance, steps)(placed, states)
+
+    # An accelerator works on the next chunk while the host logs and saves this one. A CPU has no
+    # time to gain by that, and would only be slower to stop.
+    looks_ahead, ahead, saved_at = jax.default_backend() != "cpu", None, time.monotonic()
     with (
         _deferred_signals() as received,
         progress.bar(name, job.steps, step, enabled=options.progress) as bar,
         tensorboard.writers(boards, step) as log,
     ):
         while True:
-            states, stacked = seeds.program(devices.advance, chunk)(placed, states)
+            states, stacked = ahead or dispatch(states, step)
+            taken = stacked["loss"].shape[1]
+            ahead = dispatch(states, step + taken) if looks_ahead and step + taken < stop else None
             infos = seeds.unstack(stacked, count)
             for index, (training, info) in enumerate(zip(trainings, infos, strict=True)):
                 was_finite = curves.is_finite(sums[index])
                 sums[index] = curves.add(sums[index], info, step, job.steps)
                 if was_finite and not curves.is_finite(sums[index]):
-                    _log.warning("Seed %d has diverged by step %d.", training.seed, step + chunk)
-            step += chunk
+                    _log.warning("Seed %d has diverged by step %d.", training.seed, step + taken)
+            step += taken
             log(step, infos)
-            losses = [sum(info["loss"].tolist()) / chunk for info in infos[:5]]
+            losses = [sum(info["loss"].tolist()) / taken for info in infos[:5]]
             bar.set_postfix_str("loss " + " ".join(f"{x:.3g}" for x in losses), refresh=False)
-            bar.update(chunk)
+            bar.update(taken)
             is_due = time.monotonic() - saved_at >= options.checkpoint_seconds
             stopping, due = hosts.largest(received(), is_due)
             if stopping or due or step == stop:
@@ -142,12 +153,11 @@ def train(
 def score(
     seeds: SeedBatch,
     items: Sequence[tuple[Job, int, Snapshot]],
-    arrays: Experiment,
+    placed: Placed,
     options: RunOptions,
 ) -> list[Scores]:
     """Scores each seed. Shares add up over batches, and the first batches' items are listed."""
     batches = items[0][0].experiment.evaluation_batches
-    placed = seeds.place([job.experiment for job, _, _ in items], arrays)
     keys, params = seeds.stack([(each.state.key, each.state.params) for _, _, each in items])
     name = title("Scoring", [seed for _, seed, _ in items])
     total: Scores | None = None

@@ -13,6 +13,7 @@ from compjax.runner.files import read_arrays
 _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
     "meta": {
         "columns": None,
+        "tasks_per_step": 1,
         "role_size": 16,
         "role_penalty": 0.1,
         "fit_steps": 2,

@@ -10,12 +10,12 @@ from compjax.settings import Settings, setting
 class RunOptions(Settings):
     """The options of one call to `run` or `evaluate`."""
 
-    kernels: Literal["auto", "tuned", "plain"] = setting(
-        "auto", "auto is tuned on a CPU and plain on an accelerator"
+    kernels: Literal["auto", "tuned", "fused", "plain"] = setting(
+        "auto", "auto is tuned on a CPU and fused on an accelerator; plain is the reference"
     )
     seeds_per_device: int | None = setting(
         None,
-        "seeds vmapped on a device at a time (default: all on an accelerator, 1 on a CPU)",
+        "seeds vmapped on a device at a time (default: as many as fit an accelerator; 1 on a CPU)",
         at_least=1,
     )
     checkpoint_seconds: float = setting(20.0, "time between checkpoints")

@@ -1,6 +1,7 @@
 """Running, sweeping and scoring again: seeds, devices, checkpoints and results."""
 
 import contextlib
+import json
 import numbers
 import os
 import tempfile
@@ -15,7 +16,7 @@ from compjax.ops.kernels import Kernels, choose_kernels
 from compjax.runner import hosts
 from compjax.runner import parts as own
 from compjax.runner.build import prepare
-from compjax.runner.configs import config_from_json, for_evaluation, sweep_cells
+from compjax.runner.configs import config_from_json, for_evaluation, sweep_cells, sweep_values
 from compjax.runner.execute import execute
 from compjax.runner.files import FORMAT, write_json
 from compjax.runner.loop import PlannedRun
@@ -63,9 +64,9 @@ def run(
         seeds: How many seeds to run.
         first_seed: The number of the first.
         out: Where the result, the learning curves and the checkpoints go. None keeps nothing.
-        kernels: `tuned`, `plain`, or `auto` for those that suit the platform.
-        seeds_per_device: How many are vmapped on a device at a time. By default it is all on an
-            accelerator, and one on a CPU.
+        kernels: `tuned`, `fused`, `plain`, or `auto` for those that suit the platform.
+        seeds_per_device: How many are vmapped on a device at a time. By default it is as many
+            as an accelerator's memory holds, and one on a CPU.
         checkpoint_seconds: The time between checkpoints.
         progress: Whether to show progress on standard error.
         tensorboard: Whether to write the curves for TensorBoard too, in `out`.
@@ -113,22 +114,22 @@ def run(
 
 def sweep(
     config: Config,
-    values: Mapping[str, Sequence[float]],
+    values: Mapping[str, Sequence[Any]],
     *,
     seeds: int = 1,
     first_seed: int = 0,
     out: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Runs every combination of `values` beside the seeds, in one compiled program.
+    """Runs every combination of `values` beside the seeds.
 
-    Each cell is an ordinary run, in a folder of `out` such as `alpha=1.0,eta=0.5`. Cells that
+    Each cell is the run that its settings name, in a folder of `out` such as `alpha=1.0,eta=0.5`.
+    Cells of one shape share one compiled program, and other shapes follow in turn. Cells that
     differ only in evaluation share their training.
 
     Args:
         config: What the cells have in common.
-        values: Values by setting: `learning_rate`, and for transfer also `alpha`, `beta`, `eta`,
-            `gamma` and `inference_rate`.
+        values: Values by setting. Any may vary, `row` included.
         seeds: How many to run in each cell.
         first_seed: The number of the first.
         out: Where the cells go. None keeps nothing.
@@ -150,16 +151,21 @@ def sweep(
     for name, part in parts.items():
         if (rate := method.parts[name].rate) in values and not callable(part):
             raise InputError(f"To sweep {rate}, give `{name}` as a function of that rate.")
+        if method.parts[name].replaces in values:
+            raise InputError(f"--sweep cannot vary what your own {name} replaces.")
+    values = sweep_values(config, values)
     configs = sweep_cells(config, values)
     jobs = {name: prepare(cell, chosen.kernels, parts) for name, cell in configs.items()}
+
+    def config_for(changes: Mapping[str, Any]) -> Config:
+        return prepare(config.varied(**changes), chosen.kernels, parts).config
+
     with _folder(out) as folder:
-        hosts.on_leader(
-            lambda: RunDir(folder).claim_for_sweep(next(iter(jobs.values())).config, values)
-        )
+        hosts.on_leader(lambda: RunDir(folder).claim_for_sweep(values, jobs, config_for))
         cells = [PlannedRun(job, RunDir(folder / name)) for name, job in jobs.items()]
         summary = {
             "format": FORMAT,
-            "sweep": {name: list(map(float, series)) for name, series in values.items()},
+            "sweep": json.loads(json.dumps(values)),
             "cells": execute(cells, numbered, chosen),
         }
         hosts.on_leader(lambda: write_json(folder / "sweep.json", summary))
@@ -211,6 +217,13 @@ def evaluate(
         if folder.resolve() == source.path.resolve():
             raise InputError("--out must differ from the run's own directory, whose result stays.")
         return execute([PlannedRun(job, RunDir(folder))], numbered, chosen, source)[0]
+
+
+def run_together(folders: Mapping[Path, Config], seeds: Sequence[int]) -> list[Result]:
+    """As `run` for each config and its folder, with the cells of one shape in one program."""
+    options = _options()
+    jobs = {path: prepare(config, options.kernels, {}) for path, config in folders.items()}
+    return execute([PlannedRun(job, RunDir(path)) for path, job in jobs.items()], seeds, options)
 
 
 def _take(given: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:

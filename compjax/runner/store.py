@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,13 +76,19 @@ class RunDir:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps other processes out. The system frees the lock however this one ends."""
+        """Keeps other processes out. The system frees the lock however this one ends.
+
+        Where there is no `flock`, as on some Lustre mounts, a marker file stands in for it.
+        """
         lock = filelock.FileLock(self.path / ".lock", blocking=False)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout as error:
-            raise InputError(f"Another process is running in {self.path}.") from error
+            raise InputError(
+                f"Another process is running in {self.path}. If none is, this file system has no "
+                f"locks, and a killed one left {lock.lock_file} behind: delete that."
+            ) from error
         except OSError as error:
             raise InputError(f"Cannot use {self.path} as --out: {error.strerror}.") from error
         try:
@@ -153,7 +159,12 @@ class RunDir:
             raise foreign(pictures)
         pictures.unlink(missing_ok=True)
 
-    def claim_for_sweep(self, config: Config, swept: Collection[str]) -> None:
+    def claim_for_sweep(
+        self,
+        swept: Collection[str],
+        cells: Collection[str],
+        config_for: Callable[[Mapping[str, Any]], Config],
+    ) -> None:
         """Refuses a directory that holds a single run, or a sweep around another config."""
         if self._manifest.exists() or (self.path / "result.json").exists():
             raise self._holds("a single run, not a sweep")
@@ -163,10 +174,9 @@ class RunDir:
             names = {part.partition("=")[0] for part in path.parents[1].name.split(",")}
             if names != set(swept):
                 raise self._holds(f"a sweep over {', '.join(sorted(names))}")
-            stored = (read_json(path) or {})["config"]
-            self._check_config(
-                config.replace(**{k: stored[k] for k in swept if k in stored}), stored
-            )
+            if path.parents[1].name not in cells:  # each of which is claimed on its own
+                stored = migrations.settings((read_json(path) or {})["config"])
+                self._check_config(config_for({k: stored[k] for k in swept if k in stored}), stored)
 
     def check_origin(
         self, job: Job, stored: Mapping[str, Any], ignore: Collection[str] = ()

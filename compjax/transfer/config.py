@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 from compjax.config import Config
 from compjax.errors import InputError
@@ -66,14 +66,14 @@ class TransferConfig(Config):
 
     steps: int = setting(1_000, "training steps", at_least=1)
     batch_size: int = setting(500, "samples in a training step", at_least=1, at_most=100_000)
-    learning_rate: float = setting(1e-3, "Adam's learning rate in training", traced=True)
+    learning_rate: float = setting(1e-3, "Adam's learning rate in training")
     schedule: Literal["constant", "cosine"] = setting(
         "constant", "whether that rate stays, or warms up and then falls to zero"
     )
     all_combinations: bool = setting(False, "train on unseen combinations too, as the ceiling does")
-    alpha: float = setting(1.0, "weight of the reconstruction error", traced=True)
-    beta: float = setting(0.3, "weight of the hidden penalty", traced=True)
-    eta: float = setting(1.0, "standard deviation of the noise on latents", traced=True)
+    alpha: float = setting(1.0, "weight of the reconstruction error")
+    beta: float = setting(0.3, "weight of the hidden penalty")
+    eta: float = setting(1.0, "standard deviation of the noise on latents")
     reconstruction_l2: L2 = setting("norm", f"the reconstruction error in training: {_L2}")
     hidden_l2: L2 = setting("mean", "the hidden penalty, in the same terms")
 
@@ -88,10 +88,8 @@ class TransferConfig(Config):
     real_share: float = setting(0.2, "share of each batch that is not recombined", at_most=1)
 
     inference_steps: int = setting(100, "steps of the search; 0 for none", Role.EVALUATION)
-    inference_rate: float = setting(
-        0.3, "Adam's learning rate in the search", Role.EVALUATION, traced=True
-    )
-    gamma: float = setting(0.03, "weight of the manifold distance", Role.EVALUATION, traced=True)
+    inference_rate: float = setting(0.3, "Adam's learning rate in the search", Role.EVALUATION)
+    gamma: float = setting(0.03, "weight of the manifold distance", Role.EVALUATION)
     memory_size: int = setting(
         500, "training latents in the memory", Role.EVALUATION, at_least=1, at_most=100_000
     )
@@ -125,17 +123,10 @@ class TransferConfig(Config):
         for name, value in self.task_spec.fixed.items():
             object.__setattr__(self, name, value)
         if self.alpha == 0:
-            object.__setattr__(self, "_steps_with_decoder", self.inference_steps)
             object.__setattr__(self, "inference_steps", 0)
 
-    def replace(self, **changes: Any) -> Self:
-        """A search that only the lack of a decoder ruled out comes back with one."""
-        steps = vars(self).get("_steps_with_decoder", self.inference_steps)
-        return super().replace(**{"inference_steps": steps} | changes)
-
     @classmethod
-    def resolve(cls, **settings: Any) -> Self:
-        given: dict[str, Any] = {"preset": "quick"} | cls.check(settings)
+    def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         defaults: dict[str, Any] = {"task": None} if given.get("data") else {}
         task = TASKS.get(given.get("task", ""), OWN_DATA)
         size = "paper" if task.is_small else given["preset"]
@@ -146,9 +137,7 @@ class TransferConfig(Config):
         if variant == "recombine":
             asked = {True: "additive", False: "multiplicative", None: None}[given.get("additive")]
             defaults["recombine"] = asked or task.form
-        config = cls(**defaults | VARIANTS[variant] | given)
-        config.check_kept(given)
-        return config
+        return defaults | VARIANTS[variant]
 
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
         old, new = (

@@ -71,7 +71,7 @@ def _checksum(arrays: PyTree) -> str:
 
 def _layout(arrays: PyTree, meanings: object) -> str:
     """A checksum of what the arrays' bytes leave open: their shapes, and what labels stand for."""
-    shapes = [(np.shape(x), np.result_type(x).name) for x in jax.tree.leaves(arrays)]
+    shapes = [(np.shape(x), np.asarray(x).dtype.name) for x in jax.tree.leaves(arrays)]
     return hashlib.sha256(json.dumps([shapes, meanings]).encode()).hexdigest()
 
 

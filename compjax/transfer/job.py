@@ -27,7 +27,11 @@ from compjax.transfer.training import TransferExperiment
 
 # The images whose activations stay in a CPU core's cache, as the benchmark found them.
 _TRAIN_MICRO_BATCH, _SEARCH_MICRO_BATCH = 10, 4
-_EVALUATION_BATCH = {"tuned": 50, "plain": 500}  # of each distribution, between signs of progress
+_EVALUATION_BATCH = {
+    "tuned": 50,
+    "fused": 500,
+    "plain": 500,
+}  # of each distribution, between signs of progress
 MAX_SIDE = 128  # past which the extractor's linear layers take gigabytes
 _EXAMPLES, _PLOTTED = 4, 500
 _SHARED_SETTINGS = (

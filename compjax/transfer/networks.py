@@ -46,7 +46,7 @@ class ConvExtractor(nn.Module):
         size: The units in each.
         padding: `valid` or `same`.
         pool_stride: That of the 2x2 max pool.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -148,7 +148,7 @@ class ConvDecoder(_Decoder):
     Attributes:
         shape: From latents `(samples, components, size)` it makes images `(samples, *shape)`.
         additive: The mean of one network for each component, or else one that reads all latents.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp

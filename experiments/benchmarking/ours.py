@@ -50,7 +50,7 @@ def prepare(
     if work == "meta_decoding":  # alone, with no episodes to replay
         experiment = experiment.replace(train_samples=1, steps=0)
     together = SeedBatch.plan(len(seeds), width)
-    placed = together.place([experiment], together.share_arrays(experiment))
+    placed = together.place([experiment], together.share(devices.common([experiment])))
     keys = [together.stack([seed_data(seed) for seed in group]) for group in together.split(seeds)]
     states = [together.program(devices.init)(placed, each) for each in keys]
 

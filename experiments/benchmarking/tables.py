@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from compjax.report.text import mean_std
+
 WORKS = {
     "meta_training": "meta training, one episode",
     "overlap_training": "training on overlap, one step of 500",
     "overlap_search": "latent optimization on overlap, one step of 500",
 }
-# The speed-ups over PyTorch that we set out to reach.
-TARGETS = {"meta_training": 4, "overlap_training": 2.2, "overlap_search": 3}
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -71,13 +71,60 @@ def benchmark(report: Mapping[str, Any]) -> str:
 
 def speed_ups(report: Mapping[str, Any]) -> str:
     rows = []
-    for name, target in TARGETS.items():
+    for name, work in WORKS.items():
         contenders = report[name]["contenders"]
         speedups = {key: each["speedup"]["median"] for key, each in contenders.items()}
         ours, best = speedups["tuned"], max(x for key, x in speedups.items() if "pytorch" in key)
-        verdict = f"{target}x, {'met' if ours >= target else 'missed'}"
-        rows.append([WORKS[name], f"{ours:.1f}x", verdict, f"{ours / best:.1f}x"])
-    return markdown(["Work", "Against PyTorch", "Our target", "Against its fastest set-up"], rows)
+        rows.append([work, f"{ours:.1f}x", f"{ours / best:.1f}x"])
+    return markdown(["Work", "Against PyTorch", "Against its fastest set-up"], rows)
+
+
+def launches(report: Mapping[str, Any]) -> str:
+    columns = {
+        "kernels": "Kernels",
+        "iterations": "Serial iterations",
+        "host_loops": "Loops that wait for the host",
+        "temporary_mb": "Temporary MB",
+        "decoding_loops": "Decoding loops in scoring",
+    }
+    rows = (
+        [name, *(f"{found[key]:,}" if key in found else "" for key in columns)]
+        for name, found in report["counts"].items()
+    )
+    return markdown(
+        [f"Counts, compiled for an {report['target'].upper()}", *columns.values()], rows
+    )
+
+
+def accelerator(report: Mapping[str, Any]) -> str:
+    """Whichever parts of `accelerator.py`'s result it has."""
+    errors = (
+        [WORKS[work], form, f"{found['loss_error']:.0e}", f"{found['gradient_error']:.0e}"]
+        for work, forms in report["agreement"].items()
+        for form, found in forms.items()
+    )
+    times = (
+        [WORKS[work], form, seeds, "out of memory" if x is None else f"{1000 * x / int(seeds):.2f}"]
+        for work, forms in report.get("seconds_per_step", {}).items()
+        for form, by_seeds in forms.items()
+        for seeds, x in by_seeds.items()
+    )
+    trainings = (
+        [
+            found["config"]["method"],
+            f"{found['seconds']:.0f}",
+            mean_std(found["metrics"]["test_accuracy"]),
+        ]
+        for found in report.get("trainings", {}).values()
+    )
+    return "\n\n".join(
+        [
+            f"Measured on one {report['environment']['device_kind']}.",
+            markdown(["Against the CPU", "Kernels", "Loss error", "Gradient error"], errors),
+            markdown(["Work", "Kernels", "Seeds", "ms for each seed"], times),
+            markdown(["Training", "Seconds", "Its test accuracy"], trainings),
+        ]
+    )
 
 
 def machine(report: Mapping[str, Any]) -> str:

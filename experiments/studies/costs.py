@@ -35,7 +35,7 @@ def _works(task: str, variant: str) -> dict[str, tuple[Callable[[], Any], float]
     job = prepare(config, choose_kernels(), {})
     experiment: Any = jax.device_put(job.experiment)
     seeds, steps = SeedBatch.plan(1, 1), TRAINED_SAMPLES // config.batch_size
-    placed = seeds.place([job.experiment], seeds.share_arrays(job.experiment))
+    placed = seeds.place([job.experiment], seeds.share(devices.common([job.experiment])))
     state = seeds.program(devices.init)(placed, seeds.stack([seed_data(0)]))
     params = jax.tree.map(lambda x: x[0], state.params)
     count, key = 8 if experiment.inference_steps else 500, jax.random.key(0)

@@ -2,6 +2,7 @@ import itertools
 import math
 from collections import Counter
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -192,6 +193,13 @@ def test_safe_support_covers_rare_words_and_passes_over_unknown_ones():
     pool, test = corpus(["common"] * 5000 + list("abcdef"), ["a b c", "d e unknown"])
     queries = np.broadcast_to(test.commands.tokens, (200, 2, 4))
     assert_covers(pool, queries, draw_safe(KEYS[:200], pool, queries, 5))
+
+
+@pytest.mark.parametrize(("row", "size"), [("H", 20), ("K", 13), ("K", 2)])
+def test_parallel_tries_draw_the_same_episodes(row, size):
+    experiment = job_of(tiny_meta(row=row)).experiment.replace(support_size=size)
+    drawn = (draw_episodes(experiment.replace(parallel=each), KEYS[:200]) for each in (True, False))
+    chex.assert_trees_all_equal(*drawn)
 
 
 def test_safe_support_is_otherwise_uniform():

@@ -3,6 +3,7 @@ import functools
 import runpy
 from collections import Counter
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -141,6 +142,44 @@ def test_exposure_is_what_the_training_episodes_held():
         for kind, wanted in [("exposed", True), ("unexposed", False)]:
             right = [line[1] == answer for line in test if (line[part] in met) == wanted]
             assert found[f"accuracy_on_{kind}_{name}"] == (sum(right), len(right))
+
+
+@dataclasses.dataclass(frozen=True)
+class Counting:
+    """Its loss tells the episode and the key. It answers with the target of a similar command."""
+
+    def init(self, key, episode):
+        return jnp.ones(())
+
+    def loss(self, key, params, episode):
+        return params * (episode.queries.commands.tokens.sum() + jax.random.uniform(key))
+
+    def predict(self, params, support, commands, limit):
+        same = commands.tokens[:, :1] == support.commands.tokens[None, :, 0]
+        return compjax.Prediction(support.targets.tokens[same.argmax(axis=1)])
+
+
+def test_a_step_averages_the_same_episodes_and_no_more():
+    def run(tasks):
+        config = tiny_meta(episodes=7, tasks_per_step=tasks, learning_rate=0)
+        experiment = compjax.build(config, learner=Counting())
+        state, curves = experiment.train(KEY)
+        return curves["loss"], experiment.score(KEY, state.params).analysis
+
+    (single, met), (averaged, met_together) = run(1), run(3)
+    assert_close(averaged, np.array([single[:3].mean(), single[3:6].mean(), single[6]]))
+    assert met == met_together
+
+
+def test_scoring_many_groups_at_once_changes_nothing(monkeypatch):
+    monkeypatch.setattr("compjax.meta.training._PARALLEL_TOKENS", 9_000)
+    config = tiny_meta(row="4", episodes=600, eval_samples=999)
+    serial, parallel = (
+        compjax.build(config, kernels=kernels, learner=Counting()).score(KEY, jnp.ones(()))
+        for kernels in ("plain", "fused")
+    )
+    assert serial.counts["train_accuracy"][0] > 0
+    chex.assert_trees_all_equal(serial, parallel)
 
 
 def test_the_rate_drops_after_its_share_of_the_episodes():

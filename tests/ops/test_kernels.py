@@ -29,13 +29,14 @@ def lstm_weights(directions, with_initial):
     return normal(rng, 5, 4), layers, normal(rng, BATCH, WIDTH) if with_initial else None
 
 
-def read(weights, tokens, lengths, tuned, rate=0.3):
+def read(weights, tokens, lengths, kernels, rate=0.3):
     embedding, layers, initial = weights
     key = jax.random.key(0)
-    return lstm(key, embedding, layers, tokens, lengths, initial, rate=rate, tuned=tuned)
+    return lstm(key, embedding, layers, tokens, lengths, initial, rate=rate, kernels=kernels)
 
 
-KERNELS = [with_gradients(functools.partial(read, tuned=tuned)) for tuned in (True, False)]
+NAMES = ["tuned", "fused", "plain"]
+KERNELS = [with_gradients(functools.partial(read, kernels=name)) for name in NAMES]
 
 
 @pytest.mark.parametrize(("directions", "with_initial"), [(2, False), (1, True)])
@@ -44,13 +45,14 @@ KERNELS = [with_gradients(functools.partial(read, tuned=tuned)) for tuned in (Tr
 @example(lengths=[1] * BATCH)
 def test_lstm_kernels_agree(directions, with_initial, lengths):
     arguments = lstm_weights(directions, with_initial), TOKENS, np.array(lengths)
-    assert_close(*(kernel(*arguments) for kernel in KERNELS))
+    *fast, reference = (kernel(*arguments) for kernel in KERNELS)
+    assert_close(fast, [reference] * 2)
 
 
 def test_lstm_is_the_textbook_one():
     weights = embedding, layers, _ = lstm_weights(2, False)
     lengths = np.arange(BATCH) % TIME + 1
-    output = jax.jit(lambda *args: read(*args, tuned=False, rate=0.0))(weights, TOKENS, lengths)
+    output = jax.jit(lambda *args: read(*args, kernels="plain", rate=0.0))(weights, TOKENS, lengths)
 
     def one_way(layer, direction, inputs):
         h = c = np.zeros(WIDTH)
@@ -72,7 +74,7 @@ def test_lstm_is_the_textbook_one():
         assert not np.any(output.steps[row, length:])
 
 
-@pytest.mark.parametrize("kernel", KERNELS, ids=["tuned", "plain"])
+@pytest.mark.parametrize("kernel", KERNELS, ids=NAMES)
 def test_lstm_ignores_what_the_padding_holds(kernel):
     weights, lengths = lstm_weights(2, False), np.arange(BATCH) % TIME + 1
     other = np.where(np.arange(TIME) < lengths[:, None], TOKENS, 4 - TOKENS)
@@ -167,7 +169,7 @@ def test_the_transposed_convolution_is_flax_s(stride):
 
 def test_shape_annotations_are_checked():
     with pytest.raises(TypeError, match="lengths"):
-        read(lstm_weights(1, False), TOKENS, np.ones(BATCH + 1, int), tuned=False)
+        read(lstm_weights(1, False), TOKENS, np.ones(BATCH + 1, int), kernels="plain")
 
 
 @pytest.mark.parametrize("size", [3, 5, 50])

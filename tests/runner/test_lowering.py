@@ -1,5 +1,8 @@
 """The programs that a run compiles also lower for CUDA and TPU, with seeds vmapped and sharded."""
 
+import re
+import types
+
 import jax
 import numpy as np
 import pytest
@@ -17,8 +20,9 @@ CONFIGS = {
         for task in ("overlap", "words", "colored")
     },
 }
-QUICK = [("meta-uniform", "plain"), ("overlap", "plain")]
-SLOW = [(name, "plain") for name in CONFIGS] + [("meta-safe", "tuned"), ("colored", "tuned")]
+QUICK = [("meta-safe", "fused"), ("overlap", "fused")]
+SLOW = [(name, "fused") for name in CONFIGS if name != "meta-uniform"]
+SLOW += [("meta-uniform", "tuned"), ("colored", "tuned")]
 
 
 class AllLoweredError(Exception):
@@ -48,6 +52,7 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
                 zeros[0].step[:] = 5
             return zeros
 
+        export.lower = lambda *arguments: types.SimpleNamespace(compile=lambda: None)
         return export
 
     monkeypatch.setattr(devices.SeedBatch, "program", program)
@@ -57,12 +62,18 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
         compjax.run(config, seeds=4, seeds_per_device=2, kernels=kernels, progress=False)
     assert list(lowered) == [devices.init, devices.advance, devices.score]
     assert all(exported.nr_devices == 2 for exported in lowered.values())
-    has_convolutions = kernels == "plain" and name.endswith(("overlap", "colored"))
+    if kernels == "fused":  # no loop asks whether any seed is still drawing
+        lengths = re.findall(
+            r"(?s)stablehlo\.while.*?cond \{(.*?)\} do", lowered[devices.advance].mlir_module()
+        )
+        assert lengths
+        assert not any("stablehlo.reduce" in condition for condition in lengths)
+    has_convolutions = kernels == "fused" and name.endswith(("overlap", "colored"))
     assert ("stablehlo.convolution" in lowered[devices.advance].mlir_module()) == has_convolutions
 
 
 @pytest.mark.parametrize(
-    ("backend", "kernels"), [("cpu", "tuned"), ("gpu", "plain"), ("tpu", "plain")]
+    ("backend", "kernels"), [("cpu", "tuned"), ("gpu", "fused"), ("tpu", "fused")]
 )
 def test_each_platform_gets_its_kernels(monkeypatch, backend, kernels):
     config = compjax.meta_config()

@@ -103,7 +103,7 @@ def test_a_second_process_is_refused_and_one_device_resumes_for_four(start, refe
 
 
 def start_two(start, tmp_path, *second_flags):
-    """Only the first can see the run's directory."""
+    """Only the first can see the run's directory, and the second has more devices."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -111,7 +111,9 @@ def start_two(start, tmp_path, *second_flags):
     flags.append("--heartbeat-seconds=12")
     return (
         start(*flags, "--process-id=0", "--out", tmp_path / "leader"),
-        start(*flags, "--process-id=1", "--out", tmp_path / "other", *second_flags),
+        start(
+            *flags, "--process-id=1", "--cpu-devices=2", "--out", tmp_path / "other", *second_flags
+        ),
     )
 
 

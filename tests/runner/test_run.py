@@ -2,8 +2,10 @@
 
 import errno
 import logging
+import runpy
 import shutil
 import statistics
+import types
 from pathlib import Path
 
 import chex
@@ -16,10 +18,12 @@ import compjax
 from compjax import InputError
 from compjax.keys import seed_data
 from compjax.meta.learners.base import FlaxLearner
-from compjax.runner import curves, loop
+from compjax.runner import curves, devices, execute, loop
 from compjax.runner.store import RunDir
 from compjax.transfer import data
 from compjax.transfer.method import Transfer
+
+RELEASED = Path(__file__).parents[1] / "released" / "make.py"
 
 
 def run(out, config=None, **options):
@@ -257,6 +261,53 @@ def test_a_sweep_grows_but_never_mixes_with_another_run(copy, tmp_path, trained)
             action()
     assert len(sweep(out, {"gamma": [0.01, 1]})["cells"]) == 2
     assert trained == [(0, 0), (1, 0)]
+
+
+def test_a_sweep_takes_any_setting_and_rows_share_a_program(tmp_path, trained, monkeypatch):
+    plans, real = [], execute._plan
+    monkeypatch.setattr(execute, "_plan", lambda *both: plans.append(real(*both)) or plans[-1])
+    learner, options = (
+        runpy.run_path(str(RELEASED))["Nearest"](),
+        {"progress": False, "seeds_per_device": 2},
+    )
+    found = compjax.sweep(
+        tiny_meta(), {"row": ["A", "B", "C", "2"]}, learner=learner, out=tmp_path, **options
+    )
+    assert ([len(group) for group in plans[0]], len(trained)) == ([3, 1], 3)
+    alone = compjax.run(tiny_meta(row="B"), learner=learner, out=tmp_path / "alone", progress=False)
+    assert found["cells"][1] == alone
+    curves_of = {
+        name: read_json(tmp_path / name / "curves.json")["seeds"]["0"]
+        for name in ("alone", "row=A", "row=B")
+    }
+    assert curves_of["row=B"]["loss"] == pytest.approx(curves_of["alone"]["loss"], rel=1e-4)
+    assert curves_of["row=A"] != curves_of["row=B"]
+
+
+@pytest.mark.slow
+def test_as_many_seeds_run_together_as_the_memory_holds(monkeypatch, trained):
+    """With an accelerator's ways: all seeds at once if they fit, and a chunk dispatched ahead."""
+    config, widths, real = (
+        tiny_words(variant="standard", steps=53),
+        [],
+        devices.SeedBatch.plan.__func__,
+    )
+    expected = run(None, config, seeds=6)["metrics"]
+
+    def plan(cls, count, width):
+        widths.append(real(cls, count, width or count).width)
+        return real(cls, count, width or count)
+
+    monkeypatch.setattr(devices.SeedBatch, "plan", classmethod(plan))
+    monkeypatch.setattr(devices, "memory_limit", lambda: 100)
+    monkeypatch.setattr(devices, "memory_needed", lambda compiled: 45 * widths[-1])
+    monkeypatch.setattr(
+        loop, "jax", types.SimpleNamespace(default_backend=lambda: "gpu", tree=jax.tree)
+    )
+    found = run(None, config, seeds=6)["metrics"]
+    assert widths == [3, 2, 2]
+    for name, metric in expected.items():
+        assert found[name]["per_seed"] == pytest.approx(metric["per_seed"], abs=2)
 
 
 def test_a_sweep_may_include_no_decoder():

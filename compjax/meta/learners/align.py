@@ -56,7 +56,7 @@ class AlignAndCopy(CopyingLearner):
         role_size: The units that say what a word does.
         role_penalty: The weight of a role's length in the loss.
         support_loss: Whether the loss queries the support's examples too.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import compjax, jax

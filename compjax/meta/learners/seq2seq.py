@@ -55,7 +55,7 @@ class MetaSeq2Seq(nn.Module):
         memory: Without it, `c_t = h_t`: a plain seq2seq model, blind to the support.
         attention: Without it, `p(y_i) = softmax(W_o g_i)`.
         support_loss: Whether the loss queries the support's examples too.
-        kernels: `auto`, `tuned` or `plain`.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import compjax, jax

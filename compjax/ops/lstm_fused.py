@@ -1,0 +1,66 @@
+"""One LSTM layer's loop for accelerators, where a step's time is that of launching its kernels.
+
+Each iteration is one matmul and one elementwise cell, forwards and backwards. The weights'
+gradient is a single matmul after the loop, where autodiff would add one to every iteration.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+_UNROLL = 7  # steps that share one iteration's counter and copies; SCAN's targets have 49
+
+Hidden = Float[Array, "directions batch width"]
+Gates = Float[Array, "directions batch gates"]
+Steps = Float[Array, "time directions batch width"]
+
+
+def _cell(gates: Gates, c: Hidden) -> tuple[Hidden, Hidden]:
+    i, f, g, o = jnp.split(gates, 4, axis=-1)
+    c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+    return jax.nn.sigmoid(o) * jnp.tanh(c), c
+
+
+@jax.custom_vjp
+def recur(
+    kernel: Float[Array, "directions width gates"],
+    projected: Float[Array, "time directions batch gates"],
+    live: Bool[Array, "time directions batch 1"],
+    start: Hidden,
+) -> Steps:
+    """`h` after each step, from inputs that hold the bias. Where not `live`, the state stays."""
+    return _forward(kernel, projected, live, start)[0]
+
+
+def _forward(kernel: Array, projected: Array, live: Array, start: Array) -> tuple[Array, tuple]:
+    def step(state: tuple[Array, Array], inputs: tuple[Array, Array]) -> tuple[tuple, tuple]:
+        (h, c), (x, is_live) = state, inputs
+        new_h, new_c = _cell(x + h @ kernel, c)
+        state = jnp.where(is_live, new_h, h), jnp.where(is_live, new_c, c)
+        return state, state
+
+    _, (hs, cs) = lax.scan(step, (start, start), (projected, live), unroll=_UNROLL)
+    return hs, (kernel, projected, live, start, hs, cs)
+
+
+def _backward(saved: tuple, dhs: Array) -> tuple[Array, Array, None, Array]:
+    kernel, projected, live, start, hs, cs = saved
+    h_before, c_before = (jnp.concatenate([start[None], x[:-1]]) for x in (hs, cs))
+    # One large matmul gives the gates again, which is cheaper than a store in every iteration.
+    gates = projected + jnp.einsum("tdbw,dwg->tdbg", h_before, kernel)
+
+    def step(grads: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], Array]:
+        gates, c, is_live, dy = inputs
+        dh, dc = grads[0] + dy, grads[1]
+        dgates, dc_before = jax.vjp(_cell, gates, c)[1]((dh, dc))
+        dgates = jnp.where(is_live, dgates, 0)
+        dh_before = jnp.where(is_live, 0, dh) + dgates @ kernel.mT
+        return (dh_before, jnp.where(is_live, dc_before, dc)), dgates
+
+    zeros, inputs = (jnp.zeros_like(start),) * 2, (gates, c_before, live, dhs)
+    (dh, dc), dgates = lax.scan(step, zeros, inputs, reverse=True, unroll=_UNROLL)
+    return jnp.einsum("tdbw,tdbg->dwg", h_before, dgates), dgates, None, dh + dc
+
+
+recur.defvjp(_forward, _backward)

@@ -1,0 +1,165 @@
+"""Trainings that share their programs: from their checkpoints, or from nothing, to their scores."""
+
+import concurrent.futures
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PyTree
+
+from compjax.experiment import Experiment, State
+from compjax.keys import seed_data
+from compjax.runner import checkpoint, devices, hosts, loop
+from compjax.runner.checkpoint import Snapshot
+from compjax.runner.devices import Placed, SeedBatch
+from compjax.runner.loop import Training
+from compjax.runner.options import RunOptions
+from compjax.runner.results import to_outcome
+from compjax.runner.store import RunDir
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class Group:
+    """Their experiments have one structure and one shape. With a `source`, they are only scored."""
+
+    trainings: list[Training]
+    options: RunOptions
+    source: RunDir | None
+
+    def __post_init__(self) -> None:
+        self.job = self.trainings[0].job
+        experiments = [cell.job.experiment for each in self.trainings for cell in each.cells]
+        self._common, self._shared = devices.common(experiments), dict[Any, Experiment]()
+        self._scoring: concurrent.futures.Future[Any] | None = None
+
+    def run(self) -> None:
+        waiting = hosts.on_leader(self._unfinished)
+        if not waiting:
+            return
+        # The plan also counts seeds that an interrupted run had finished. A resumed run then
+        # compiles the very programs that the first did, and rounds as they do.
+        self.trained_together = self._fitted(len(self.trainings), self._compile_training)
+        scored = sum(len(each.cells) for each in self.trainings[: self.trained_together.size])
+        self.scored_together = self._fitted(scored, self._compile_scoring)
+        self._background = concurrent.futures.ThreadPoolExecutor(1)
+        try:
+            for indexes in self.trained_together.split(waiting):
+                self._finish([self.trainings[index] for index in indexes])
+        finally:
+            self._background.shutdown(wait=False, cancel_futures=True)
+
+    @functools.cached_property
+    def like(self) -> State:
+        """One seed's state, as shapes."""
+        return jax.eval_shape(devices.init, self.job.experiment, seed_data(0))
+
+    def _place(self, seeds: SeedBatch, experiments: Sequence[Experiment]) -> Placed:
+        if seeds.mesh not in self._shared:
+            self._shared[seeds.mesh] = seeds.share(self._common)
+        return seeds.place(experiments, self._shared[seeds.mesh])
+
+    def _compile(self, seeds: SeedBatch, program: tuple[Hashable, ...], *like: PyTree) -> Any:
+        placed = self._place(seeds, [self.job.experiment])
+        return seeds.program(*program).lower(placed, *seeds.stacked_shapes(like)).compile()  # type: ignore[arg-type]
+
+    def _compile_training(self, seeds: SeedBatch) -> Any:
+        if self.source:
+            return None
+        return self._compile(seeds, (devices.advance, loop.chunk_size(self.job)), self.like)
+
+    def _compile_scoring(self, seeds: SeedBatch) -> Any:
+        return self._compile(seeds, (devices.score,), self.like.key, self.like.params, np.int32(0))
+
+    def _fitted(self, count: int, compile_for: Callable[[SeedBatch], Any]) -> SeedBatch:
+        """As many seeds at a time as a device's memory holds, unless the options say how many."""
+        seeds = SeedBatch.plan(count, self.options.seeds_per_device)
+        limit = None if self.options.seeds_per_device else devices.memory_limit()
+        while limit and seeds.width > 1 and (compiled := compile_for(seeds)):
+            if (needed := devices.memory_needed(compiled)) <= limit:
+                break
+            seeds = SeedBatch.plan(count, max(1, seeds.width * limit // needed))
+        return seeds
+
+    def _unfinished(self) -> list[int]:
+        """Also marks the seeds that an interrupted run had finished as resumed."""
+        indexes = []
+        for index, (seed, cells, _) in enumerate(self.trainings):
+            outcomes = [cell.out.outcome(seed) for cell in cells]
+            if not all(outcomes):
+                indexes.append(index)
+            for cell, outcome in zip(cells, outcomes, strict=True):
+                if outcome and not outcome.resumed_from_step and not self.source:
+                    cell.out.save_outcome(seed, outcome._replace(resumed_from_step=self.job.steps))
+        return indexes
+
+    def _load(self, training: Training) -> Snapshot | None:
+        homes = [self.source] if self.source else training.homes
+        folders = filter(checkpoint.files, (home.seed_folder(training.seed) for home in homes))
+        found = filter(None, (checkpoint.load(folder, self.like) for folder in folders))
+        snapshot = max(found, key=lambda snapshot: snapshot.step, default=None)
+        if self.source and (step := snapshot.step if snapshot else 0) < self.job.steps:
+            raise self.source.unfinished(training.seed, step, self.job.steps)
+        return snapshot
+
+    def _start(self, trainings: Sequence[Training]) -> list[Snapshot]:
+        stored = hosts.on_leader(lambda: [self._load(training) for training in trainings])
+        if all(stored):
+            return list(filter(None, stored))
+        seeds = self.trained_together
+        keys = seeds.stack([seed_data(training.seed) for training in trainings])
+        placed = self._place(seeds, [training.job.experiment for training in trainings])
+        initialize = seeds.program(devices.init)
+        # XLA compiles without the GIL, so the three programs can overlap. Across hosts they must
+        # compile in one order.
+        if self._scoring is None and jax.process_count() == 1:
+            lowered = initialize.lower(placed, keys)
+            initializing = self._background.submit(lowered.compile)
+            self._scoring = self._background.submit(self._compile_scoring, self.scored_together)
+            self._compile_training(seeds)
+            initializing.result()
+        fresh = seeds.unstack(initialize(placed, keys), len(trainings))
+        return [old or Snapshot(state, {}) for old, state in zip(stored, fresh, strict=True)]
+
+    def _train(self, trainings: Sequence[Training], snapshots: list[Snapshot]) -> None:
+        """Seeds that are behind catch up first, since a batch of them moves in step."""
+        for training, snapshot in zip(trainings, snapshots, strict=True):
+            if snapshot.step:
+                _log.info("Seed %d resumes from step %d.", training.seed, snapshot.step)
+            # A cell that joins a sweep late gets its own copy of a finished training.
+            if snapshot.step == self.job.steps and len(training.homes) > 1:
+                loop.save([training], [snapshot])
+        seeds = self.trained_together
+        while (start := min(snapshot.step for snapshot in snapshots)) < self.job.steps:
+            stop = min((s.step for s in snapshots if s.step > start), default=self.job.steps)
+            behind = [index for index, snapshot in enumerate(snapshots) if snapshot.step == start]
+            chosen = [trainings[i] for i in behind], [snapshots[i] for i in behind]
+            placed = self._place(seeds, [training.job.experiment for training in chosen[0]])
+            reached = loop.train(seeds, *chosen, stop, placed, self.options)
+            for index, snapshot in zip(behind, reached, strict=True):
+                snapshots[index] = snapshot
+
+    def _finish(self, trainings: Sequence[Training]) -> None:
+        snapshots = self._start(trainings)
+        resumed = [0 if self.source else snapshot.step for snapshot in snapshots]
+        if not self.source:
+            self._train(trainings, snapshots)
+        if self._scoring:
+            self._scoring.result()
+        items = [
+            (cell, training.seed, snapshot, step)
+            for training, snapshot, step in zip(trainings, snapshots, resumed, strict=True)
+            for cell in training.cells
+        ]
+        for batch in self.scored_together.split(items):
+            seeds = [(cell.job, seed, snapshot) for cell, seed, snapshot, _ in batch]
+            placed = self._place(self.scored_together, [job.experiment for job, *_ in seeds])
+            scored = loop.score(self.scored_together, seeds, placed, self.options)
+            for (cell, seed, snapshot, step), scores in zip(batch, scored, strict=True):
+                found = to_outcome(cell.job, snapshot, scores, step, self.options.kernels)
+                hosts.on_leader(functools.partial(cell.out.save_seed, seed, *found))

@@ -1,0 +1,91 @@
+"""What a GPU would launch, counted in programs that are compiled for one without it. No timings.
+
+It loads JAX's CUDA plugin from a folder of its own, through private calls of JAX.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+SEEDS = 5
+CASES: dict[str, tuple[str, dict[str, Any]]] = {
+    "meta-seq2seq, row A": ("meta", {"row": "A"}),
+    "meta-seq2seq, row I": ("meta", {"row": "I"}),
+    **{name: ("meta", {"row": "A", "learner": name}) for name in ("seq2seq", "align", "fit")},
+    # The variants that are left out train with the program of one of these.
+    **{
+        f"overlap, {name}": ("transfer", {"task": "overlap", "variant": name})
+        for name in ("proposed", "standard", "no-auxiliary", "recombine", "ceiling")
+    },
+}
+SCORED = ("meta-seq2seq, row A", "meta-seq2seq, row I")
+_LAUNCH = re.compile(r" (fusion|custom-call|sort|copy)\(")
+
+
+def absent_device(target: Path, plugin: Path) -> Any:
+    """A device to compile for. Call it before JAX starts."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    flags = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_cuda_data_dir={plugin / 'nvidia' / 'cuda_nvcc'}"
+    from jax._src import xla_bridge
+    from jax._src.lib import xla_client
+    from jax.experimental import topologies
+
+    (library,) = plugin.glob("jax_plugins/*/xla_cuda_plugin.so")
+    xla_bridge.register_plugin("cuda", library_path=str(library))
+    xla_client.initialize_pjrt_plugin("cuda")
+    description = {"target_config": target.read_text(), "topology": "1x1x1"}
+    return topologies.get_topology_desc(platform="cuda", **description).devices[0]
+
+
+def count(hlo: str) -> dict[str, int]:
+    """Of one call. A loop of unknown length counts as one iteration, and as one of `host_loops`."""
+    computations = re.findall(r"(?ms)^(ENTRY )?%?([\w.-]+) \([^\n]*\{$(.*?)^\}", hlo)
+    lines = {name: body.splitlines() for _, name, body in computations}
+
+    def within(name: str) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for line in lines[name]:
+            if " while(" in line:
+                inner = within(re.findall(r"body=%?([\w.-]+)", line)[0])
+                inner["iterations"] = inner["iterations"] or 1
+                length = re.findall(r'known_trip_count":\{"n":"(\d+)', line)
+                found.update({key: n * int(length[0] if length else 1) for key, n in inner.items()})
+                found["host_loops"] += 0 if length else 1
+            elif _LAUNCH.search(line):
+                found["kernels"] += 1
+        return found
+
+    total = within(next(name for is_entry, name, _ in computations if is_entry))
+    return {key: total[key] for key in ("kernels", "iterations", "host_loops")}
+
+
+def measure(device: Any) -> Iterator[tuple[str, dict[str, int]]]:
+    """For one step of five vmapped seeds at the paper's size, and for scoring them."""
+    import jax
+
+    import compjax
+
+    def compiled(function: Callable[..., Any], *arguments: Any) -> Any:
+        sharding = jax.sharding.SingleDeviceSharding(device)
+        placed = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments
+        )
+        over_seeds = jax.vmap(function, in_axes=(None, 0))
+        return jax.jit(over_seeds).lower(*placed).compile()
+
+    makers = {"meta": compjax.meta_config, "transfer": compjax.transfer_config}
+    for name, (method, settings) in CASES.items():
+        experiment = compjax.build(makers[method](preset="paper", **settings), platform="gpu")
+        keys = jax.random.split(jax.random.key(0), SEEDS)
+        states = jax.eval_shape(jax.vmap(experiment.init), keys)
+        step = compiled(type(experiment).step, experiment, states)
+        found = count(step.as_text())
+        found["temporary_mb"] = round(step.memory_analysis().temp_size_in_bytes / 1e6)
+        if name in SCORED:
+            score = compiled(lambda each, s: each.score(s.key, s.params, 0), experiment, states)
+            found["decoding_loops"] = count(score.as_text())["host_loops"]
+        yield name, found
