@@ -52,7 +52,7 @@ def metrics(runs: Sequence[Run]) -> Table:
 def seeds(runs: Sequence[Run]) -> Table:
     numbers = sorted({seed for run in runs for seed in run.result["seeds"]})
     rows = []
-    for run, name in ((each, name) for each in runs for name in each.result["metrics"]):
+    for run, name in ((each, name) for each in runs for name in in_order(each.result["metrics"])):
         metric = run.result["metrics"][name]
         texts = ["diverged" if x is None else f"{x:.2f}" for x in metric["per_seed"]]
         by_seed = dict(zip(run.result["seeds"], texts, strict=True))
