@@ -20,6 +20,7 @@ from typing import Any
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -51,9 +52,8 @@ def stepper(config: Config, form: Any, seeds: int, device: Any) -> tuple[Callabl
     """A compiled step of so many vmapped seeds on a device, and their first states."""
     cpu = jax.devices("cpu")[0]
     with jax.default_device(cpu):  # so that every device starts from the same weights
-        start = compjax.build(config, kernels="plain")
-        one = start.init(jax.random.key(0))
-        states = jax.tree.map(lambda x: x[None].repeat(seeds, axis=0), one)
+        one = compjax.build(config, kernels="plain").init(jax.random.key(0))
+        states = jax.tree.map(lambda x: jnp.broadcast_to(x, (seeds, *x.shape)), one)
         states = states._replace(key=jax.random.split(one.key, seeds))
     experiment, states = jax.device_put((compjax.build(config, kernels=form), states), device)
     step = jax.jit(jax.vmap(type(experiment).step, in_axes=(None, 0)))

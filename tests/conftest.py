@@ -11,8 +11,6 @@ import numpy as np
 import pytest
 import shapes
 
-shapes.install()
-
 # Most tests spend their time compiling. Those that compute for long ask for `optimized`.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 if jax.__version_info__ < (0, 11):  # XLA's older emitters compile in half the time
@@ -23,6 +21,11 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if config.option.markexpr != "slow":  # the quick tests call every kernel
+        shapes.install()
 
 
 @pytest.fixture(scope="session", autouse=True)

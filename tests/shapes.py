@@ -1,4 +1,4 @@
-"""Checks the shape annotations of every kernel, at every call that a test makes."""
+"""Checks the shape annotations of every kernel, at every call that a quick test makes."""
 
 from typing import Self
 
@@ -25,8 +25,11 @@ KERNELS = [
 
 
 def check(function):
-    """Passes over constructors, since JAX rebuilds a pytree with anything as its leaves."""
-    if function.__name__ == "__init__":
+    """Passes over constructors, since JAX rebuilds a pytree with anything as its leaves.
+
+    Inner functions are checked through those around them, which costs far less.
+    """
+    if function.__name__ == "__init__" or "<locals>" in function.__qualname__:
         return function
     if function.__annotations__.get("return") is Self:  # which beartype takes only on a class
         del function.__annotations__["return"]

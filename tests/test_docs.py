@@ -19,7 +19,8 @@ from compjax.runner.configs import for_evaluation
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-CLUSTER = ROOT / "docs" / "scaling.md"
+# Their commands need a cluster, or train a learner that other tests train.
+PARSED = {"scaling": 4, "learners": 2}
 TINY_OTHERS = "--steps=2 --batch-size=2 --eval-samples=2 --inference-steps=1 --kernels=plain"
 
 
@@ -48,10 +49,9 @@ def test_every_planned_cell_follows_from_its_training(preset):
 def shrunk(line):
     """The last of two flags counts."""
     if line.startswith("meta"):
-        own = (
-            ["--kernels=plain"] if "--train" in line or "--learner" in line else []
-        )  # compiles sooner
-        return " ".join([line, "--preset=quick --seeds=2", *own, *as_flags(TINY_META)])
+        return " ".join([line, "--preset=quick --seeds=2 --kernels=plain", *as_flags(TINY_META)])
+    if line.startswith("evaluate"):
+        return f"{line} --kernels=plain"
     if "--variant best" in line:
         return f"{line} --steps=2 --separator-width=2"
     if "--task words" in line:
@@ -63,7 +63,7 @@ def shrunk(line):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if blocks(page) and page.stem not in ("scaling", "performance")],
+    [page for page in PAGES if blocks(page) and page.stem not in ("performance", *PARSED)],
     ids=lambda page: page.name,
 )
 @pytest.mark.slow
@@ -79,6 +79,8 @@ def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(compjax, "build", functools.partial(compjax.build, kernels="plain"))
     scope = {"__name__": "__main__"}
     for language, block in blocks(page):
+        if language == "python" and page.name == "README.md":
+            continue  # `test_experiment.py` runs it
         if language == "python":
             exec(
                 block.replace("steps=1_500", "steps=2").replace("dropout=0.1)", "kernels='plain')"),
@@ -93,16 +95,11 @@ def test_documented_commands_and_programs_run(page, cli, tmp_path, monkeypatch):
                 subprocess.run(line, shell=True, check=True)
 
 
-def test_cluster_commands_parse():
-    lines = [
-        line
-        for _, block in blocks(CLUSTER)
-        for line in re.findall(r"compjax ((?:meta|transfer)\b[^'\n]*)", block)
-    ]
-    assert len(lines) == 4
-    assert all(
-        parse(shlex.split(line)).keys() & {"coordinator", "detect_cluster"} for line in lines
-    )
+@pytest.mark.parametrize("name", PARSED)
+def test_other_commands_parse(name):
+    text = "".join(block for _, block in blocks(ROOT / "docs" / f"{name}.md"))
+    lines = re.findall(r"compjax ((?:meta|transfer|audit)\b[^'\n]*)", text)
+    assert len([parse(shlex.split(line)) for line in lines]) == PARSED[name]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,7 +23,7 @@ README = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
             tiny_meta(learner="seq2seq", episodes=30, eval_samples=200, learning_rate=0.1),
             marks=pytest.mark.slow,
         ),
-        tiny_words(),
+        tiny_words(variant="standard", steps=30),
     ],
     ids=["meta", "transfer"],
 )

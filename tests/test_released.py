@@ -77,6 +77,8 @@ def test_stored_runs_predict(name, released):
 def test_stored_runs_resume_and_score(name, released):
     """From the last checkpoint but one, where there is one, to the release's result."""
     out, parts = Path("runs", name), make.PARTS.get(name, {})
+    if name in ("align", "fit"):  # whose tuned kernels compile for long
+        parts = {"kernels": "plain"}
     config = make.make_config(*make.STORED[name], make.STORED_STEPS)
     result, weights = read_json(out / "result.json"), last_checkpoint(out, 0)
     assert compjax.run(config, out=out, **parts)["metrics"] == result["metrics"]

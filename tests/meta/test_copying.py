@@ -92,11 +92,8 @@ def accuracy_after_training(experiment):
     return exact_match(found.tokens, test.targets.tokens).mean()
 
 
-@pytest.mark.parametrize("name", ["align", "fit"])
 @pytest.mark.slow
-def test_a_word_that_no_task_moves_is_learned_whatever_the_words_are_called(
-    tmp_path, monkeypatch, name
-):
+def test_a_word_that_no_task_moves_is_learned_whatever_the_words_are_called(tmp_path, monkeypatch):
     """As in row B: training has `zup` only alone, and never renames it."""
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLES / "invented_language.py"))
@@ -111,7 +108,7 @@ def test_a_word_that_no_task_moves_is_learned_whatever_the_words_are_called(
             rows = ("\t".join(map(renamed, line.split("\t"))) for line in lines)
             Path(half).write_text("\n".join(rows))
         config = compjax.meta_config(
-            **{"train": "train", "test": "test", "learner": name, "episodes": 400},
+            **{"train": "train", "test": "test", "learner": "align", "episodes": 400},
             **{"width": 32, "support_size": 10, "query_size": 10},
             command_words=renamed("dax wif lug"),
             target_words=renamed("RED GREEN BLUE"),

@@ -119,6 +119,7 @@ def test_the_first_pair_is_shown_as_it_was_read(own, cli):
     assert "command 'b x', target 'B B'" in cli("meta --train train --test test --out test")[2]
 
 
+@pytest.mark.slow
 def test_one_long_line_is_refused_or_costs_only_its_own_episodes(own):
     with pytest.raises(InputError, match="past the limit of 500 words"):
         job_of(own(TRAIN + "a " * 501 + "\tA\n", TRAIN))

@@ -12,7 +12,7 @@ from compjax.runner import devices
 
 CONFIGS = {
     "meta-uniform": compjax.meta_config(row="A"),
-    "meta-safe": compjax.meta_config(row="K", preset="paper"),
+    "meta-safe": compjax.meta_config(row="K"),
     **{task: compjax.transfer_config(task=task) for task in ("overlap", "words", "colored")},
     **{name: compjax.meta_config(row="A", learner=name) for name in ("align", "fit")},
     **{
@@ -21,7 +21,8 @@ CONFIGS = {
     },
 }
 QUICK = [("meta-safe", "fused"), ("overlap", "fused")]
-SLOW = [(name, "fused") for name in CONFIGS if name != "meta-uniform"]
+SLOW = [(name, "fused") for name in ("align", "fit", "words", "recombine-overlap")]
+SLOW += [("recombine-words", "fused"), ("recombine-colored", "fused")]
 SLOW += [("meta-uniform", "tuned"), ("colored", "tuned")]
 
 

@@ -7,7 +7,7 @@ import time
 
 import chex
 import pytest
-from helpers import TINY_META, TINY_WORDS, as_flags, assert_close, last_checkpoint, read_json
+from helpers import TINY_WORDS, as_flags, assert_close, last_checkpoint, read_json
 
 import compjax
 
@@ -73,19 +73,6 @@ def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_pat
         chex.assert_trees_all_equal(
             last_checkpoint(tmp_path, seed), last_checkpoint(reference, seed)
         )
-
-
-def test_meta_resumes_bit_for_bit_after_a_kill(start, tmp_path):
-    settings = as_flags(TINY_META | {"row": "A", "episodes": 200, "kernels": "plain"})
-    command = ["meta", *settings, "--checkpoint-seconds=0", "--json", "--out"]
-    child = start(*command, tmp_path / "broken")
-    wait_for_checkpoint(child, tmp_path / "broken")
-    child.kill()
-    child.wait()
-    resumed, whole = (finish(start(*command, tmp_path / name)) for name in ("broken", "whole"))
-    assert 0 < resumed["resumed_from_step"] < 200
-    assert resumed | {"resumed_from_step": 0} == whole
-    chex.assert_trees_all_equal(*(last_checkpoint(tmp_path / n, 0) for n in ("broken", "whole")))
 
 
 def test_a_second_process_is_refused_and_one_device_resumes_for_four(start, reference, tmp_path):

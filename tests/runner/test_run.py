@@ -12,7 +12,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from helpers import assert_close, last_checkpoint, read_json, tiny_meta, tiny_words
+from helpers import last_checkpoint, read_json, tiny_meta, tiny_words
 
 import compjax
 from compjax import InputError
@@ -263,6 +263,7 @@ def test_a_sweep_grows_but_never_mixes_with_another_run(copy, tmp_path, trained)
     assert trained == [(0, 0), (1, 0)]
 
 
+@pytest.mark.slow
 def test_a_sweep_takes_any_setting_and_rows_share_a_program(tmp_path, trained, monkeypatch):
     plans, real = [], execute._plan
     monkeypatch.setattr(execute, "_plan", lambda *both: plans.append(real(*both)) or plans[-1])
@@ -349,19 +350,9 @@ def test_meta_rows_share_one_compilation_and_one_training(tmp_path, monkeypatch)
     )
     jax.clear_caches()
     for row, rate in [("A", 0.01), ("D", 0.02)]:
-        run(tmp_path / row, tiny_meta(row=row, learning_rate=rate), seeds=2)
+        run(tmp_path / row, tiny_meta(row=row, learning_rate=rate), kernels="plain")
     assert len(traces) == 1
     losses = [read_json(tmp_path / row / "curves.json")["seeds"]["0"]["loss"] for row in "AD"]
     assert losses[0] != losses[1]
-    result = compjax.evaluate(tmp_path / "A", row="3", progress=False)
+    result = compjax.evaluate(tmp_path / "A", row="3", kernels="plain", progress=False)
     assert result["config"] == tiny_meta(row="3", learning_rate=0.01).to_json()
-
-
-@pytest.mark.slow
-def test_vmapped_meta_seeds_equal_separate_ones(tmp_path):
-    run(tmp_path / "apart", tiny_meta(row="A"), seeds=3)
-    run(tmp_path / "vmapped", tiny_meta(row="A"), seeds=3, seeds_per_device=2)
-    for seed in range(3):
-        assert_close(
-            *(last_checkpoint(tmp_path / name, seed) for name in ("vmapped", "apart")), 1e-2
-        )

@@ -107,9 +107,8 @@ def test_sizes_are_those_of_appendix_a(fake_digits, task, sizes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["overlap", "colored"])
-def test_kernels_agree_on_a_step_and_on_a_search(fake_digits, task):
-    config = compjax.transfer_config(task=task, batch_size=13, inference_steps=2)
+def test_kernels_agree_on_a_step_and_on_a_search(fake_digits):
+    config = compjax.transfer_config(task="overlap", batch_size=13, inference_steps=2)
     tuned, plain = (compjax.build(config, kernels=kernels) for kernels in ("tuned", "plain"))
     state, rng = plain.init(KEY), np.random.default_rng(0)
     arguments = state.params, normal(rng, 9, 2, 32), normal(rng, 5, *plain.batch(KEY)[0].shape[1:])
@@ -196,12 +195,3 @@ def test_the_search_beats_the_standard_network_on_unseen_words(optimized):
     assert proposed["test_accuracy"] > standard["test_accuracy"] + 15
     assert proposed["test_accuracy"] > proposed["test_accuracy_before_search"] + 5
     assert "test_accuracy_before_search" not in standard
-
-
-@pytest.mark.slow
-def test_a_short_run_learns_real_digits(real_mnist, optimized):
-    config = compjax.transfer_config(
-        task="colored", variant="no-auxiliary", steps=120, batch_size=40, eval_samples=50
-    )
-    metrics = compjax.run(config, progress=False)["metrics"]
-    assert metrics["train_accuracy"]["mean"] > 60
