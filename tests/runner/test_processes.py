@@ -51,7 +51,7 @@ def assert_matches(out, reference):
 
 def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_path):
     command = [*WORDS, "--cpu-devices=2", "--out", tmp_path]
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+    for number in (signal.SIGINT, signal.SIGKILL):  # two processes get SIGTERM below
         before = set(tmp_path.glob("checkpoint/*/step-*.npz"))
         child = start(*command)
         while set(tmp_path.glob("checkpoint/*/step-*.npz")) <= before:

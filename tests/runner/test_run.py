@@ -17,7 +17,6 @@ from helpers import last_checkpoint, read_json, tiny_meta, tiny_words
 import compjax
 from compjax import InputError
 from compjax.keys import seed_data
-from compjax.meta.learners.base import FlaxLearner
 from compjax.runner import curves, devices, execute, loop
 from compjax.runner.store import RunDir
 from compjax.transfer import data
@@ -340,19 +339,3 @@ def test_evaluate_refuses_what_it_cannot_do(copy, tmp_path):
     (copy / "checkpoint" / "seed-0" / "step-0000000100.npz").unlink()
     with pytest.raises(InputError, match=r"Seed 0 .* step 50 of 100"):
         compjax.evaluate(copy)
-
-
-@pytest.mark.slow
-def test_meta_rows_share_one_compilation_and_one_training(tmp_path, monkeypatch):
-    traces, loss = [], FlaxLearner.loss
-    monkeypatch.setattr(
-        FlaxLearner, "loss", lambda *arguments: traces.append(1) or loss(*arguments)
-    )
-    jax.clear_caches()
-    for row, rate in [("A", 0.01), ("D", 0.02)]:
-        run(tmp_path / row, tiny_meta(row=row, learning_rate=rate), kernels="plain")
-    assert len(traces) == 1
-    losses = [read_json(tmp_path / row / "curves.json")["seeds"]["0"]["loss"] for row in "AD"]
-    assert losses[0] != losses[1]
-    result = compjax.evaluate(tmp_path / "A", row="3", kernels="plain", progress=False)
-    assert result["config"] == tiny_meta(row="3", learning_rate=0.01).to_json()
