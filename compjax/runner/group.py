@@ -1,6 +1,5 @@
 """Trainings that share their programs: from their checkpoints, or from nothing, to their scores."""
 
-import concurrent.futures
 import dataclasses
 import functools
 import logging
@@ -36,7 +35,6 @@ class Group:
         self.job = self.trainings[0].job
         experiments = [cell.job.experiment for each in self.trainings for cell in each.cells]
         self._common, self._shared = devices.common(experiments), dict[Any, Experiment]()
-        self._scoring: concurrent.futures.Future[Any] | None = None
 
     def run(self) -> None:
         waiting = hosts.on_leader(self._unfinished)
@@ -47,12 +45,8 @@ class Group:
         self.trained_together = self._fitted(len(self.trainings), self._compile_training)
         scored = sum(len(each.cells) for each in self.trainings[: self.trained_together.size])
         self.scored_together = self._fitted(scored, self._compile_scoring)
-        self._background = concurrent.futures.ThreadPoolExecutor(1)
-        try:
-            for indexes in self.trained_together.split(waiting):
-                self._finish([self.trainings[index] for index in indexes])
-        finally:
-            self._background.shutdown(wait=False, cancel_futures=True)
+        for indexes in self.trained_together.split(waiting):
+            self._finish([self.trainings[index] for index in indexes])
 
     @functools.cached_property
     def like(self) -> State:
@@ -114,16 +108,7 @@ class Group:
         seeds = self.trained_together
         keys = seeds.stack([seed_data(training.seed) for training in trainings])
         placed = self._place(seeds, [training.job.experiment for training in trainings])
-        initialize = seeds.program(devices.init)
-        # XLA compiles without the GIL, so the three programs can overlap. Across hosts they must
-        # compile in one order.
-        if self._scoring is None and jax.process_count() == 1:
-            lowered = initialize.lower(placed, keys)
-            initializing = self._background.submit(lowered.compile)
-            self._scoring = self._background.submit(self._compile_scoring, self.scored_together)
-            self._compile_training(seeds)
-            initializing.result()
-        fresh = seeds.unstack(initialize(placed, keys), len(trainings))
+        fresh = seeds.unstack(seeds.program(devices.init)(placed, keys), len(trainings))
         return [old or Snapshot(state, {}) for old, state in zip(stored, fresh, strict=True)]
 
     def _train(self, trainings: Sequence[Training], snapshots: list[Snapshot]) -> None:
@@ -149,8 +134,6 @@ class Group:
         resumed = [0 if self.source else snapshot.step for snapshot in snapshots]
         if not self.source:
             self._train(trainings, snapshots)
-        if self._scoring:
-            self._scoring.result()
         items = [
             (cell, training.seed, snapshot, step)
             for training, snapshot, step in zip(trainings, snapshots, resumed, strict=True)

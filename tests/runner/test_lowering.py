@@ -1,7 +1,6 @@
 """The programs that a run compiles also lower for CUDA and TPU, with seeds vmapped and sharded."""
 
 import re
-import types
 
 import jax
 import numpy as np
@@ -53,7 +52,6 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
                 zeros[0].step[:] = 5
             return zeros
 
-        export.lower = lambda *arguments: types.SimpleNamespace(compile=lambda: None)
         return export
 
     monkeypatch.setattr(devices.SeedBatch, "program", program)
