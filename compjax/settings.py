@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import numbers
 import os
+import re
 import reprlib
 import types
 import typing
@@ -17,6 +18,7 @@ from compjax.in_memory import InMemory
 Groups = tuple[tuple[str, ...], ...]
 Files = NewType("Files", tuple[str, ...])  # parallel ones; a single one stays a `str`
 Columns = NewType("Columns", tuple[str, ...])
+Numbers = NewType("Numbers", tuple[int, ...])
 MAX_COUNT = 2**31 - 1
 
 
@@ -151,6 +153,13 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
         if isinstance(names, Sequence) and len(names) in (2, 3):
             return tuple(map(str, names))
         expected = "the columns of the command, the target and perhaps the case"
+    elif kind is Numbers:
+        low, high = field.metadata["range"]
+        words = value.split() if isinstance(value, str) else value
+        texts = list(map(str, words)) if isinstance(words, Iterable) else []
+        if texts and all(re.fullmatch("[0-9]{1,10}", x) and low <= int(x) <= high for x in texts):
+            return tuple(map(int, texts))
+        expected = f"whole numbers from {low} to {high:,}"
     elif field.metadata["path"]:
         several = kind is Files and isinstance(value, list | tuple) and len(value) in (1, 2)
         paths = value if several else [value]

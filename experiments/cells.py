@@ -112,7 +112,7 @@ def _minutes(config: Config) -> tuple[float, float]:
         seconds = {"align": 0.027, "fit": 0.045, "transformer": 0.06}.get(str(config.learner), 0.01)
         return config.episodes * seconds * (18 if config.preset == "paper" else 1) / 60, 0.2
     assert isinstance(config, TransferConfig)
-    if config.task in ("words", None):
+    if config.task == "words" or config.data:
         return 0.5, 0.1
     samples = config.steps * config.batch_size * (3 if config.pool_stride == 1 else 1)
     searched = 2 * config.eval_samples * config.inference_steps

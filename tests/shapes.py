@@ -18,6 +18,7 @@ KERNELS = [
         f"compjax.transfer.{name}"
         for name in (
             *("evaluation", "forms", "inference", "loss", "model", "networks"),
+            *("neighbours", "occlusion", "pose_extractor", "poses"),
             *("recombination", "recombined_training", "sampling", "training"),
         )
     ),

@@ -72,6 +72,8 @@ def test_named_configs_resolve_as_they_did():
     for method, settings, differences, paper in DEFAULTS["named"]:
         if settings.get("learner") == "best" and "row" not in settings:
             settings = settings | {"learner": "align"}  # as the changelog says to
+        if settings.get("variant") == "best":
+            settings = settings | {"variant": "recombine"}  # likewise
         config, expected = makers[method](**settings), DEFAULTS["whole"][method] | differences
         expected |= changed_defaults(config)
         assert {name: config.to_json()[name] for name in expected} == expected, settings

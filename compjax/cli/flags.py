@@ -17,6 +17,7 @@ from compjax.settings import (
     Columns,
     Files,
     Groups,
+    Numbers,
     Role,
     Settings,
     base_type,
@@ -24,6 +25,8 @@ from compjax.settings import (
     flag,
     from_text,
 )
+
+_SEVERAL = {Files: "FILE", Columns: "COLUMN", Numbers: "N"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,8 +53,8 @@ def _add(group: Any, settings: type[Settings], names: Iterable[str], defaults: b
             options = {"action": argparse.BooleanOptionalAction}
         elif kind == Groups:
             options = {"action": "append", "nargs": "+", "metavar": "WORD"}
-        elif kind in (Files, Columns):
-            options = {"nargs": "+", "metavar": "FILE" if kind is Files else "COLUMN"}
+        elif kind in _SEVERAL:
+            options = {"nargs": "+", "metavar": _SEVERAL[kind]}
         else:
             name = "PATH" if field.metadata["path"] else {int: "N", float: "X", str: "TEXT"}[kind]
             options = {"type": kind, "metavar": name}

@@ -5,6 +5,8 @@ from .corpus import Corpus as Corpus
 from .corpus import make_corpus as make_corpus
 from .corpus import read_corpus as read_corpus
 from .divergence import divergences as divergences
+from .factor_sets import FactorSplit as FactorSplit
+from .factor_sets import read_factors as read_factors
 from .idx import Images as Images
 from .image_sets import ImageSet as ImageSet
 from .image_sets import read_images as read_images

@@ -125,6 +125,22 @@ def fit(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     return pad(scaled, height, width)
 
 
+def fit_all(images: np.ndarray, side: int) -> np.ndarray:
+    """As `fit`, for a batch of any values. Bytes become half floats, which keep the new greys."""
+    if images.shape[1:3] == (side, side):
+        return images
+    scale = side / max(images.shape[1:3])
+
+    def weights(old: int) -> np.ndarray:
+        size = old, max(1, round(old * scale))
+        identity = Image.fromarray(np.eye(old, dtype=np.float32))
+        return np.asarray(identity.resize(size, Image.Resampling.BILINEAR))
+
+    down, across = map(weights, images.shape[1:3])
+    scaled = np.moveaxis(down @ np.moveaxis(images, 3, 1).astype(np.float32) @ across.T, 1, 3)
+    return pad(scaled.astype(np.float16 if images.dtype == np.uint8 else np.float32), side, side)
+
+
 def pad(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     """Centres one picture, or a batch, on black."""
     gaps = height - pixels.shape[-3], width - pixels.shape[-2], 0

@@ -22,7 +22,8 @@ MAX_ARCHIVE_BYTES = 2 * MAX_ARRAY_BYTES
 _ARRAYS = {"train_x": "x_train", "train_y": "y_train", "test_x": "x_test", "test_y": "y_test"}
 _NEXT_STEP = (
     "--data takes samples that are already split: choose the combinations to hold out, and save "
-    "train_x, train_y, test_x and test_y with numpy.savez."
+    "train_x, train_y, test_x and test_y with numpy.savez. Images with one label for each factor "
+    "go to --factors, which splits them."
 )
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, MemoryError, OverflowError),
@@ -53,7 +54,7 @@ class Samples(NamedTuple):
 
 
 @contextlib.contextmanager
-def _opened(path: str | Path, kind: str) -> Iterator[IO[bytes]]:
+def opened(path: str | Path, kind: str) -> Iterator[IO[bytes]]:
     """Whatever goes wrong in reading the file becomes a message."""
     try:
         with Path(path).expanduser().open("rb") as file:
@@ -65,11 +66,11 @@ def _opened(path: str | Path, kind: str) -> Iterator[IO[bytes]]:
     except _DAMAGE as error:
         if "allow_pickle" in str(error):
             raise InputError(f"{path} holds pickled objects. Save arrays of numbers.") from error
-        raise InputError(f"{path} is damaged, or is not NumPy's {kind} format.") from error
+        raise InputError(f"{path} is damaged, or is not {kind}.") from error
 
 
 def read_array(path: str | Path) -> np.ndarray:
-    with _opened(path, ".npy") as file:
+    with opened(path, "NumPy's .npy format") as file:
         if os.fstat(file.fileno()).st_size > MAX_ARRAY_BYTES:
             raise too_large(path, MAX_ARRAY_BYTES)
         return np.lib.format.read_array(file)
@@ -86,7 +87,7 @@ def _names(arrays: Collection[str], where: object) -> dict[str, str]:
 
 
 def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
-    with _opened(path, ".npz") as file:
+    with opened(path, "NumPy's .npz format") as file:
         if file.read(4) == b"\x89HDF":
             raise InputError(f"{path} is an HDF5 file. {_NEXT_STEP}")
         file.seek(0)
@@ -98,7 +99,7 @@ def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
             return {ours: np.asarray(archive[name]) for ours, name in names.items()}
 
 
-def as_inputs(x: np.ndarray, where: str) -> np.ndarray:
+def as_inputs(x: np.ndarray, where: str, first_row: int = 0) -> np.ndarray:
     """The same values as bytes or float32. Images get their channels last, one if they are grey."""
     if x.dtype.kind not in "buif":
         raise InputError(f"{where} must hold bytes or floats, not {x.dtype}.")
@@ -115,7 +116,7 @@ def as_inputs(x: np.ndarray, where: str) -> np.ndarray:
     with np.errstate(over="ignore"):
         x = x.astype(np.uint8 if is_bytes else np.float32, copy=False)
     for row in np.flatnonzero(~np.isfinite(x).reshape(len(x), -1).all(axis=1)):
-        raise InputError(f"{where}[{row}] holds a NaN or an infinity.")
+        raise InputError(f"{where}[{first_row + row}] holds a NaN or an infinity.")
     return x[..., None] if x.ndim == 3 else x
 
 

@@ -12,8 +12,9 @@ from compjax.config import Config
 from compjax.experiment import Experiment
 from compjax.methods import Parts
 from compjax.ops.kernels import Kernels, choose_kernels
+from compjax.runner import hosts
 from compjax.runner import parts as own
-from compjax.runner.job import Job
+from compjax.runner.job import Choice, Job
 
 _NUMBERS = {bool: np.bool_, int: np.int32, float: np.float32}
 
@@ -24,6 +25,7 @@ def build(
     """Reads a config's data, and returns its `Experiment`, whose methods are all pure.
 
     `jax.random.key(s)` is the seed `s` of `compjax.run`, and gives its result, beyond rounding.
+    For the variant `best`, this runs the trials that choose its form.
 
     Args:
         config: From `meta_config` or `transfer_config`.
@@ -43,7 +45,8 @@ def build(
         100.0
     """
     checked = own.checked(parts, methods.of(config), ["kernels", "platform"])
-    return jax.device_put(prepare(config, choose_kernels(kernels, platform), checked).experiment)
+    job = prepare(config, choose_kernels(kernels, platform), checked)
+    return jax.device_put(settled(job).experiment)
 
 
 def _with_parts(config: Config, parts: Parts) -> Config:
@@ -52,15 +55,32 @@ def _with_parts(config: Config, parts: Parts) -> Config:
     return config.replace(**dict.fromkeys(replaced))
 
 
+def _typed(experiment: Experiment) -> Experiment:
+    return jax.tree.map(lambda x: _NUMBERS[type(x)](x) if type(x) in _NUMBERS else x, experiment)
+
+
+def settled(job: Job, choice: Choice | None = None) -> Job:
+    """The job once it has chosen, if it has something to choose. An earlier `choice` stands."""
+    chooser = job.chooser
+    if chooser is None:
+        return job
+    choice = choice or hosts.on_leader(lambda: chooser.choose(job.experiment))
+    return dataclasses.replace(
+        job,
+        experiment=_typed(chooser.apply(job.experiment, choice)),
+        chooser=None,
+        choice=choice,
+        notes=(*job.notes, choice["summary"]),
+    )
+
+
 def prepare(
     config: Config, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None = None
 ) -> Job:
     """A config's job, with its arrays on the host."""
     method, config = methods.of(config), _with_parts(config, parts)
     job = method.prepare(config, kernels, parts, manifest)
-    experiment = jax.tree.map(
-        lambda x: _NUMBERS[type(x)](x) if type(x) in _NUMBERS else x, job.experiment
-    ).replace(matmul_precision=config.matmul_precision)
+    experiment = _typed(job.experiment).replace(matmul_precision=config.matmul_precision)
     if parts:
         experiment = experiment.replace(fingerprint=own.fingerprint(job, parts, method))
     return dataclasses.replace(

@@ -1,16 +1,20 @@
 """Carrying jobs from wherever their directories stand to their results."""
 
 import contextlib
+import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from compjax.errors import InputError
 from compjax.runner import hosts
+from compjax.runner.build import settled
 from compjax.runner.group import Group
+from compjax.runner.job import Choice
 from compjax.runner.loop import PlannedRun, Training
 from compjax.runner.options import RunOptions
 from compjax.runner.results import Outcome, Result
@@ -42,6 +46,7 @@ def execute(
         if hosts.largest(hosts.on_leader(lambda: mine) != mine)[0]:
             raise InputError("The processes of this run differ in their settings, seeds or data.")
         earlier = hosts.on_leader(claim)
+        cells = list(_settled(cells))
         for trainings in _plan(cells, earlier, seeds):
             Group(trainings, options, source).run()
 
@@ -52,6 +57,22 @@ def execute(
         return hosts.on_leader(finish)
 
 
+def _training(cell: PlannedRun) -> tuple[Any, ...]:
+    return tuple(cell.job.config.select(Role.TRAINING).values())
+
+
+def _settled(cells: Sequence[PlannedRun]) -> Iterator[PlannedRun]:
+    """Each training chooses once, and its directories keep the choice."""
+    choices: dict[tuple[Any, ...], Choice | None] = {}
+    for cell in cells:
+        stored = hosts.on_leader(cell.out.choice) if cell.job.chooser else None
+        job = settled(cell.job, stored or choices.get(_training(cell)))
+        if job.choice:
+            choices[_training(cell)] = job.choice
+            hosts.on_leader(functools.partial(cell.out.keep_choice, job.choice))
+        yield cell._replace(job=job)
+
+
 def _plan(
     cells: Sequence[PlannedRun], earlier: Sequence[Container[int]], seeds: Sequence[int]
 ) -> list[list[Training]]:
@@ -60,7 +81,7 @@ def _plan(
     for cell, finished in zip(cells, earlier, strict=True):
         leaves, structure = jax.tree.flatten(cell.job.experiment)
         program = structure, tuple((np.shape(x), jax.dtypes.result_type(x)) for x in leaves)
-        training = tuple(cell.job.config.select(Role.TRAINING).values())
+        training = _training(cell)
         homes[training].append(cell.out)
         sharing[program, training].append((cell, finished))
     groups = defaultdict(list)

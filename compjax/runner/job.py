@@ -23,6 +23,17 @@ class Findings(NamedTuple):
     extras: dict[str, np.ndarray]  # what prediction needs beside the parameters
 
 
+Choice = dict[str, Any]
+"""JSON values: what was `chosen`, a `summary` for the notes, and any evidence."""
+
+
+class Chooser(NamedTuple):
+    """For a method that settles part of its experiment by trials on the training data."""
+
+    choose: Callable[[Any], Choice]  # from the job's experiment
+    apply: Callable[[Any, Choice], Experiment]
+
+
 def no_findings(items: list[PyTree]) -> Findings:
     return Findings([], [], {}, {})
 
@@ -46,7 +57,9 @@ class Job:
         has_extras: Whether a finished seed has `extras` among its findings.
         notes: What a reader of the numbers should know.
         tracers: By a part's name, a function from a key to the jaxpr of that part alone.
+        chooser: The runner asks it once, after all checks, and keeps its answer with the run.
         parts: Descriptions of the user's parts. The runner fills in this and all below.
+        choice: That answer.
         numerics: Those of the method.
         name: The user's, for reports.
         start: By seed, the parameters to train from.
@@ -72,7 +85,9 @@ class Job:
     arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     notes: tuple[str, ...] = ()
     tracers: Mapping[str, Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
+    chooser: Chooser | None = None
     parts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    choice: Choice | None = None
     numerics: int = 1
     name: str | None = None
     start: Mapping[int, PyTree] = dataclasses.field(default_factory=dict)

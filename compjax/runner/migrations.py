@@ -41,6 +41,11 @@ _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
         "code_size": 16,
         "code_penalty": 1.5,
         "real_share": 0.2,
+        "cohesion": 0.0,
+        "jitter": False,
+        "factors": None,
+        "thresholds": None,
+        "columns": None,
     },
 }
 # The files that version 0.1 wrote for a report and for `predict --components`, with no index.
@@ -66,15 +71,14 @@ def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         divisor, peak = _implied_scale(config, folder)
         implied = {"divisor": divisor, "peak": peak, "levels": None}
     draws = config.get("episodes") or config.get("steps", 0)
-    return {"started_from": None, "draws": draws} | implied | dict(stored)
+    return {"started_from": None, "draws": draws, "choice": None} | implied | dict(stored)
 
 
 def result(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A stored result, with every key of today's. A kept step of 0 stands for the last."""
     kept = [0] * len(stored["seeds"])
-    return {"name": None, "started_from": None, "group_sizes": {}, "kept_steps": kept} | dict(
-        stored
-    )
+    implied = dict.fromkeys(["name", "started_from", "choice"])
+    return implied | {"group_sizes": {}, "kept_steps": kept} | dict(stored)
 
 
 def outcome(stored: Mapping[str, Any]) -> dict[str, Any]:

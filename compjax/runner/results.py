@@ -109,6 +109,7 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
         "name": job.name,
         "config": job.config.to_json(),
         "started_from": job.started_from and job.started_from["source"],
+        "choice": job.choice,
         "environment": last.environment,
         "seeds": list(outcomes),
         "diverged": [seed for seed, row in outcomes.items() if None in row.metrics.values()],

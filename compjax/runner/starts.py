@@ -16,6 +16,7 @@ from jaxtyping import PyTree
 from compjax.errors import InputError
 from compjax.keys import seed_key
 from compjax.runner import checkpoint, hosts
+from compjax.runner.build import settled
 from compjax.runner.files import read_arrays, read_json, read_result
 from compjax.runner.job import Job
 from compjax.runner.store import RunDir
@@ -38,16 +39,17 @@ def attach(job: Job, start: Any, seeds: Sequence[int]) -> Job:
     """The job, to be trained from a run's folder, or from one tree of parameters for all seeds."""
     if start is None:
         return job
-    like = jax.eval_shape(type(job.experiment).init, job.experiment, seed_key(0)).params
     if isinstance(start, str | os.PathLike):
         source = RunDir(Path(start))
         origin = hosts.on_leader(lambda: _origin(source, job, seeds))
+        job = settled(job, hosts.on_leader(source.choice))
         arrays = {seed: hosts.on_leader(functools.partial(_stored, source, seed)) for seed in seeds}
     else:
         given = checkpoint.named({"params": jax.device_get(start)})
         digest = hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in given.values()))
         origin = {"source": "given parameters", "checksum": digest.hexdigest(), "earlier_draws": 0}
-        arrays = dict.fromkeys(seeds, given)
+        job, arrays = settled(job), dict.fromkeys(seeds, given)
+    like = jax.eval_shape(type(job.experiment).init, job.experiment, seed_key(0)).params
     params = {seed: _shaped(each, like, origin["source"]) for seed, each in arrays.items()}
     return dataclasses.replace(with_origin(job, origin), start=params)
 

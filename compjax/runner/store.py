@@ -14,6 +14,7 @@ import numpy as np
 from compjax.config import Config
 from compjax.errors import InputError
 from compjax.runner import checkpoint, migrations, parts, predictions, results
+from compjax.runner.build import settled
 from compjax.runner.configs import config_from_json
 from compjax.runner.files import (
     atomic,
@@ -25,7 +26,7 @@ from compjax.runner.files import (
     write_arrays,
     write_json,
 )
-from compjax.runner.job import Findings, Job
+from compjax.runner.job import Choice, Findings, Job
 from compjax.runner.results import Outcome, Result
 from compjax.settings import Role, flag
 
@@ -59,6 +60,18 @@ class RunDir:
                 f"{self._arrays} is missing or damaged. Run its command again to mend it."
             )
         return read_arrays(self._arrays)
+
+    def choice(self) -> Choice | None:
+        """What its run has chosen from the training data, if anything."""
+        stored = filter(None, (self._read_manifest(), read_result(self.path)))
+        return next(filter(None, (each["choice"] for each in stored)), None)
+
+    def keep_choice(self, choice: Choice) -> None:
+        """Adds it to the manifest of a claimed directory."""
+        if (self.choice() or choice)["chosen"] != choice["chosen"]:
+            raise self._holds("a run that chose otherwise from its training data")
+        if not (manifest := read_json(self._manifest) or {}).get("choice"):
+            write_json(self._manifest, manifest | {"choice": choice})
 
     def _cell_manifests(self) -> list[Path]:
         return sorted(self.path.glob("*=*/checkpoint/manifest.json"))
@@ -108,7 +121,8 @@ class RunDir:
         for stored in filter(None, (manifest, result)):
             self._check_config(job.config, stored["config"])
             self.check_origin(job, stored.get("environment", stored))
-            if not parts.are_same(job, stored, self.path, {*stored["parts"], *job.parts}):
+            as_trained = settled(job, stored["choice"]) if stored["choice"] else job
+            if not parts.are_same(as_trained, stored, self.path, {*stored["parts"], *job.parts}):
                 raise self._holds("a run with other parts")
         if manifest:
             entries = json.loads(json.dumps(job.manifest))

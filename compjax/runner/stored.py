@@ -20,7 +20,7 @@ from compjax.methods import Parts
 from compjax.ops.kernels import choose_kernels
 from compjax.runner import checkpoint, hosts, starts
 from compjax.runner import parts as own
-from compjax.runner.build import prepare
+from compjax.runner.build import prepare, settled
 from compjax.runner.configs import config_from_json, relocated
 from compjax.runner.files import read_arrays
 from compjax.runner.job import Job
@@ -43,6 +43,7 @@ def prepare_again(
     job = dataclasses.replace(job, numerics=manifest["numerics"])  # those of the training
     job = starts.with_origin(job, manifest["started_from"])
     source.check_origin(job, manifest, job.rescored if is_rescored else ())
+    job = settled(job, manifest["choice"])
     trained = [name for name, part in method.parts.items() if part.trains]
     if not hosts.on_leader(lambda: own.are_same(job, manifest, source.path, trained)):
         raise InputError(f"{source.path} was trained with other parts than these.")

@@ -1,3 +1,5 @@
+from .choice import choose_form as choose_form
+from .choice import fidelity as fidelity
 from .forms import Additive as Additive
 from .forms import Concatenative as Concatenative
 from .forms import Multiplicative as Multiplicative
@@ -10,12 +12,19 @@ from .networks import ConvExtractor as ConvExtractor
 from .networks import DenseDecoder as DenseDecoder
 from .networks import DenseExtractor as DenseExtractor
 from .networks import Predictor as Predictor
+from .occlusion import Occlusive as Occlusive
+from .pose_extractor import PoseExtractor as PoseExtractor
+from .poses import fit_poses as fit_poses
+from .poses import move_poses as move_poses
 from .prediction import TransferRun as TransferRun
 from .recombination import Separator as Separator
 from .recombination import init_separator as init_separator
 from .recombination import recombine as recombine
+from .recombination import separate as separate
+from .recombiners import with_form as with_form
 from .sampling import by_class as by_class
 from .tasks.colored import colored_batch as colored_batch
+from .tasks.occluded import occluded_batch as occluded_batch
 from .tasks.overlap import overlap_batch as overlap_batch
 from .tasks.words import words_batch as words_batch
 from .training import TransferExperiment as TransferExperiment

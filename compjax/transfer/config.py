@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from compjax.config import Config
 from compjax.errors import InputError
-from compjax.settings import Role, flag, setting
+from compjax.settings import Numbers, Role, as_flag, flag, setting
 from compjax.transfer.tasks import OWN_DATA, TASKS, TaskSpec
 
 Variant = Literal[
@@ -20,9 +20,10 @@ Variant = Literal[
     "ceiling",
     "best",
 ]
-Form = Literal["additive", "multiplicative", "concatenative"]
+Form = Literal["additive", "multiplicative", "concatenative", "occlusive", "factors", "auto"]
 L2 = Literal["norm", "sum", "mean"]
 
+_SOURCES = "task", "data", "factors"
 _L2 = "the Euclidean norm, or the sum or mean of squares"
 
 
@@ -40,7 +41,10 @@ class TransferConfig(Config):
         path=True,
     )
     image_size: int | None = setting(
-        None, "scale those images to fit a square of this side", at_least=8, at_most=256
+        None,
+        "scale those, or those of --factors, to fit a square of this side",
+        at_least=8,
+        at_most=256,
     )
     data: str | None = setting(
         None,
@@ -48,9 +52,20 @@ class TransferConfig(Config):
         path=True,
         in_memory=Mapping,
     )
+    factors: str | None = setting(
+        None,
+        "in place of a task: an .npz or HDF5 file, laid out as dSprites or Shapes3D is",
+        path=True,
+    )
+    thresholds: Numbers | None = setting(
+        None, "a class for each factor: an image is seen if at most one label reaches its own"
+    )
+    columns: Numbers | None = setting(
+        None, "the factors to predict, as columns from 1 (default: all that vary)", at_least=1
+    )
     variant: Variant = setting(
         "proposed",
-        "a row of the paper's table 1; recombine, which is our best; or the ceiling",
+        "a row of the paper's table 1; our recombine; best, which chooses its form; or the ceiling",
         Role.DEFAULTS,
     )
     seen: Literal["paper", "blocks", "band"] = setting(
@@ -82,14 +97,23 @@ class TransferConfig(Config):
     hidden_l2: L2 = setting("mean", "the hidden penalty, in the same terms")
 
     recombine: Form | None = setting(
-        None, "train on recombined parts of samples, which are taken to compose in this form"
+        None,
+        "train on recombined samples, taken to compose in this form; auto chooses one, or none",
     )
     separator_width: int = setting(
         256, "hidden units of the network that finds those parts", at_least=1, at_most=8_192
     )
     code_size: int = setting(16, "units that describe a part beyond its label", at_most=4_096)
     code_penalty: float = setting(1.5, "weight of those units' KL divergence")
-    real_share: float = setting(0.2, "share of each batch that is not recombined", at_most=1)
+    cohesion: float = setting(
+        0.0, "how much a pixel follows its neighbours when an image is split", at_most=100
+    )
+    jitter: bool | None = setting(
+        False, "shift an image's parts by up to a pixel; best does where the labels allow it"
+    )
+    real_share: float | None = setting(
+        0.2, "share of each batch that is not recombined; best suits it to the data", at_most=1
+    )
 
     inference_steps: int = setting(100, "steps of the search; 0 for none", Role.EVALUATION)
     inference_rate: float = setting(0.3, "Adam's learning rate in the search", Role.EVALUATION)
@@ -108,24 +132,29 @@ class TransferConfig(Config):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.task is not None and self.data is not None:
-            raise InputError("Give either --task or --data.")
+        if len(given := [flag(name) for name in _SOURCES if getattr(self, name)]) > 1:
+            raise InputError(f"Give either {' or '.join(given)}.")
+        if self.factors and not self.thresholds:
+            raise InputError("--factors needs --thresholds, one for each factor, to be split.")
+        for name in ("thresholds", "columns"):
+            if getattr(self, name) and not self.factors:
+                raise InputError(f"{flag(name)} needs --factors.")
         for name in ("images", "center_pixels"):
             if getattr(self, name) and not self.task_spec.has_images:
                 tasks = " or ".join(task for task, spec in TASKS.items() if spec.has_images)
                 raise InputError(f"{flag(name)} is for the images of --task {tasks}.")
         if self.validation and self.task is None:
             raise InputError("--validation is for a built-in --task.")
-        if self.image_size and not self.images:
-            raise InputError("--image-size needs --images.")
+        if self.image_size and not (self.images or self.factors):
+            raise InputError("--image-size needs --images or --factors.")
         if self.data and self.all_combinations:
             raise InputError("The ceiling trains on all combinations, and --data has only some.")
         if self.data and self.seen != "paper":
             raise InputError("--seen is for a --task: --data comes already split.")
+        if self.factors and self.seen != "paper":
+            raise InputError("--seen is for a --task: --thresholds split --factors.")
         if self.recombine and self.alpha:
             raise InputError("--recombine has no decoder to train: pass --variant recombine.")
-        if self.variant == "best":
-            object.__setattr__(self, "variant", BEST)
         for name, value in self.task_spec.fixed.items():
             object.__setattr__(self, name, value)
         if self.alpha == 0:
@@ -133,16 +162,19 @@ class TransferConfig(Config):
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults: dict[str, Any] = {"task": None} if given.get("data") else {}
+        defaults: dict[str, Any] = (
+            {"task": None} if given.get("data") or given.get("factors") else {}
+        )
         task = TASKS.get(given.get("task", ""), OWN_DATA)
         size = "paper" if task.is_small else given["preset"]
         defaults |= _PRESETS[size] | dict(task.defaults)
-        variant = BEST if given.get("variant") == "best" else given.get("variant", "proposed")
-        if variant in ("recombine", "ceiling"):
+        variant = given.get("variant", "proposed")
+        if variant in ("recombine", "best", "ceiling"):
             defaults |= _SCHEDULES[size]
-        if variant == "recombine":
+        if variant in ("recombine", "best"):
             asked = {True: "additive", False: "multiplicative", None: None}[given.get("additive")]
-            defaults["recombine"] = asked or task.form
+            usual = "factors" if given.get("factors") else task.form
+            defaults["recombine"] = asked or ("auto" if variant == "best" else usual)
         defaults |= VARIANTS[variant]
         has_decoder = {**defaults, **given}.get("alpha", cls.alpha) > 0
         return defaults | dict(task.readings) if has_decoder else defaults
@@ -164,8 +196,12 @@ class TransferConfig(Config):
         return -0.5 if self.center_pixels else 0.0
 
     @property
+    def _file(self) -> str | None:
+        return self.images or self.data or self.factors
+
+    @property
     def title(self) -> str:
-        return ", ".join(filter(None, [self.task, self.images or self.data, self.variant]))
+        return ", ".join(filter(None, [self.task, self._file, self.variant]))
 
     @property
     def approach(self) -> str:
@@ -173,8 +209,14 @@ class TransferConfig(Config):
 
     @property
     def data_title(self) -> str:
-        files = self.images or self.data
-        words = [self.task, files and PurePath(files).name, self.seen.replace("paper", "")]
+        words = [
+            self.task,
+            self._file and PurePath(self._file).name,
+            self.seen.replace("paper", ""),
+        ]
+        words += [
+            as_flag(x, getattr(self, x))[2:] for x in ("columns", "thresholds") if getattr(self, x)
+        ]
         return ", ".join(filter(None, [*words, "validation" if self.validation else ""]))
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
@@ -183,12 +225,13 @@ class TransferConfig(Config):
 
     @property
     def label(self) -> str:
-        return f"transfer-{self.task or 'data'}-{self.variant}-{self.preset}"
+        source = self.task or ("factors" if self.factors else "data")
+        return f"transfer-{source}-{self.variant}-{self.preset}"
 
     @property
     def paper(self) -> dict[str, float]:
         """The variant's figures, at any length of training, and under any of the readings."""
-        if self.task is None or self.variant not in _TABLE:
+        if self.task not in _TABLE.get(self.variant, {}):
             return {}
         free = ["steps", "batch_size", "eval_samples", "pool_stride", "padding", "center_pixels"]
         free += ["reconstruction_l2", "hidden_l2", "inference_l2", "manifold_l2"]
@@ -224,9 +267,9 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "no-auxiliary": {"alpha": 0, "inference_steps": 0},
     "no-manifold": {"gamma": 0},
     "recombine": _STANDARD,
+    "best": _STANDARD | {"cohesion": 10.0, "jitter": None, "real_share": None},
     "ceiling": _STANDARD | {"all_combinations": True},
 }
-BEST = "recombine"
 # The ceiling trains as `recombine` does, so that only their samples differ.
 _SCHEDULES: dict[str, dict[str, Any]] = {
     "paper": {"steps": 3_000, "batch_size": 100, "learning_rate": 3e-3, "schedule": "cosine"},

@@ -1,11 +1,11 @@
-"""A transfer config's data: one of the paper's tasks, ready-made samples, or a composition."""
+"""A transfer config's data: a built-in task, a file of samples or factors, or a composition."""
 
 import functools
 import hashlib
 import json
 import math
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
+from compjax.datasets.factor_sets import read_factors
 from compjax.datasets.samples import read_samples
 from compjax.datasets.scaling import BYTES, Scale
 from compjax.datasets.splitters import split_combinations
@@ -54,16 +55,17 @@ def load(
 ) -> TransferData:
     """A stored training gives its `scale`, and `arrays` stand in for the file of --data."""
     composition, is_seen = parts.get("composition"), parts.get("is_seen")
-    if config.data is not None:
+    if config.data or config.factors:
         if composition or is_seen:
-            raise InputError("Ready-made samples (--data) take no composition and no split.")
-        return _ready_made(config, scale, arrays)
+            given = "--data" if config.data else "--factors"
+            raise InputError(f"Ready-made samples ({given}) take no composition and no split.")
+        return _ready_made(config, scale, arrays) if config.data else _factors(config, scale)
     if config.seen != "paper" and (composition or is_seen):
         raise InputError("--seen is for the built-in tasks and splits. Use `is_seen` alone.")
     if composition:
         return _composed(config, _own_recipe(composition), is_seen)
     if config.task is None:
-        raise InputError("Give a --task, --data or a composition.")
+        raise InputError("Give a --task, --data, --factors or a composition.")
     return _composed(config, pkgutil.resolve_name(config.task_spec.maker)(config), is_seen)
 
 
@@ -127,6 +129,35 @@ def _composed(
     )
 
 
+def _cautions(trained: np.ndarray, tested: np.ndarray, scale: Scale) -> Iterator[str]:
+    if new := sum(len(np.setdiff1d(*c)) for c in zip(tested.T, trained.T, strict=True)):
+        yield f"Test labels never seen in training: {new:,}."
+    if scale.divisor not in (1, 255):
+        yield f"Samples are divided by {scale.divisor:g}, their largest magnitude."
+
+
+def _factors(config: TransferConfig, scale: Scale | None) -> TransferData:
+    how = config.thresholds or (), config.columns, config.image_size, config.all_combinations
+    found = read_factors(str(config.factors), *how)
+    scale = scale or Scale.of(found.train[0])
+    train, seen, unseen = (ReadyMade(*each, scale.divisor) for each in found[:3])
+    checksums = {"train": _checksum(train), "test": _checksum([seen, unseen])}
+    checksums["layout"] = _layout(found[:3], [found.names, scale.divisor])
+    first, second = (min(config.eval_samples, len(labels)) for _, labels in found[1:3])
+    return TransferData(
+        train,
+        seen,
+        unseen,
+        found.seen_combinations,
+        found.train[0].shape[1:],
+        found.names,
+        (first, second),
+        checksums,
+        (*found.notes, *_cautions(found.train[1], found.unseen[1], scale)),
+        scale,
+    )
+
+
 def _ready_made(
     config: TransferConfig, scale: Scale | None, arrays: Mapping[str, Any] | None
 ) -> TransferData:
@@ -138,10 +169,7 @@ def _ready_made(
     notes = ["Train accuracy is on the training samples themselves."]
     if shared := sum(tuple(row) in known for row in found.labels[1].tolist()):
         notes.append(f"Test samples of a combination that training has: {shared:,}.")
-    if new := sum(len(np.setdiff1d(*c)) for c in zip(found.labels[1].T, seen.T, strict=True)):
-        notes.append(f"Test labels never seen in training: {new:,}.")
-    if scale.divisor not in (1, 255):
-        notes.append(f"Samples are divided by {scale.divisor:g}, their largest magnitude.")
+    notes += _cautions(seen, found.labels[1], scale)
     first, second = (min(config.eval_samples, len(x)) for x in found.x)
     checksums = {"train": _checksum(train), "test": _checksum(test)}
     checksums["layout"] = _layout(found.x, [found.names, scale.divisor])

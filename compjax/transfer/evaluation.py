@@ -3,15 +3,15 @@
 Arrays here have the seen distribution first, and the unseen one second.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from compjax.experiment import Scores
 from compjax.ops.rows import find_rows
-from compjax.transfer.model import Model
 
 _PICTURES = 5  # of each distribution
 
@@ -49,16 +49,13 @@ def count(
 
 
 def pictures(
-    model: Model,
-    params: PyTree,
+    recover: Callable[[Array, Array], dict[str, Array]],
     x: Float[Array, "2 samples ..."],
     components: Float[Array, "2 samples ..."] | None,
     latents: Float[Array, "2 samples components size"],
 ) -> dict[str, Any]:
-    """The first few samples, their hidden components, and what the decoder makes of them."""
+    """The first few samples, their hidden components, and what is recovered of them."""
     x, components, latents = jax.tree.map(lambda y: y[:, :_PICTURES], (x, components, latents))
-    found = {"inputs": x, "components": components}
-    if model.decoder is not None:
-        recovered = model.recover(params, latents.reshape(-1, *latents.shape[2:]))
-        found |= jax.tree.map(lambda y: y.reshape(2, -1, *y.shape[1:]), recovered)
-    return found
+    recovered = recover(*(y.reshape(-1, *y.shape[2:]) for y in (x, latents)))
+    halves = jax.tree.map(lambda y: y.reshape(2, -1, *y.shape[1:]), recovered)
+    return {"inputs": x, "components": components, **halves}

@@ -5,13 +5,16 @@ what a decoder makes for one component. A form scores fields against a sample, u
 that sample into parts, and joins parts that come from any samples.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int, PyTree
+
+from compjax.transfer.neighbours import smoothed
 
 Places = Float[Array, "samples places channels"]
 PerComponent = Sequence[
@@ -20,6 +23,7 @@ PerComponent = Sequence[
 
 _HALVINGS, _WIDEST_SHIFT = 10, 16.0  # a bisection over logits, to within 1/32
 _FIGURE_LOGIT = 4.0  # so that a pattern starts bright, on a dark ground
+_BOLDNESS, _NEUTRAL_SHARE = 1.5, 0.4  # of a second split; chosen on validation images
 _PART_END = 0.1  # a part ends where the disagreement reaches this share of its largest
 
 
@@ -33,7 +37,11 @@ def _total(arrays: PerComponent) -> Array:
 
 class Form(nn.Module):
     components: int
+    row_size: int = 1
+    cohesion: float = 0.0
     has_codes: ClassVar[bool] = True
+    has_layers: ClassVar[bool] = False  # whether every part has all places of the sample
+    is_squared_error: ClassVar[bool] = True  # or else a negative log likelihood
 
     def field_shape(self, component: int, places: int, channels: int) -> tuple[int, int]:
         return places, channels
@@ -42,14 +50,44 @@ class Form(nn.Module):
         """The components whose labels that one's decoder is given."""
         return range(component, component + 1)
 
+    @nn.nowrap
+    def measured_weights(self, x: Places, labels: Int[Array, "samples components"]) -> PyTree:
+        """Those of the form's own weights that start from the data."""
+        return {}
+
+    def started(self, field: Array, level: Array) -> Array:
+        """A decoder's output, shifted so that training starts at the data's mean `level`."""
+        return field + jax.scipy.special.logit(level)
+
     def error(self, fields: PerComponent, x: Places) -> Float[Array, " samples"]:
-        """The squared error that the fields leave."""
+        """What the fields leave unexplained."""
         raise NotImplementedError
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
         raise NotImplementedError
 
+    def cohered(
+        self, shares: Callable[[PerComponent], PerComponent], logits: PerComponent
+    ) -> PerComponent:
+        """Each part's `shares` of 0 to 1. In an image they are found twice, if there is cohesion.
+
+        The second time, logits are bolder, and lean to the part that has the neighbouring places.
+        That takes the specks of one part out of the strokes of another.
+        """
+        first = shares(logits)
+        if not self.cohesion or self.row_size == 1:
+            return first
+        # Or else each place would compute the shares of all its neighbours again.
+        nearby = (smoothed(x, self.row_size) for x in lax.optimization_barrier(list(first)))
+        pairs = zip(logits, nearby, strict=True)
+        leaning = [_BOLDNESS * own + self.cohesion * (near - _NEUTRAL_SHARE) for own, near in pairs]
+        return shares(lax.optimization_barrier(leaning))
+
     def join(self, parts: PerComponent) -> Places:
+        raise NotImplementedError
+
+    def show(self, parts: PerComponent) -> PerComponent:
+        """Each part in the shape of a sample."""
         raise NotImplementedError
 
 
@@ -58,21 +96,25 @@ class Additive(Form):
 
     Attributes:
         components: The number of parts.
+        row_size: An image's width.
+        cohesion: How much a place of an image follows its neighbours in a split.
 
     Examples:
         >>> from compjax import transfer
         >>> overlapped_digits = transfer.Separator(transfer.Additive(2), classes=(10, 10))
     """
 
+    has_layers: ClassVar[bool] = True
+
     def setup(self) -> None:
         self.log_heights = self.param("log_heights", nn.initializers.zeros, (self.components,))
 
-    def _parts(self, fields: PerComponent, shift: Array | float = 0) -> PerComponent:
+    def _parts(self, shares: Iterable[Array]) -> PerComponent:
         heights = jnp.exp(self.log_heights) / self.components
-        return [heights[k] * nn.sigmoid(field + shift) for k, field in enumerate(fields)]
+        return [heights[k] * share for k, share in enumerate(shares)]
 
     def error(self, fields: PerComponent, x: Places) -> Array:
-        return _squared(_total(self._parts(fields)) - x)
+        return _squared(_total(self._parts(map(nn.sigmoid, fields))) - x)
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
         """Shifts each value's logits alike until the parts add up to the sample.
@@ -80,15 +122,25 @@ class Additive(Form):
         What the decoders missed then goes to the part that was least sure.
         """
 
-        def halve(halving: Array, shift: Array) -> Array:
-            lacking = x - _total(self._parts(fields, shift))
-            return shift + jnp.sign(lacking) * _WIDEST_SHIFT * 0.5**halving
+        def shares(logits: PerComponent) -> PerComponent:
+            def shifted(shift: Array) -> PerComponent:
+                return [nn.sigmoid(each + shift) for each in logits]
 
-        parts = self._parts(fields, lax.fori_loop(1, _HALVINGS + 1, halve, jnp.zeros_like(x)))
+            def halve(halving: Array, shift: Array) -> Array:
+                lacking = x - _total(self._parts(shifted(shift)))
+                return shift + jnp.sign(lacking) * _WIDEST_SHIFT * 0.5**halving
+
+            return shifted(lax.fori_loop(1, _HALVINGS + 1, halve, jnp.zeros_like(x)))
+
+        parts = self._parts(self.cohered(shares, fields))
         return [part + (x - _total(parts)) / self.components for part in parts]
 
     def join(self, parts: PerComponent) -> Places:
         return _total(parts)
+
+    def show(self, parts: PerComponent) -> PerComponent:
+        """The sample is their mean, as it is of an additive decoder's."""
+        return [self.components * part for part in parts]
 
 
 class Multiplicative(Form):
@@ -124,6 +176,12 @@ class Multiplicative(Form):
         ground, step = self._colors(parts[1:])
         return ground + parts[0] * step
 
+    def show(self, parts: PerComponent) -> PerComponent:
+        """The pattern in grey, and then each other part's figure colour."""
+        shape = (*parts[0].shape[:2], parts[-1].shape[2])
+        figures = (_total(self._colors([part])) for part in parts[1:])
+        return [jnp.broadcast_to(x, shape) for x in (parts[0], *figures)]
+
 
 class Concatenative(Form):
     """Parts follow each other, and a part's length follows from the labels up to its own.
@@ -133,6 +191,7 @@ class Concatenative(Form):
 
     Attributes:
         components: The number of parts.
+        row_size: The places in a row, which no cut divides: the width of samples that have one.
 
     Examples:
         >>> from compjax import transfer
@@ -155,8 +214,12 @@ class Concatenative(Form):
         return errors.sum(axis=(0, 2))
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
-        """One more channel marks the places that a part fills."""
+        """A part is `(samples, rows, values)`. One more value marks the rows that it fills."""
+        x = x.reshape(len(x), -1, self.row_size * x.shape[2])
         disagreement = nn.softplus(jnp.stack(fields)[:-1, ..., -1])
+        disagreement = disagreement.reshape(len(fields) - 1, *x.shape[:2], self.row_size).sum(
+            axis=3
+        )
         cuts = lax.cummax(
             (disagreement >= _PART_END * disagreement.max(axis=2, keepdims=True)).argmax(axis=2)
         )
@@ -176,7 +239,11 @@ class Concatenative(Form):
             length = part[..., -1].sum(axis=1, keepdims=True).astype(int)
             start += length
         padding = jnp.median(parts[-1][rows, length - 1], axis=0, keepdims=True)
-        return jnp.where(joined[..., -1:] > 0, joined, padding)[..., :-1]
+        return self._as_places(jnp.where(joined[..., -1:] > 0, joined, padding))
 
+    def show(self, parts: PerComponent) -> PerComponent:
+        """Each from the first place on, and then zeros."""
+        return list(map(self._as_places, parts))
 
-FORMS = {"additive": Additive, "multiplicative": Multiplicative, "concatenative": Concatenative}
+    def _as_places(self, marked: Array) -> Places:
+        return marked[..., :-1].reshape(len(marked), marked.shape[1] * self.row_size, -1)

@@ -19,12 +19,11 @@ from compjax.ops.kernels import Kernels
 from compjax.runner.job import Findings, Job
 from compjax.runner.predictions import Answer
 from compjax.transfer import networks, own_parts
+from compjax.transfer.best import recombining
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.data import TransferData, load
-from compjax.transfer.forms import FORMS
 from compjax.transfer.model import Model
-from compjax.transfer.recombination import Separator
-from compjax.transfer.recombined_training import RecombineExperiment
+from compjax.transfer.occlusion import MAX_LAYERS
 from compjax.transfer.training import TransferExperiment
 
 # The images whose activations stay in a CPU core's cache, as the benchmark found them.
@@ -132,6 +131,14 @@ def _check_size(data: TransferData) -> None:
         raise InputError(f"A sample's {size} are past the limit of {MAX_VALUES:,}.")
 
 
+def _check_form(form: str, data: TransferData) -> None:
+    if form == "factors" and not networks.is_image(data.shape):
+        raise InputError(f"--recombine factors needs images, and a sample here is {data.shape}.")
+    if form == "occlusive" and len(data.classes) > MAX_LAYERS:
+        limit = f"at most {MAX_LAYERS} components, not {len(data.classes)}"
+        raise InputError(f"--recombine occlusive takes {limit}.")
+
+
 def _in_memory(
     config: TransferConfig, stored: Mapping[str, Any] | None
 ) -> Mapping[str, Any] | None:
@@ -158,6 +165,7 @@ def prepare(
     fields: dict[str, Any] = {
         **{name: getattr(config, name) for name in _SHARED_SETTINGS},
         "model": model,
+        "classes": data.classes,
         "train_data": data.train,
         "optimizer": parts.get("optimizer", optax.adam),
         "train_micro_batch": _TRAIN_MICRO_BATCH
@@ -171,15 +179,10 @@ def prepare(
         "inference_optimizer": parts.get("inference_optimizer", optax.adam),
         "search_micro_batch": micro_batch,
     }
-    experiment = TransferExperiment(**fields)
+    experiment, chooser = TransferExperiment(**fields), None
     if config.recombine:
-        form = FORMS[config.recombine](len(data.classes))
-        experiment = RecombineExperiment(
-            **fields,
-            separator=Separator(form, data.classes, config.separator_width, config.code_size),
-            code_penalty=config.code_penalty,
-            real_share=config.real_share,
-        )
+        _check_form(config.recombine, data)
+        experiment, chooser = recombining(config, experiment, "extractor" in parts)
     return Job(
         config,
         experiment,
@@ -197,5 +200,6 @@ def prepare(
         has_extras=config.inference_steps > 0,
         arrays={**(arrays or {}), "seen_combinations": data.seen_combinations},
         notes=data.notes,
+        chooser=chooser,
         tracers=own_parts.tracers(model, data.shape, parts),
     )

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _PredictOptions(Settings):
-    components: str | None = setting(None, "a folder for what the decoder recovers", path=True)
+    components: str | None = setting(
+        None, "a folder for the parts that a decoder or a separator finds", path=True
+    )
 
 
 class Transfer(Method):

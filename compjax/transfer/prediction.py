@@ -1,5 +1,6 @@
 """A trained extractor, predictor and decoder, with their memory."""
 
+import functools
 import io
 import logging
 import os
@@ -25,6 +26,8 @@ from compjax.transfer.config import TransferConfig
 from compjax.transfer.job import make_model, search_micro_batch
 from compjax.transfer.loss import loss_settings, training_loss
 from compjax.transfer.networks import Latents, Samples
+from compjax.transfer.recombination import Separator, init_separator, separate
+from compjax.transfer.recombiners import FACTORS, PLAIN, make_separator, with_pose_extractor
 from compjax.transfer.sampling import Batch
 
 _BATCH = 8
@@ -62,6 +65,9 @@ class TransferRun(StoredRun):
         classes, kernels = tuple(map(len, self.label_names)), choose_kernels()
         self.model = make_model(self.config, shape, classes, kernels, stored.parts)
         stored.check_parts(own_parts.tracers(self.model, shape, stored.parts))
+        self._form: Any = (stored.manifest["choice"] or {}).get("chosen", self.config.recombine)
+        if self._form == FACTORS and "extractor" not in stored.parts:
+            self.model = with_pose_extractor(self.model)
         self._scale = Scale(stored.manifest["divisor"] or 1.0, stored.manifest["peak"])
         self._levels = stored.manifest["levels"]
         self._micro_batch = search_micro_batch(shape, kernels)
@@ -125,8 +131,15 @@ class TransferRun(StoredRun):
         return [tuple(map(tuple.__getitem__, self.label_names, row.tolist())) for row in rows]
 
     def recover(self, inputs: Inputs) -> dict[str, np.ndarray]:
-        """The `reconstructions`, and from an additive decoder the `recovered_components`."""
-        self._need_decoder()
+        """The `reconstructions`, and from an additive decoder or a separator their parts.
+
+        Those are the `recovered_components`. A separator is given the predicted labels.
+        """
+        if self._form in (FACTORS, PLAIN):
+            why = "moves one object" if self._form == FACTORS else "found no form that fits"
+            raise InputError(f"This run has no parts to show: its training {why}.")
+        if not self._form:
+            self._need_decoder()
         found = jax.tree.map(lambda *y: np.concatenate(y), *self._answers(inputs, True))
         return {name: y - self.config.black for name, y in found.items()}
 
@@ -156,22 +169,39 @@ class TransferRun(StoredRun):
                     files[f"{number}-{name}.png"] = pictures.to_png(pictures.to_bytes(picture))
         return files
 
+    @functools.cached_property
+    def _separator(self) -> tuple[Separator, PyTree]:
+        """With its parameters."""
+        classes, config = tuple(map(len, self.label_names)), self.config
+        sizes = config.separator_width, config.code_size, config.cohesion
+        separator = make_separator(self._form, classes, self.input_shape, *sizes)
+
+        def init(key: PRNGKeyArray) -> PyTree:
+            batch = jnp.zeros((1, *self.input_shape)), jnp.zeros((1, len(classes)), int)
+            return init_separator(key, separator, batch)
+
+        return separator, self._stored.params(init, config.steps)
+
     def _need_decoder(self) -> None:
         if self.model.decoder is None:
             raise InputError("This run has no decoder: it was trained at alpha 0.")
 
     def _answers(self, inputs: Inputs, decoded: bool) -> Iterator[dict[str, np.ndarray]]:
-        x = self.encode(inputs)
+        x, params = self.encode(inputs), self.params
+        if decoded and self._form:
+            params = params | self._separator[1]
         for start in range(0, len(x), _BATCH):
             batch = x.take(range(start, start + _BATCH), axis=0, mode="clip")
             with jax.default_matmul_precision(self.config.matmul_precision):
-                found = self._jitted(self.params, self.memory, batch, decoded)
+                found = self._jitted(params, self.memory, batch, decoded)
             yield {name: np.asarray(y)[: len(x) - start] for name, y in found.items()}
 
     def _answer(
         self, params: PyTree, memory: Array | None, x: Samples, decoded: bool
     ) -> dict[str, Array]:
         latents = self.search(params, memory, x)
+        if decoded and self._form:
+            return separate(self._separator[0], params, (x, self.model.labels(params, latents)))
         if decoded:
             return self.model.recover(params, latents)
         return {"labels": self.model.labels(params, latents)}

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
+from compjax.keys import stream
 from compjax.transfer.forms import Form, PerComponent, Places
+from compjax.transfer.neighbours import jittered
 from compjax.transfer.sampling import Batch
 
 Labels = Int[Array, "samples components"]
@@ -31,10 +33,12 @@ class Separator(nn.Module):
     Use it through `init_separator` and `recombine`.
 
     Attributes:
-        form: How fields make a sample: `Additive`, `Multiplicative` or `Concatenative`.
+        form: How fields make a sample, such as `Additive` or `Occlusive`.
         classes: For each component, their number.
         width: The hidden units of each network.
         code_size: The units that describe a part beyond its label.
+        jitter: Whether layers of an image shift by up to a pixel before they are joined. The
+            traces that they keep of each other then no longer line up with anything.
 
     Examples:
         >>> from compjax import transfer
@@ -45,6 +49,7 @@ class Separator(nn.Module):
     classes: tuple[int, ...]
     width: int = 256
     code_size: int = 16
+    jitter: bool = False
 
     def _network(self, x: Float[Array, "samples inputs"], size: int, name: str) -> Array:
         for depth in (1, 2):
@@ -53,9 +58,9 @@ class Separator(nn.Module):
 
     @nn.compact
     def __call__(
-        self, key: PRNGKeyArray, x: Places, labels: Labels
+        self, key: PRNGKeyArray | None, x: Places, labels: Labels
     ) -> tuple[PerComponent, Float[Array, " samples"]]:
-        """The fields, and the KL divergence of their codes."""
+        """The fields, and the KL divergence of their codes. With no key, codes have no noise."""
         count = len(x)
         given = [jax.nn.one_hot(*pair) for pair in zip(labels.T, self.classes, strict=True)]
         codes, kl = jnp.zeros((count, len(given), 0)), jnp.zeros(count)
@@ -64,7 +69,8 @@ class Separator(nn.Module):
             moments = self._network(inputs, 2 * len(given) * self.code_size, "encoder")
             mean, log_variance = jnp.split(moments.reshape(count, len(given), -1), 2, axis=2)
             log_variance -= _LOG_VARIANCE_SHIFT
-            codes = mean + jnp.exp(log_variance / 2) * jax.random.normal(key, mean.shape)
+            noise = 0 if key is None else jax.random.normal(key, mean.shape)
+            codes = mean + jnp.exp(log_variance / 2) * noise
             kl = (mean**2 + jnp.exp(log_variance) - 1 - log_variance).sum(axis=(1, 2)) / 2
         fields = []
         for k in range(len(given)):
@@ -79,11 +85,22 @@ class Separator(nn.Module):
     def remix(
         self, key: PRNGKeyArray, x: Places, labels: Labels, level: Float[Array, ""], kept: int
     ) -> tuple[Float[Array, " samples"], Float[Array, " samples"], Places]:
-        """Each sample's squared error and KL divergence, and the recombined samples."""
+        """Each sample's error and KL divergence, and the recombined samples."""
         fields, kl = self(key, x, labels)
-        fields = [field + jax.scipy.special.logit(level) for field in fields]
-        parts = self.form.split(lax.stop_gradient(fields), x)
-        return self.form.error(fields, x), kl, self.form.join(_stagger(parts, kept))
+        fields = [self.form.started(field, level) for field in fields]
+        parts = _stagger(self.form.split(lax.stop_gradient(fields), x), kept)
+        if self.jitter and self.form.has_layers and self.form.row_size > 1:
+            parts = [
+                jittered(stream(key, "jitter", k), part, self.form.row_size, kept)
+                for k, part in enumerate(lax.optimization_barrier(parts))
+            ]
+        return self.form.error(fields, x), kl, self.form.join(parts)
+
+    def show(self, x: Places, labels: Labels, level: Float[Array, ""]) -> PerComponent:
+        """The sample as its parts make it again, and then each part alone."""
+        fields = [self.form.started(field, level) for field in self(None, x, labels)[0]]
+        parts = self.form.split(fields, x)
+        return [self.form.join(parts), *self.form.show(parts)]
 
 
 def init_separator(key: PRNGKeyArray, separator: Separator, batch: Batch) -> PyTree:
@@ -109,9 +126,13 @@ def init_separator(key: PRNGKeyArray, separator: Separator, batch: Batch) -> PyT
     floor, span = x.min(), jnp.maximum(jnp.ptp(x), 1e-12)
     scaled = (x - floor) / span
     level, variance = scaled.mean().clip(0.01, 0.99), scaled.var(axis=0).mean() + 1e-8
-    variables = separator.init(key, key, _as_places(x[:2]), labels[:2], level, 0, method="remix")
+    params = separator.init(key, key, _as_places(x[:2]), labels[:2], level, 0, method="remix")[
+        "params"
+    ]
+    if measured := separator.form.measured_weights(_as_places(scaled), labels):
+        params["form"] |= measured
     scale = {"floor": floor, "span": span, "level": level, "variance": variance}
-    return {"separator": variables["params"], "scale": scale}
+    return {"separator": params, "scale": scale}
 
 
 def recombine(
@@ -129,8 +150,8 @@ def recombine(
         real_share: The share of the batch that stays as it is.
 
     Returns:
-        The new batch, in the same shapes; and the separator's two losses, as means: its squared
-        error in units of the data's variance, and its codes' KL divergence.
+        The new batch, in the same shapes; and the separator's two losses, as means: its error,
+        which if it is squared is in units of the data's variance, and its codes' KL divergence.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -153,7 +174,41 @@ def recombine(
     error, kl, mixed = bound.remix(key, scaled, labels, scale["level"], kept)
     mixed = (mixed * scale["span"] + scale["floor"]).reshape(x.shape)
     labels = jnp.stack(_stagger(list(labels.T), kept), axis=1)
-    return (mixed, labels), error.mean() / scale["variance"], kl.mean()
+    unit = scale["variance"] if separator.form.is_squared_error else 1
+    return (mixed, labels), error.mean() / unit, kl.mean()
+
+
+def separate(separator: Separator, params: PyTree, batch: Batch) -> dict[str, Array]:
+    """The parts that `recombine` finds, each in the shape and the units of a sample.
+
+    Args:
+        separator: The module.
+        params: From `init_separator`, and trained.
+        batch: Samples `(samples, ...)`, and their true or predicted labels.
+
+    Returns:
+        The `recovered_components`, of shape `(samples, components, ...)`, and the
+        `reconstructions` that they make when they are joined again.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from compjax import transfer
+        >>> key, batch = jax.random.key(0), (jnp.eye(3), jnp.zeros((3, 2), int))
+        >>> separator = transfer.Separator(transfer.Additive(2), (2, 2), width=4)
+        >>> def parts(batch):
+        ...     params = transfer.init_separator(key, separator, batch)
+        ...     return transfer.separate(separator, params, batch)["recovered_components"]
+        >>> jax.eval_shape(parts, batch).shape
+        (3, 2, 3)
+    """
+    (x, labels), scale = batch, params["scale"]
+    scaled = (_as_places(x) - scale["floor"]) / scale["span"]
+    shown = separator.bind({"params": params["separator"]}).show(scaled, labels, scale["level"])
+    whole, *parts = (
+        (jnp.broadcast_to(y, scaled.shape) * scale["span"] + scale["floor"]).reshape(x.shape)
+        for y in shown
+    )
+    return {"reconstructions": whole, "recovered_components": jnp.stack(parts, axis=1)}
 
 
 def _stagger(parts: PerComponent, kept: int) -> PerComponent:

@@ -111,3 +111,10 @@ class ReadyMade(struct.PyTreeNode):
 
 
 Distribution = Composed | ReadyMade
+
+
+def distinct_samples(key: PRNGKeyArray, data: Distribution, count: int) -> Batch:
+    """In a random order. Of ready-made ones, none comes twice, so there may be fewer."""
+    if isinstance(data, ReadyMade):
+        return data.sample_evenly(key, jnp.arange(min(count, np.shape(data.labels)[0])))[0]
+    return data.sample(key, jnp.arange(count))

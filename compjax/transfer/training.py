@@ -1,5 +1,6 @@
 """Training the extractor, the predictor and the decoder together, and scoring them."""
 
+import functools
 from typing import Any, Literal
 
 import jax
@@ -18,7 +19,7 @@ from compjax.experiment import (
     static,
     trainable,
 )
-from compjax.keys import stream
+from compjax.keys import seed_key, stream
 from compjax.latents import L2
 from compjax.ops.batching import mean_and_grad
 from compjax.transfer import evaluation, inference
@@ -42,6 +43,7 @@ class TransferExperiment(Experiment, kw_only=True):
 
     Attributes:
         model: The three networks.
+        classes: For each component, their number.
         train_data: What training draws from.
         seen_data: What `train_accuracy` is scored on. Only `score` reads it and the next two.
         unseen_data: What `test_accuracy` is scored on.
@@ -61,6 +63,7 @@ class TransferExperiment(Experiment, kw_only=True):
     """
 
     model: Model = static()
+    classes: tuple[int, ...] = static()
     train_data: Distribution
     batch_size: int = static()
     optimizer: Optimizer = static(default=optax.adam)
@@ -91,17 +94,26 @@ class TransferExperiment(Experiment, kw_only=True):
         """Draws one. A seed's step `i` trains on that of `compjax.stream(key, "batches", i)`."""
         return self.train_data.sample(key, jnp.arange(self.batch_size))
 
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return jax.eval_shape(type(self).batch, self, seed_key(0))[0].shape[1:]
+
     @compiled
     def init(self, key: PRNGKeyArray) -> State:
-        x, _ = self.train_data.sample(key, jnp.arange(1))
-        return self.start(key, self.model.init(stream(key, "init"), x))
+        return self.start(key, self._networks(key))
 
     def start(self, key: PRNGKeyArray, params: PyTree) -> State:
         return State.start(key, params, self._optimizer_at(0))
 
     @compiled
     def step(self, state: State) -> tuple[State, Terms]:
-        batch = self.batch(self._stream(state, "batches"))
+        return self._descend(state, self.batch(self._stream(state, "batches")))
+
+    def _networks(self, key: PRNGKeyArray) -> PyTree:
+        x, _ = self.train_data.sample(key, jnp.arange(1))
+        return self.model.init(stream(key, "init"), x)
+
+    def _descend(self, state: State, batch: Batch) -> tuple[State, Terms]:
         terms, batch_stats, grads = self._measure(state, trainable(state.params), batch)
 
         def loss_fn(weights: PyTree) -> Array:
@@ -125,6 +137,10 @@ class TransferExperiment(Experiment, kw_only=True):
         }
         return inference.search(self.model, params, memory, x, **inference.settings_of(self) | how)
 
+    def recover(self, params: PyTree, x: Samples, latents: Latents) -> dict[str, Array]:
+        """What `Model.recover` makes of samples' final latents, if there is a decoder."""
+        return {} if self.model.decoder is None else self.model.recover(params, latents)
+
     @property
     def evaluation_batches(self) -> int:
         return -(-max(self.samples) // self.evaluation_batch_size)
@@ -144,9 +160,10 @@ class TransferExperiment(Experiment, kw_only=True):
         finite &= (jnp.abs(latents) <= _LARGEST_LATENT).all()
         latents, path = (y.reshape(2, size, *y.shape[1:]) for y in (latents, path))
         counted = index[None] < jnp.array(self.samples)[:, None]
+        recover = functools.partial(self.recover, params)
         items = {
             "each": {"labels": labels, "predictions": path[:, :, -1], "latents": latents},
-            "pictures": evaluation.pictures(self.model, params, x, components, latents),
+            "pictures": evaluation.pictures(recover, x, components, latents),
             "memory": memory,
         }
         scores = evaluation.count(path, labels, counted, self.seen_combinations)

@@ -48,6 +48,7 @@ STUDIES = {
     "recombine": Study(recombination.three_tasks, "paper"),
     "recombine-ablations": Study(recombination.ablations),
     "elsewhere": Study(recombination.elsewhere),
+    "beyond-sums": Study(recombination.beyond_sums, write_data=recombination.write_rotated),
 }
 MEASUREMENTS: dict[str, Callable[[Sequence[str]], None]] = {
     "audit": exposure.audit,

@@ -1,16 +1,21 @@
 """How far does training on recombined samples go, and what does it rest on?"""
 
+from pathlib import Path
 from typing import Any
 
 import cells
+import numpy as np
+from scipy import ndimage
+
+import compjax
 
 
 def three_tasks(preset: str) -> list[cells.Cell]:
     """Training on recombined samples, and its ceiling, on the transfer paper's three tasks."""
     return [
-        cells.transfer(f"{task}, {variant}", task, variant, preset)
+        cells.transfer(f"{task}, {variant}", task, variant, preset)._replace(seeds=seeds)
         for task in ("overlap", "words", "colored")
-        for variant in ("recombine", "ceiling")
+        for variant, seeds in {"best": 3, "recombine": 5, "ceiling": 5}.items()
     ]
 
 
@@ -48,7 +53,7 @@ OTHER_DATA: dict[str, dict[str, Any]] = {
 
 
 def elsewhere(preset: str) -> list[cells.Cell]:
-    """`recombine`, unchanged, beside the paper's method on data that played no part in its design.
+    """`best`, unchanged, beside the paper's method on data that played no part in its design.
 
     It needs Debian's dataset-fashion-mnist, and `examples/additive_data.py` run in this folder.
     """
@@ -62,5 +67,49 @@ def elsewhere(preset: str) -> list[cells.Cell]:
             **settings,
         )._replace(seeds=3)
         for name, settings in OTHER_DATA.items()
-        for variant in ("standard", "proposed", "recombine")
+        for variant in ("standard", "proposed", "best")
+    ]
+
+
+_EVERY_VARIANT = "standard", "proposed", "best", "ceiling"
+_DSPRITES = {"columns": (1, 2, 4, 5), "thresholds": (2, 3, 7, 7), "image_size": 32}
+_NO_SUMS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
+    "occluded": ({"task": "occluded"}, _EVERY_VARIANT),
+    "dsprites": ({"task": None, "factors": "dsprites.npz", **_DSPRITES}, _EVERY_VARIANT),
+    "rotated": (
+        {"task": None, "factors": "rotated.npz", "thresholds": (5, 3)},
+        ("standard", "best"),
+    ),
+}
+
+
+def write_rotated() -> None:
+    """MNIST's training images, each turned by 0, 30, ... or 150 degrees."""
+    if not Path("rotated.npz").exists():
+        pixels, digits = compjax.datasets.mnist().train
+        turns = np.arange(len(digits)) % 6
+        turned = [
+            ndimage.rotate(x, 30 * n, reshape=False, order=1)
+            for x, n in zip(pixels[..., 0], turns, strict=True)
+        ]
+        np.savez("rotated.npz", images=turned, labels=np.stack([digits, turns], axis=1))
+
+
+def beyond_sums(preset: str) -> list[cells.Cell]:
+    """Data whose parts do not add up: occlusion, factors of one object, and a set of no form.
+
+    dsprites.npz, in this folder, is dSprites at every fourth angle and every second position, with
+    no column for the colour.
+    """
+    return [
+        cells.transfer(
+            f"{name}, {variant}",
+            variant=variant,
+            preset=preset,
+            suffix="" if settings["task"] else name,
+            eval_samples=200 if variant == "proposed" else 2_000,
+            **settings,
+        )._replace(seeds=3)
+        for name, (settings, variants) in _NO_SUMS.items()
+        for variant in variants
     ]

@@ -47,7 +47,9 @@ def test_recombine_checkpoint_names(fake_digits):
     weights = [layer + end for layer in layers for end in ("kernel", "bias")]
     weights += ["separator/form/log_heights"]
     weights += [f"scale/{name}" for name in ("floor", "span", "level", "variance")]
-    standard, recombine = (array_names(transfer_config(variant=v)) for v in ("standard", "best"))
+    standard, recombine = (
+        array_names(transfer_config(variant=v)) for v in ("standard", "recombine")
+    )
     assert recombine == standard | with_adam(weights, "opt_state/0")
 
 

@@ -62,7 +62,7 @@ def test_only_the_ceiling_trains_on_unseen_combinations(fake_digits, task, seen,
     ours, ceiling, paper = (
         compjax.build(compjax.transfer_config(task=task, **settings))
         for settings in (
-            {"variant": "best", "seen": seen},
+            {"variant": "recombine", "seen": seen},
             {"variant": "ceiling", "seen": seen},
             {},
         )
@@ -95,7 +95,7 @@ def test_settings_that_rule_each_other_out(settings, cause):
 def test_best_names_unseen_words_with_no_search(tmp_path):
     config = compjax.transfer_config(task="words", variant="best", steps=600, separator_width=64)
     result = compjax.run(config, out=tmp_path, progress=False)
-    assert result["config"]["variant"] == "recombine"
+    assert result["choice"]["chosen"] == "concatenative"
     assert {name: metric["mean"] for name, metric in result["metrics"].items()} == {
         "train_accuracy": 100,
         "test_accuracy": 100,

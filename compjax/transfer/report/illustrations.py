@@ -73,7 +73,7 @@ def recovered(arrays: Arrays) -> Iterator[Picture]:
     titles = [[f"{a} → {b}" for a, b in zip(*row, strict=True)] for row in rows]
     caption = (
         "Labels → prediction. Above: the input, then any hidden components. Below: what the "
-        "decoder makes of the final latents, as a whole and by component."
+        "decoder or the separator recovers, as a whole and by component."
     )
     yield Picture("components", caption, _grid(pictures, titles))
 

@@ -35,6 +35,7 @@ TASKS = {
         form="multiplicative",
         readings={"inference_l2": "sum", "manifold_l2": "sum"},
     ),
+    "occluded": TaskSpec(f"{__name__}.occluded:make", form="occlusive"),
 }
 OWN_DATA = TaskSpec("", has_images=False)
-"""What holds for ready-made samples, and for a user's composition."""
+"""What holds for ready-made samples, a factor data set and a user's composition."""
