@@ -28,7 +28,7 @@ nav:
   - grammar: grammar.md
   - Baselines: baselines.md
   - transfer: transfer.md
-  - recombine: recombine.md
+  - best and recombine: recombine.md
   - Your own data: own-data.md
   - The library: library.md
   - The papers' results: results.md

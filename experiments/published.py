@@ -35,6 +35,8 @@ _TASKS = {
     "overlap": "two overlaid digits",
     "words": "two joined months",
     "colored": "a digit and its colour",
+    "occluded": "a digit painted over another",
+    None: "a sprite's shape, scale and position",
 }
 
 
@@ -108,9 +110,8 @@ def our_headline() -> str:
     splits = [
         cell for cell in STUDIES["splits"].plan("quick") if re.match("mcd., align", cell.title)
     ]
-    recombined = [
-        cells.transfer(f"recombine, {task}", task, "recombine", "paper") for task in _TASKS
-    ]
+    planned = STUDIES["recombine"].plan("paper") + STUDIES["beyond-sums"].plan("quick")
+    recombined = [cell for cell in planned if re.fullmatch("(?!rotated).*, best", cell.title)]
     on_splits = _runs([cell._replace(title=f"align, MCD {cell.title[3]}") for cell in splits])
     grammars = [
         cell._replace(title="grammar")
@@ -229,6 +230,26 @@ def cost() -> str:
     return markdown(["Run", "Minutes to train", "Milliseconds for a prediction"], rows)
 
 
+def choices() -> str:
+    """What `best` chose on each data set, and the fidelity of each form that it tried."""
+    studies = (STUDIES[name] for name in ("recombine", "beyond-sums", "elsewhere"))
+    rows = (
+        [
+            run.name.removesuffix(", best"),
+            choice["chosen"],
+            ", ".join(f"{name} {value:.2f}" for name, value in choice["fidelity"].items()),
+            choice["real_share"],
+            "yes" if choice["jitter"] else "no",
+        ]
+        for study in studies
+        for run in _runs(study.plan(study.preset))
+        if (choice := run.result["choice"])
+    )
+    return markdown(
+        ["Data", "Chosen", "Fidelity, in the order tried", "Real share", "Jitter"], rows
+    )
+
+
 def _costs(task: str) -> list[tuple[Run, float, float]]:
     """Each run, with a prediction's milliseconds before any search and after it."""
     timed = _read("transfer-cost.json")["tasks"][task]
@@ -259,6 +280,7 @@ def pages() -> dict[Path, str]:
         "table1": _results(transfer_table1.plan("paper"), before_search=True),
         "memory-sweep": _results(transfer_memory.plan("paper")),
         "cost": cost(),
+        "choices": choices(),
         "speed-ups": tables.speed_ups(report),
         "benchmark": f"{tables.machine(report)}\n\n{tables.benchmark(report)}",
         "launches": tables.launches(_read("launches.json")),
@@ -283,6 +305,9 @@ def pictures() -> dict[str, bytes]:
     standard, proposed = (
         Run(RESULTS / "transfer" / f"overlap-{name}") for name in ("standard", "proposed")
     )
+    overlap, occluded = (
+        Run(RESULTS / "transfer" / name) for name in ("overlap-best", "occluded-best-quick")
+    )
     with drawing.style():
         drawn = {
             "table2": accuracies(_runs(meta_table2.plan("quick"))),
@@ -290,6 +315,8 @@ def pictures() -> dict[str, bytes]:
             "search": next(charts.search(proposed, [standard])),
             "memory": next(charts.memory_sweeps(_runs(transfer_memory.plan("paper")))),
             "components": next(illustrations.recovered(proposed.illustrations)),
+            "parts-overlap": next(illustrations.recovered(overlap.illustrations)),
+            "parts-occluded": next(illustrations.recovered(occluded.illustrations)),
             "chessboard": next(
                 illustrations.chessboard(proposed.illustrations["seen_combinations"])
             ),

@@ -26,7 +26,7 @@ _NEXT_STEP = (
     "go to --factors, which splits them."
 )
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, MemoryError, OverflowError),
+    *(zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, OverflowError),
     *(RuntimeError, SyntaxError, tokenize.TokenError, TypeError, ValueError),
 )
 

@@ -46,7 +46,7 @@ def _summary(choice: Choice, was_free: bool) -> str:
     evidence = (
         f"Fidelity of recombined training samples: {tried}. A form fits from {LEAST_FIDELITY} on."
         if any(choice["fidelity"].values())
-        else "No form could be judged: that takes two labels, some hundred samples, and a "
+        else "No form could be judged: that takes two labels, each with several partners, and a "
         "classifier that learns in a quarter of the steps."
     )
     return f"{'Chose' if was_free else 'Was given'} {what}. {evidence}"

@@ -1,7 +1,6 @@
 """Choosing a form of composition, or none, from the training data alone."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,17 +8,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from compjax.keys import stream
+from compjax.transfer.combinations import are_familiar, familiar_share, withhold
 from compjax.transfer.neighbours import jittered
 from compjax.transfer.networks import Samples, is_image
 from compjax.transfer.occlusion import MAX_LAYERS
 from compjax.transfer.recombiners import FACTORS, FORMS, PLAIN, with_form
 from compjax.transfer.sampling import Batch, ReadyMade, distinct_samples
 from compjax.transfer.training import TransferExperiment
-
-Labels = Int[ArrayLike, "samples components"]
 
 # Chosen on validation data: the fidelity at which a form fits, at which no other is tried, and
 # that images must keep when they are shifted by a pixel.
@@ -68,53 +66,69 @@ def fidelity(
     return jnp.prod(jnp.mean(recombined, axis=0) / jnp.mean(real, axis=0))
 
 
-def _are_familiar(labels: Labels, known: Labels, classes: tuple[int, ...]) -> np.ndarray:
-    """Whether every two labels of a row occur together among the known ones."""
-    familiar = np.ones(len(np.asarray(labels)), bool)
-    for j, k in itertools.combinations(range(len(classes)), 2):
-        pairs, met = (
-            np.asarray(y)[:, j] * classes[k] + np.asarray(y)[:, k] for y in (labels, known)
-        )
-        familiar &= np.isin(pairs, met)
-    return familiar
+def _pool_size(shape: tuple[int, ...]) -> int:
+    return min(_POOL_SAMPLES, _POOL_VALUES // math.prod(shape))
 
 
 @jax.jit
-def _is_right(judge: TransferExperiment, params: PyTree, batch: Batch) -> Array:
-    def answer(x: Samples) -> Array:
+def _labels(judge: TransferExperiment, params: PyTree, x: Samples) -> Array:
+    with jax.default_matmul_precision(judge.matmul_precision):
         return judge.model.labels(params, judge.model.extract(params, x))
 
-    (x, labels), size = batch, _JUDGED_AT_ONCE
-    padded = jnp.resize(x, (-(-len(x) // size), size, *x.shape[1:]))
-    with jax.default_matmul_precision(judge.matmul_precision):
-        return jax.lax.map(answer, padded).reshape(-1, labels.shape[1])[: len(x)] == labels
+
+def _is_right(judge: TransferExperiment, params: PyTree, batch: Batch) -> np.ndarray:
+    x, labels = map(np.asarray, batch)
+    pieces = np.resize(x, (-(-len(x) // _JUDGED_AT_ONCE), _JUDGED_AT_ONCE, *x.shape[1:]))
+    return np.concatenate([_labels(judge, params, piece) for piece in pieces])[: len(x)] == labels
 
 
-def _real_share(known: np.ndarray, classes: tuple[int, ...], fidelity: float) -> float:
+def _real_share(known: np.ndarray, fidelity: float) -> float:
     """Enough for seen combinations to keep their share of a batch, and more for a form in doubt."""
-    rng = np.random.RandomState(0)
-    drawn = np.stack([rng.choice(np.unique(column), 10_000) for column in known.T], axis=1)
-    unfamiliar = max(1e-6, 1 - float(_are_familiar(drawn, known, classes).mean()))
+    unfamiliar = max(1e-6, 1 - familiar_share(known))
     for_seen, for_doubt = 1 - (1 - _SEEN_SHARE) / unfamiliar, 2 * (_SURE_FIDELITY - fidelity)
     return round(max(_LEAST_REAL_SHARE, for_seen, min(for_doubt, _MOST_FOR_DOUBT)), 1)
 
 
+def _hold_back(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to judge on, and those to train on.
+
+    Where a file has hardly two samples of any combination, all rows serve for both.
+    """
+    held, kept = np.split(np.arange(len(labels)), [len(labels) // 6])
+    held = held[are_familiar(labels[held], labels[kept])]
+    return (held, kept) if len(held) >= _LEAST_COUNTED else (np.arange(len(labels)),) * 2
+
+
 class _Trials:
-    """Brief trainings on a pool of training samples, which are judged on others."""
+    """Brief trainings on a pool of training samples, which are judged on others.
+
+    The judge learns all combinations. A form is denied some, and has to make samples of those.
+    """
 
     def __init__(self, key: PRNGKeyArray, experiment: TransferExperiment, drawn: Any) -> None:
-        (x, labels), cut = drawn, len(drawn[1]) // 6
-        self.key, self.held, self.known = key, (x[:cut], labels[:cut]), labels[cut:]
-        pool = jax.device_put(ReadyMade(x[cut:], labels[cut:]))
-        self.brief = experiment.replace(
-            **dict.fromkeys(["train_data", "seen_data", "unseen_data"], pool),
-            seen_combinations=self.known[:1],  # nothing is scored, so they are never read
-            steps=math.ceil(_TRIAL_SHARE * experiment.steps),
-        )
+        (x, labels), (held, kept) = drawn, _hold_back(drawn[1])
+        self.key, self.held, self.known = key, (x[held], labels[held]), labels[kept]
+        is_withheld = withhold(self.known)
+        spared = ~is_withheld(labels)
+        can_withhold = spared[held].any() and not spared[held].all()
+        self.is_tested = is_withheld if can_withhold else lambda y: np.ones(len(y), bool)
+        spared |= not can_withhold
+
+        def on(rows: np.ndarray) -> TransferExperiment:
+            pool = jax.device_put(ReadyMade(x[rows], labels[rows]))
+            return experiment.replace(
+                **dict.fromkeys(["train_data", "seen_data", "unseen_data"], pool),
+                seen_combinations=self.known[:1],  # nothing is scored, so they are never read
+                steps=math.ceil(_TRIAL_SHARE * experiment.steps),
+            )
+
+        self.brief, self.denied = on(kept), on(kept[spared[kept]])
+        rows = np.random.RandomState(0).choice(held[spared[held]], _pool_size(x.shape[1:]) // 2)
+        self.sources = x[rows], labels[rows]
 
     def _trained(self, experiment: TransferExperiment) -> Callable[[Batch], np.ndarray]:
         params = experiment.train(stream(self.key, "judge"))[0].params
-        return lambda batch: np.asarray(_is_right(experiment, params, batch))
+        return functools.partial(_is_right, experiment, params)
 
     @functools.cached_property
     def _judge(self) -> Callable[[Batch], np.ndarray]:
@@ -132,21 +146,24 @@ class _Trials:
         """None where it cannot be judged."""
         if form != FACTORS and self._real is None:
             return None
-        trial: Any = with_form(self.brief, form, **settings)
-        mixed = jax.device_get(trial.trial(stream(self.key, form), self.held))
-        counted = _are_familiar(mixed[1], self.known, self.brief.classes)
-        counted &= (mixed[1] != self.held[1]).any(axis=1)
-        if counted.sum() < _LEAST_COUNTED:
+        trial: Any = with_form(self.denied, form, **settings)
+        x, labels = jax.device_get(trial.trial(stream(self.key, form), self.sources))
+        is_new = (labels != self.sources[1]).any(axis=1)
+        (rows,) = np.nonzero(is_new & self.is_tested(labels) & are_familiar(labels, self.known))
+        if len(rows) < _LEAST_COUNTED:
             return 0.0
         has_own_model = trial.model != self.brief.model
         judge = (
             self._trained(self.brief.replace(model=trial.model)) if has_own_model else self._judge
         )
-        right = judge(mixed)[counted]
+        right = judge((x[rows], labels[rows]))
         # If that is enough beside a faultless judge, the slower one need not be trained.
         if has_own_model and (least := fidelity(np.ones_like(right), right)) >= _ENOUGH_FIDELITY:
             return float(least)
-        return None if self._real is None else float(fidelity(self._real, right))
+        if self._real is None:
+            return None
+        real = self._real[self.is_tested(self.held[1])]
+        return float(fidelity(real if real.any(axis=0).all() else self._real, right))
 
     def allows_jitter(self) -> bool:
         x, labels = self.held
@@ -164,8 +181,9 @@ def choose_form(
     """Tries the forms on training data, and takes the one of the highest `fidelity`, or none.
 
     The experiment's classifier trains on real samples, and each form's separator alone, for a
-    quarter of the steps. That classifier then judges held-back samples, as they are and as each
-    form recombines them. This decides which program to run, so it is not for `jit`.
+    quarter of the steps. A fifth of the seen combinations are kept from the forms. The classifier
+    then judges real samples of those, and the ones that each form makes of others. This decides
+    which program to run, so it is not for `jit`.
 
     Args:
         key: For all trials.
@@ -179,20 +197,20 @@ def choose_form(
 
     Examples:
         >>> import compjax, jax, numpy as np
-        >>> x, y = np.eye(2), np.array([[0, 0], [1, 1]])  # too few to judge by
+        >>> x, y = np.eye(2), np.array([0, 1])  # with one label, there is nothing to recombine
         >>> data = {"train_x": x, "train_y": y, "test_x": x, "test_y": y}
         >>> experiment = compjax.build(compjax.transfer_config(data=data, variant="standard"))
         >>> compjax.transfer.choose_form(jax.random.key(0), experiment)["chosen"]
         'plain'
     """
     shape, classes = experiment.sample_shape, experiment.classes
-    count = min(_POOL_SAMPLES, _POOL_VALUES // math.prod(shape))
+    if len(classes) == 1:
+        chosen = PLAIN if form == "auto" else form
+        return {"chosen": chosen, "fidelity": {}, "real_share": 1.0, "jitter": False}
     draw = jax.jit(distinct_samples, static_argnums=2)
-    drawn = jax.device_get(draw(stream(key, "pool"), experiment.train_data, count))
+    drawn = jax.device_get(draw(stream(key, "pool"), experiment.train_data, _pool_size(shape)))
     trials, found = _Trials(key, experiment, drawn), {}
-    can_judge = len(classes) > 1 and len(trials.held[1]) >= _LEAST_COUNTED
-    names = dict.fromkeys(_candidates(shape, len(classes)) if form == "auto" else [form])
-    for name in names if can_judge else ():
+    for name in dict.fromkeys(_candidates(shape, len(classes)) if form == "auto" else [form]):
         if (value := trials.fidelity(name, settings)) is not None:
             found[name] = round(value, 3)
             if value >= _ENOUGH_FIDELITY:
@@ -204,6 +222,6 @@ def choose_form(
     return {
         "chosen": form,
         "fidelity": found,
-        "real_share": 1.0 if form == PLAIN else _real_share(drawn[1], classes, found.get(form, 1)),
+        "real_share": 1.0 if form == PLAIN else _real_share(drawn[1], found.get(form, 1)),
         "jitter": has_layers and trials.allows_jitter(),
     }

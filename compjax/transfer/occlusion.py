@@ -117,13 +117,13 @@ class Occlusive(Form):
             for state in states
         ]
 
-        def posterior_means(logits: PerComponent) -> PerComponent:
+        def posterior_means(logits: PerComponent) -> list[Any]:
             scores = [
                 sum(map(_log_prior, state, logits)) - misfit
                 for state, misfit in zip(states, misfits, strict=True)
             ]
             highest = functools.reduce(jnp.maximum, scores)
-            weights: list[Any] = [jnp.exp(score - highest) for score in scores]
+            weights = [jnp.exp(score - highest) for score in scores]
             return [
                 sum(map(jnp.multiply, weights, own)) / sum(weights)
                 for own in zip(*states, strict=True)

@@ -44,7 +44,7 @@ def measure(image: Image) -> tuple[Pose, Float[Array, "height width"]]:
     """Its pose, and each pixel's contrast with the ground, from 0 to 1."""
     border = jnp.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])
     ground = jnp.median(border, axis=0)
-    contrast = jnp.linalg.norm(image - ground, axis=2)
+    contrast = jnp.linalg.norm(image - ground[None, None], axis=2)
     figure = image.reshape(contrast.size, -1)[contrast.argmax()]
     contrast /= contrast.max() + 1e-12
     inside = _inside(contrast)
@@ -151,7 +151,9 @@ def fit_poses(batch: Batch, classes: tuple[int, ...]) -> PyTree:
     return {"effects": effects, "counts": counts, "moves": jnp.array(moves, jnp.float32)}
 
 
-def balance_patterns(key: PRNGKeyArray, fitted: PyTree, batch: Batch, size: int) -> Batch:
+def balance_patterns(
+    key: PRNGKeyArray, fitted: PyTree, batch: Batch, size: int
+) -> tuple[Array, Array]:
     """So many of the batch, drawn so that the labels that do not move have even classes."""
     x, labels = batch
     rarity = sum(

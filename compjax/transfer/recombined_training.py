@@ -1,6 +1,7 @@
 """Training a classifier on recombined samples. Prediction is the classifier alone."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,7 @@ from compjax.transfer.sampling import Batch, distinct_samples
 from compjax.transfer.training import Terms, TransferExperiment
 
 _SCALE_SAMPLES = 256  # from which the data's range and variance are taken
-_POSE_SAMPLES = 2_048
+_POSE_SAMPLES, _POSE_VALUES = 2_048, 2**25
 _OFFERED = 3  # samples for each one that a balanced batch takes
 _EXTRA_PENALTY = 3.0  # at the start, so that labels explain what they can before codes do
 
@@ -95,7 +96,8 @@ class FactorExperiment(TransferExperiment, kw_only=True):
     real_share: float = static()
 
     def _poses(self, key: PRNGKeyArray) -> PyTree:
-        batch = distinct_samples(stream(key, "poses"), self.train_data, _POSE_SAMPLES)
+        count = min(_POSE_SAMPLES, _POSE_VALUES // math.prod(self.sample_shape))
+        batch = distinct_samples(stream(key, "poses"), self.train_data, count)
         return fit_poses(batch, self.classes)
 
     @compiled

@@ -19,12 +19,14 @@ CONFIGS = {
     },
     **{
         f"recombine-{task}": compjax.transfer_config(task=task, variant="recombine")
-        for task in ("overlap", "words", "colored")
+        for task in ("overlap", "words", "colored", "occluded")
     },
+    "factors": compjax.transfer_config(variant="recombine", recombine="factors"),
 }
 QUICK = [("meta-safe", "fused"), ("overlap", "fused")]
 SLOW = [(name, "fused") for name in ("align", "fit", "transformer", "words", "recombine-overlap")]
-SLOW += [("recombine-words", "fused"), ("recombine-colored", "fused")]
+SLOW += [(f"recombine-{task}", "fused") for task in ("words", "colored", "occluded")]
+SLOW += [("factors", "fused")]
 SLOW += [("meta-uniform", "tuned"), ("colored", "tuned")]
 
 

@@ -8,7 +8,7 @@ from helpers import assert_close, normal
 
 import compjax
 from compjax import InputError
-from compjax.transfer import forms, recombine
+from compjax.transfer import forms, recombine, separate
 
 
 def bound(form, x, fields):
@@ -50,6 +50,13 @@ def test_three_parts_are_cut_where_fields_disagree_and_joined_with_padding():
     joined = form.join([first, jnp.roll(second, 1, axis=0), third])
     assert_close(joined, spelled([1, 1, 2, 3, 0, 0], [4, 2, 6, 0, 0, 0], [1, 1, 5, 5, 5, 3]))
 
+    in_rows, flat = forms.Concatenative(3, row_size=7), x.reshape(3, -1, 1)
+    fields = [jnp.dstack([flat, doubt.repeat(7, axis=1)]) for doubt in doubts]
+    first, second, third = in_rows.split(fields, flat)
+    assert_close(
+        in_rows.join([first, jnp.roll(second, 1, axis=0), third]), joined.reshape(3, -1, 1)
+    )
+
 
 @pytest.mark.parametrize(
     ("task", "seen", "count"),
@@ -84,6 +91,10 @@ def test_only_the_ceiling_trains_on_unseen_combinations(fake_digits, task, seen,
         ({"data": "x.npz", "variant": "ceiling"}, "--data has only some"),
         ({"data": "x.npz", "seen": "band"}, "already split"),
         ({"recombine": "additive"}, "--variant recombine"),
+        ({"factors": "x.npz"}, "needs --thresholds"),
+        ({"thresholds": [1, 1]}, "needs --factors"),
+        ({"factors": "x.npz", "thresholds": [0.5]}, "must be whole numbers"),
+        ({"factors": "x.npz", "data": "x.npz"}, "either --data or --factors"),
     ],
 )
 def test_settings_that_rule_each_other_out(settings, cause):
@@ -115,10 +126,13 @@ def test_recombining_signed_vectors_finds_the_unseen_sums(tmp_path):
     assert compjax.run(config, progress=False)["metrics"]["test_accuracy"]["mean"] > 95
 
 
-@pytest.mark.parametrize("form", ["additive", "multiplicative", "concatenative"])
+@pytest.mark.parametrize("form", ["additive", "multiplicative", "concatenative", "occlusive"])
 @pytest.mark.parametrize(
     ("shape", "components", "settings"),
-    [((5,), 1, {"batch_size": 1}), ((4, 3, 2), 3, {"real_share": 1, "code_size": 0})],
+    [
+        ((5,), 1, {"batch_size": 1}),
+        ((4, 3, 2), 3, {"real_share": 1, "code_size": 0, "cohesion": 1, "jitter": True}),
+    ],
 )
 def test_every_form_takes_any_shape(tmp_path, form, shape, components, settings):
     x, y = np.ones((2, *shape)), np.arange(2)[:, None].repeat(components, axis=1)
@@ -133,6 +147,8 @@ def test_every_form_takes_any_shape(tmp_path, form, shape, components, settings)
     )
 
     def mix(params, batch):
-        return recombine(key, experiment.separator, params, batch, experiment.real_share)[0]
+        mixed = recombine(key, experiment.separator, params, batch, experiment.real_share)[0]
+        return mixed, separate(experiment.separator, params, batch)["recovered_components"]
 
-    assert jax.eval_shape(mix, params, batch) == batch
+    mixed, parts = jax.eval_shape(mix, params, batch)
+    assert (mixed, parts.shape) == (batch, (config.batch_size, components, *shape))
