@@ -104,7 +104,9 @@ def test_settings_that_rule_each_other_out(settings, cause):
 
 @pytest.mark.slow
 def test_recombining_names_unseen_words_with_no_search(tmp_path):
-    config = compjax.transfer_config(task="words", variant="recombine", steps=600, separator_width=64)
+    config = compjax.transfer_config(
+        task="words", variant="recombine", steps=600, separator_width=64
+    )
     result = compjax.run(config, out=tmp_path, progress=False)
     assert {name: metric["mean"] for name, metric in result["metrics"].items()} == {
         "train_accuracy": 100,
