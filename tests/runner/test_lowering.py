@@ -77,7 +77,9 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
         )
         assert lengths
         assert not any("stablehlo.reduce" in condition for condition in lengths)
-    has_convolutions = kernels == "fused" and name.endswith(("overlap", "colored"))
+    has_convolutions = kernels == "fused" and name.endswith(
+        ("overlap", "colored", "occluded", "factors")
+    )
     assert ("stablehlo.convolution" in lowered[devices.advance].mlir_module()) == has_convolutions
 
 
