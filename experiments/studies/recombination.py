@@ -109,7 +109,7 @@ def beyond_sums(preset: str) -> list[cells.Cell]:
             suffix="" if settings["task"] else name,
             eval_samples=200 if variant == "proposed" else 2_000,
             **settings,
-        )._replace(seeds=1 if name == "dsprites" and variant in ("proposed", "ceiling") else 3)
+        )._replace(seeds=3)
         for name, (settings, variants) in _NO_SUMS.items()
         for variant in variants
     ]
