@@ -104,7 +104,7 @@ def _backward(rate: float, saved: Any, dhs: Array) -> tuple[Layer, Array, Array 
     input_transposed, hidden_transposed = layer.input_kernel.mT, layer.hidden_kernel.mT
 
     def run_block(done: Array, carry: Any) -> Any:
-        later, dlayer, dtable, dinitial = carry
+        later, dweights, dtable, dinitial = carry
         block = rows.blocks - 1 - done
         steps = rows.steps_of(block)
 
@@ -136,11 +136,9 @@ def _backward(rate: float, saved: Any, dhs: Array) -> tuple[Layer, Array, Array 
         starting = get_block(rows.starting, block)
         before = block * BLOCK_ROWS - LANES + jnp.arange(BLOCK_ROWS)
         h = _restarted(hs.at[:, before].get(mode="clip"), starting, initial)
-        dlayer = Layer(
-            dlayer.input_kernel + _inputs(table, rows, rate, block).mT @ dgates,
-            dlayer.hidden_kernel + h.mT @ dgates,
-            dlayer.bias + dgates.sum(axis=1),
-        )
+        # The two kernels and the bias are one matrix over [x; h; 1], so one matmul serves them.
+        x, ones = _inputs(table, rows, rate, block), jnp.ones_like(h[..., :1])
+        dweights += jnp.concatenate([x, h, ones], axis=-1).mT @ dgates
         sources = get_block(rows.sources, block, 1)
         dx = _dropped(dgates @ input_transposed, rows, rate, block)
         dtable = dtable.at[sources].add(dx.reshape(*sources.shape, -1), mode="drop")
@@ -148,11 +146,14 @@ def _backward(rate: float, saved: Any, dhs: Array) -> tuple[Layer, Array, Array 
             dinitial = dinitial.at[starting].add(
                 dfirst.sum(axis=0), mode="drop", wrap_negative_indices=False
             )
-        return later, dlayer, dtable, dinitial
+        return later, dweights, dtable, dinitial
 
     zeros = jnp.zeros_like(dhs[:, :LANES])
-    grads = jax.tree.map(jnp.zeros_like, (layer, table, initial))
-    _, dlayer, dtable, dinitial = lax.fori_loop(0, rows.blocks, run_block, ((zeros, zeros), *grads))
+    inputs = layer.input_kernel.shape[1]
+    dweights = jnp.zeros((directions, inputs + width + 1, 4 * width), hs.dtype)
+    start = (zeros, zeros), dweights, *jax.tree.map(jnp.zeros_like, (table, initial))
+    _, dweights, dtable, dinitial = lax.fori_loop(0, rows.blocks, run_block, start)
+    dlayer = Layer(dweights[:, :inputs], dweights[:, inputs:-1], dweights[:, -1])
     return dlayer, dtable, dinitial, None
 
 
