@@ -14,7 +14,7 @@ from jaxtyping import Array, PyTree
 from compjax.experiment import Experiment, Scores, State
 from compjax.keys import from_data, restored, storable
 from compjax.ops.batching import map_over
-from compjax.runner import hosts, programs
+from compjax.runner import hosts, process, programs
 
 T = TypeVar("T")
 _SEEDS, _SHARED = PartitionSpec("seeds"), PartitionSpec()
@@ -157,18 +157,23 @@ def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
         return sharded(placed.shared, (placed.own, *per_seed))
 
-    jitted = jax.jit(spread, compiler_options=_compiler_options())
-    identity = function, static, seeds.width, seeds.mesh.size
+    options = _compiler_options(seeds.mesh.size)
+    jitted = jax.jit(spread, compiler_options=options)
+    identity = function, static, seeds.width, seeds.mesh.size, tuple(options.items())
     return programs.keep(jitted, identity, list(seeds.mesh.devices))
 
 
-def _compiler_options() -> dict[str, Any]:
-    """Those that `XLA_FLAGS` leaves to us."""
+def _compiler_options(devices: int) -> dict[str, Any]:
+    """For a program on so many devices: those that `XLA_FLAGS` leaves to us."""
     options: dict[str, Any] = {}
     if jax.default_backend() == "cpu":
         # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
         options["xla_backend_optimization_level"] = 1
         options["xla_cpu_prefer_vector_width"] = 512  # where the processor has it, as in matmuls
+        if devices >= process.cores():
+            # Every core has a seed, so work that is handed to another thread only waits there.
+            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+            options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
     elif jax.default_backend() == "gpu" and jax.process_count() > 1:
         # Only process 0 writes the compilation cache. Where it alone then finds a program there,
         # the others would wait for its share of the autotuning.
