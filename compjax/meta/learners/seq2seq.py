@@ -1,20 +1,20 @@
 """Meta seq2seq (Lake 2019): an attentive LSTM encoder-decoder with a memory of the support."""
 
 import math
-from typing import Any, NamedTuple
 
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, PyTree
 
 from compjax.datasets.corpus import Examples, Sequences
 from compjax.datasets.pairs import END
 from compjax.meta.config import MetaConfig
 from compjax.meta.episodes import Episode
 from compjax.meta.learners.base import FlaxLearner, Prediction
+from compjax.meta.learners.decoding import Decoding, decode
 from compjax.ops.kernels import Kernels, is_tuned
 from compjax.ops.layers import InlineDense, pytorch_uniform
 from compjax.ops.lstm import TokenLSTM
@@ -22,15 +22,6 @@ from compjax.ops.token_sums import sum_over_tokens
 
 Contexts = Float[Array, "batch time width"]
 States = Float[Array, "batch steps width"]
-
-
-class _Decoding(NamedTuple):
-    step: Int[Array, ""] | int
-    token: Int[Array, " batch"]  # the last one written
-    ended: Bool[Array, " batch"]
-    lstm_state: PyTree
-    output: Int[Array, "batch limit"]
-    finite: Bool[Array, ""]
 
 
 class MetaSeq2Seq(nn.Module):
@@ -122,20 +113,13 @@ class MetaSeq2Seq(nn.Module):
         contexts, memory_attention = self._encode(support, commands, False, train=False)
         decoder = self.decoder.stepper()
 
-        def unfinished(_: Any, now: _Decoding) -> Any:
-            return (now.step < limit) & ~now.ended.all()
-
-        def advance(model: "MetaSeq2Seq", now: _Decoding) -> _Decoding:
-            state = decoder.step(now.lstm_state, now.token)
+        def advance(model: "MetaSeq2Seq", now: Decoding) -> Decoding:
+            state = decoder.step(now.state, now.token)
             logits = model._logits(decoder.output(state), contexts, commands.valid)[:, 0]
-            token = jnp.where(now.ended, END, logits.argmax(axis=-1))
-            output, finite = now.output.at[:, now.step].set(token), jnp.isfinite(logits).all()
-            return _Decoding(now.step + 1, token, token == END, state, output, now.finite & finite)
+            return now.with_best(logits)._replace(state=state)
 
-        output, ended = jnp.full((len(contexts), limit), END), jnp.zeros(len(contexts), bool)
-        state = decoder.start(_last(contexts, commands))
-        start = _Decoding(0, output[:, 0], ended, state, output, jnp.array(True))
-        end = nn.while_loop(unfinished, advance, self, start)
+        start = Decoding.start(len(contexts), limit, decoder.start(_last(contexts, commands)))
+        end = decode(self, advance, start, limit)
         return Prediction(end.output, end.finite, memory_attention)
 
     def _encode(

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from compjax.datasets.corpus import Examples, Sequences
 from compjax.datasets.pairs import END
@@ -15,6 +15,7 @@ from compjax.meta.learners.copying import fertility
 from compjax.meta.learners.copying.coverage import RECENT, Coverage
 from compjax.meta.learners.copying.layers import MLP, dense
 from compjax.meta.learners.copying.lexicon import Lexicon
+from compjax.meta.learners.decoding import Decoding, decode
 from compjax.ops.kernels import Kernels, is_tuned
 from compjax.ops.lstm import LSTM
 from compjax.ops.packing import take_rows
@@ -40,15 +41,6 @@ class _Command(NamedTuple):
     as_recent: Float[Array, "batch recent*time width"]
     fertilities: Float[Array, "batch time"]
     valid: Bool[Array, "batch time"]
-
-
-class _Decoding(NamedTuple):
-    step: Int[Array, ""] | int
-    ended: Bool[Array, " batch"]
-    coverage: Coverage
-    lstm_state: PyTree
-    output: Int[Array, "batch limit"]
-    finite: Bool[Array, ""]
 
 
 class Translator(nn.Module):
@@ -126,30 +118,23 @@ class Translator(nn.Module):
         copied, rows = take_rows(lexicon.copied, commands.tokens), jnp.arange(len(commands.tokens))
         memory = self.memory.stepper(self.embedding)
 
-        def unfinished(_: Any, now: _Decoding) -> Any:
-            return (now.step < limit) & ~now.ended.all()
-
-        def advance(model: "Translator", now: _Decoding) -> _Decoding:
-            features, pointer = model._point(command, now.coverage, memory.output(now.lstm_state))
+        def advance(model: "Translator", now: Decoding) -> Decoding:
+            coverage, lstm_state = now.state
+            features, pointer = model._point(command, coverage, memory.output(lstm_state))
             copying, generating = _split_head(model.head(features))
             probabilities = copying * (pointer @ copied) + generating
-            token = jnp.where(now.ended, END, probabilities[:, 0].argmax(axis=1))
-            meant = copied[rows, None, :, token]
-            state = jax.tree.map(
+            now = now.with_best(probabilities[:, 0])
+            meant = copied[rows, None, :, now.token]
+            lstm_state = jax.tree.map(
                 lambda kept, moved: jnp.where(meant.any(axis=2)[None], kept, moved),
-                now.lstm_state,
-                memory.step(now.lstm_state, token),
+                lstm_state,
+                memory.step(lstm_state, now.token),
             )
-            coverage = now.coverage.after(pointer, meant)
-            output = now.output.at[:, now.step].set(token)
-            finite = now.finite & jnp.isfinite(probabilities).all()
-            return _Decoding(now.step + 1, token == END, coverage, state, output, finite)
+            return now._replace(state=(coverage.after(pointer, meant), lstm_state))
 
-        output, ended = jnp.full((len(rows), limit), END), jnp.zeros(len(rows), bool)
-        state = memory.step(memory.start(jnp.zeros((len(rows), self.width))), output[:, 0])
-        coverage = Coverage.empty(*commands.tokens.shape)
-        start = _Decoding(0, ended, coverage, state, output, jnp.array(True))
-        end = nn.while_loop(unfinished, advance, self, start)
+        blank = memory.start(jnp.zeros((len(rows), self.width)))
+        state = Coverage.empty(*commands.tokens.shape), memory.step(blank, jnp.full(len(rows), END))
+        end = decode(self, advance, Decoding.start(len(rows), limit, state), limit)
         return Prediction(end.output, end.finite)
 
     def _encode(self, lexicon: Lexicon, commands: Sequences, key: PRNGKeyArray | None) -> _Command:

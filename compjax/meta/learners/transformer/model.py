@@ -1,19 +1,19 @@
 """An encoder-decoder Transformer, which may read a support in context."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Float, PyTree
 
 from compjax.datasets.corpus import Examples, Sequences
-from compjax.datasets.pairs import END
 from compjax.meta.config import MetaConfig
 from compjax.meta.episodes import Episode
 from compjax.meta.learners.base import FlaxLearner, Prediction
+from compjax.meta.learners.decoding import Decoding, decode
 from compjax.meta.learners.transformer import rows
 from compjax.meta.learners.transformer.layers import (
     DecoderBlock,
@@ -32,15 +32,6 @@ _SHORT = 96  # tokens, for which decoding first makes room; most answers need no
 
 Context = Sequence[Memory | None]
 """The support, as each layer of the encoder reads it."""
-
-
-class _Decoding(NamedTuple):
-    step: Int[Array, ""]
-    token: Int[Array, " batch"]  # the last one written
-    ended: Bool[Array, " batch"]
-    caches: PyTree  # each layer's keys and values
-    output: Int[Array, "batch limit"]
-    finite: Bool[Array, ""]
 
 
 class Transformer(nn.Module):
@@ -133,28 +124,21 @@ class Transformer(nn.Module):
             for x in self._stack(self.decoder)
         ]
 
-        def advance(model: "Transformer", now: _Decoding) -> _Decoding:
+        def advance(model: "Transformer", now: Decoding) -> Decoding:
             x, caches = take_rows(model.tokens, now.token)[:, None], []
-            for block, cache, command in zip(
-                model._stack(model.decoder), now.caches, read, strict=True
-            ):
+            blocks = model._stack(model.decoder)
+            for block, cache, command in zip(blocks, now.state, read, strict=True):
                 x, cache = block.step(x, now.step, cache, command)
                 caches.append(cache)
             logits = model.output(model.decoder_norm(x))[:, 0]
-            token = jnp.where(now.ended, END, logits.argmax(axis=-1))
-            output, finite = now.output.at[:, now.step].set(token), jnp.isfinite(logits).all()
-            return _Decoding(now.step + 1, token, token == END, caches, output, now.finite & finite)
+            return now.with_best(logits)._replace(state=caches)
 
-        def unfinished(_: Any, now: _Decoding) -> Any:
-            return (now.step < now.caches[0][0].shape[2]) & ~now.ended.all()
-
-        output, ended = jnp.full((len(encoded), limit), END), jnp.zeros(len(encoded), bool)
-        caches = [(x.keys[:, :, :0], x.values[:, :, :0]) for x in read]
-        now = _Decoding(jnp.array(0), output[:, 0], ended, caches, output, jnp.array(True))
+        empty = [(x.keys[:, :, :0], x.values[:, :, :0]) for x in read]
+        now = Decoding.start(len(encoded), limit, empty)
         for room in [_SHORT, limit] if limit > 2 * _SHORT else [limit]:
-            more = (0, 0), (0, 0), (0, room - now.caches[0][0].shape[2]), (0, 0)
-            caches = jax.tree.map(lambda x, more=more: jnp.pad(x, more), now.caches)
-            now = nn.while_loop(unfinished, advance, self, now._replace(caches=caches))
+            more = (0, 0), (0, 0), (0, room - now.state[0][0].shape[2]), (0, 0)
+            caches = jax.tree.map(lambda x, more=more: jnp.pad(x, more), now.state)
+            now = decode(self, advance, now._replace(state=caches), room)
         return Prediction(now.output, now.finite)
 
     @nn.nowrap
