@@ -9,7 +9,6 @@ from compjax.config import Config
 from compjax.datasets.benchmark_files import SOURCES
 from compjax.errors import InputError
 from compjax.meta.learners import (
-    BEST_READER,
     GRAMMAR,
     LEARNERS,
     ONE_TASK,
@@ -141,7 +140,7 @@ class MetaConfig(Config):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.learner == "best":
-            object.__setattr__(self, "learner", BEST_READER if self.memory else GRAMMAR)
+            object.__setattr__(self, "learner", best({"memory": self.memory}))
         if self.dataset == "scan":
             object.__setattr__(self, "dataset", None)
         for name, usual in OWN_SETTINGS.items():

@@ -261,6 +261,7 @@ def test_fourteen_lines_from_training_to_a_report(cli):
         ({"row": "K"}, "align"),
         ({"command_words": "auto", "target_words": "auto"}, "align"),
         ({"test_support": "safe"}, "align"),
+        ({"memory": True}, "align"),
     ],
 )
 def test_best_is_recorded_as_the_learner_that_it_names(settings, named):

@@ -87,4 +87,5 @@ _OF_SUPPORTS = (
 
 def best(given: Mapping[str, Any]) -> str:
     """Where settings speak of tasks or supports, the best that reads one; and else the grammar."""
-    return BEST_READER if any(given.get(name) for name in _OF_SUPPORTS) else GRAMMAR
+    reads_support = given.get("memory", any(given.get(name) for name in _OF_SUPPORTS))
+    return BEST_READER if reads_support else GRAMMAR
