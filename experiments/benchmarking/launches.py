@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 SEEDS = 5
+_BEST = {"variant": "best", "real_share": 0.1, "jitter": True}  # which leave it no trial to make
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "meta-seq2seq, row A": ("meta", {"row": "A"}),
     "meta-seq2seq, row I": ("meta", {"row": "I"}),
@@ -20,6 +21,16 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     **{
         f"overlap, {name}": ("transfer", {"task": "overlap", "variant": name})
         for name in ("proposed", "standard", "no-auxiliary", "recombine", "ceiling")
+    },
+    **{
+        f"{task}, best, {form}": ("transfer", _BEST | {"task": task, "recombine": form})
+        for task, form in [
+            ("overlap", "additive"),
+            ("occluded", "occlusive"),
+            ("colored", "multiplicative"),
+            ("colored", "factors"),
+            ("words", "concatenative"),
+        ]
     },
 }
 SCORED = ("meta-seq2seq, row A", "meta-seq2seq, row I")
