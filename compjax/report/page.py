@@ -61,7 +61,10 @@ def write(runs: Sequence[Run], path: Path) -> Path:
 
     def stem(name: str, kind: str) -> str:
         """Fit for any file system, and not yet taken."""
-        base = re.sub(r"[\W_]+", "-", name.casefold())[-_LONGEST_STEM:].strip("-")
+        base = re.sub(r"[\W_]+", "-", name.casefold()).strip("-")
+        if len(base) > _LONGEST_STEM:  # it starts with the method, and ends with what it holds
+            half = _LONGEST_STEM // 2
+            base = f"{base[: half - 1].rsplit('-', 1)[0]}-{base[-half:].split('-', 1)[-1]}"
         stems = itertools.chain([base], (f"{base}-{n}" for n in itertools.count(2)))
         return next(each for each in stems if f"{each}.{kind}" not in files)
 

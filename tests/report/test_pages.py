@@ -107,6 +107,17 @@ def test_runs_are_named_by_what_tells_them_apart():
     assert names("A-quick", "A-paper") == ["preset quick", "preset paper"]
 
 
+def test_a_long_name_keeps_its_start_and_what_the_file_holds(cli, tmp_path):
+    for row in "AB":
+        folder = shutil.copytree(cells.RESULTS / "meta" / f"{row}-quick", tmp_path / "runs" / row)
+        result = read_json(folder / "result.json") | {"name": f"row {row}" + " and so on" * 9}
+        (folder / "result.json").write_text(json.dumps(result))
+    assert cli("report runs --out report.html")[0] == 0
+    names = sorted(path.stem for path in tmp_path.glob("report-files/*-examples.csv"))
+    assert [name[:6] for name in names] == ["row-a-", "row-b-"]
+    assert max(map(len, names)) <= 60
+
+
 def test_a_report_replaces_its_own_files_and_no_others(cli, tmp_path):
     for name in "ABC":
         shutil.copytree(cells.RESULTS / "meta" / f"{name}-quick", tmp_path / "runs" / name)
