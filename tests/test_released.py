@@ -63,7 +63,7 @@ def changed_defaults(config):
     if config.method == "meta":
         if config.row not in ("I", "5", "6") or config.learner != "meta-seq2seq":
             return {}
-        return {"episodes": 80_000, "learning_rate": 7e-3 if config.preset == "quick" else 1e-3}
+        return {"episodes": 160_000}
     return dict(config.task_spec.readings) if config.alpha else {}
 
 

@@ -178,7 +178,7 @@ class MetaConfig(Config):
             length = "long" if given.get("row") in _LONG_ROWS else "auto" if is_auto else "usual"
             defaults["episodes"] = learner.quick_episodes[length]
         if name == PAPERS:
-            defaults |= _BUDGETS.get(given.get("row", ""), {}).get(given["preset"], {})
+            defaults |= _BUDGETS.get(given.get("row", ""), {})
         is_plain = (learner.is_plain and not has_family) or not learner.defaults.get("memory", True)
         if is_benchmark:
             defaults |= {"learner": name, "split": None, **ONE_TASK}
@@ -282,10 +282,7 @@ _LONG_ROWS = ("I", "J", "K", "5", "6")  # which permute more than the verbs
 
 
 # The paper gives neither its batch nor its length of training. Training accuracy chose these.
-_CONNECTIVES: dict[str, Any] = {"tasks_per_step": 8, "episodes": 80_000}
-_BUDGETS = {
-    row: {"quick": _CONNECTIVES | {"learning_rate": 7e-3}, "paper": _CONNECTIVES} for row in "I56"
-}
+_BUDGETS = {row: {"tasks_per_step": 4, "episodes": 160_000} for row in "I56"}
 # A benchmark's sentences have so many different words that a safe support serves only one.
 _ONE_SENTENCE = {
     "train_support": "safe",

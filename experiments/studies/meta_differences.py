@@ -1,6 +1,7 @@
 """Why do some of our meta figures differ from the papers'?"""
 
 from pathlib import Path
+from typing import Any
 
 import cells
 
@@ -58,11 +59,9 @@ def several_tasks(preset: str) -> list[cells.Cell]:
 
 
 def one_task(preset: str) -> list[cells.Cell]:
-    """The rows with connectives, with one task in a step and the other rows' learning rate."""
+    """The rows with connectives, with one task in a step and the episodes of row K."""
     usual = compjax.meta_config(row="K", preset=preset)
-    budget = {
-        name: getattr(usual, name) for name in ("tasks_per_step", "episodes", "learning_rate")
-    }
+    budget: dict[str, Any] = {"tasks_per_step": 1, "episodes": usual.episodes}
     planned = [cells.meta(f"{row}, {preset}", row, preset, "one-task", **budget) for row in "I5"]
     if preset == "quick":
         longer = cells.meta(
