@@ -31,6 +31,7 @@ STUDIES = {
     "lakes-pool": Study(meta_differences.lakes_pool, "paper", meta_differences.write_lakes_pool),
     "one-task": Study(meta_differences.one_task),
     "several-tasks": Study(meta_differences.several_tasks),
+    "every-word": Study(meta_differences.every_word),
     "hold-out": Study(exposure.hold_out),
     "align": Study(meta_learners.align),
     "fit": Study(meta_learners.fit),

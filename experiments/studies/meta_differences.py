@@ -58,6 +58,12 @@ def several_tasks(preset: str) -> list[cells.Cell]:
     return [cells.meta(f"{row}, {preset}", row, preset, "four-tasks", **settings) for row in "DG"]
 
 
+def every_word(preset: str) -> list[cells.Cell]:
+    """Row J, which permutes every command word, with many tasks in a step and a long training."""
+    long = cells.meta(f"J, {preset}", "J", preset, "longer", tasks_per_step=16, episodes=600_000)
+    return [long._replace(seeds=1)]
+
+
 def one_task(preset: str) -> list[cells.Cell]:
     """The rows with connectives, with one task in a step and the episodes of row K."""
     usual = compjax.meta_config(row="K", preset=preset)
