@@ -100,6 +100,18 @@ def _training(config: Config) -> Config:
     return type(config)(preset=config.preset, **settings)
 
 
+def _home(training: Config, cache: Path) -> Path:
+    return cache / default_path(training, *_own_checksums(training).values()).name
+
+
+def trained(config: Config, seeds: int, cache: Path) -> Path:
+    """The folder of a config's trainings. Those that no cell has left there are run now."""
+    training = _training(config)
+    home = _home(training, cache)
+    compjax.run(training, seeds=seeds, out=home)
+    return home
+
+
 def _scoring(config: Config) -> dict[str, Any]:
     """What turns `_training(config)` back into `config`."""
     label = "row" if isinstance(config, MetaConfig) else "variant"
@@ -143,9 +155,7 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
     time = f"about {math.ceil(total):,} minutes" + ("" if on_cpu else " on a CPU, and less here")
     print(f"{finished} of {len(cells)} cells are finished. The rest take {time}.", file=sys.stderr)
 
-    homes = {
-        each: cache / default_path(each, *_own_checksums(each).values()).name for each in needed
-    }
+    homes = {each: _home(each, cache) for each in needed}
     if not on_cpu:
         _train_together(homes, needed)
     for training, members in sharing.items():

@@ -16,6 +16,7 @@ from studies import (
     meta_differences,
     meta_learners,
     recombination,
+    shown_alone,
     transfer_readings,
 )
 
@@ -53,8 +54,9 @@ STUDIES = {
 }
 MEASUREMENTS: dict[str, Callable[[Sequence[str]], None]] = {
     "audit": exposure.audit,
+    "shown-alone": shown_alone.measure,
     "cost": costs.transfer_cost,
     "memory": costs.memory,
     "data-size": costs.data_size,
 }
-"""These train no cells. Each takes its own flags, and writes one JSON file."""
+"""These have no cells. Each takes its own flags, and writes one JSON file."""
