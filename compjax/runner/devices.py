@@ -157,14 +157,14 @@ def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
         return sharded(placed.shared, (placed.own, *per_seed))
 
-    options = _compiler_options(seeds.mesh.size)
+    options = _compiler_options(len(seeds.mesh.local_devices))
     jitted = jax.jit(spread, compiler_options=options)
     identity = function, static, seeds.width, seeds.mesh.size, tuple(options.items())
     return programs.keep(jitted, identity, list(seeds.mesh.devices))
 
 
 def _compiler_options(devices: int) -> dict[str, Any]:
-    """For a program on so many devices: those that `XLA_FLAGS` leaves to us."""
+    """For a program on so many devices of this host: those that `XLA_FLAGS` leaves to us."""
     options: dict[str, Any] = {}
     if jax.default_backend() == "cpu":
         # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
