@@ -86,6 +86,9 @@ _OF_SUPPORTS = (
 
 
 def best(given: Mapping[str, Any]) -> str:
-    """Where settings speak of tasks or supports, the best that reads one; and else the grammar."""
+    """Where settings speak of tasks or supports, the best that reads one; and else the grammar.
+
+    A given `memory` decides by itself, since it says whether a support is read.
+    """
     reads_support = given.get("memory", any(given.get(name) for name in _OF_SUPPORTS))
     return BEST_READER if reads_support else GRAMMAR
