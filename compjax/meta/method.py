@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from compjax.runner.job import Job
     from compjax.runner.stored import StoredRun, StoredSeed
 
-_DEMO_EPISODES = {"meta-seq2seq": 1_500, "align": 700}
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _PredictOptions(Settings):
@@ -49,14 +47,13 @@ class Meta(Method):
 
     def demo(self) -> Demo:
         heading = (
-            'META: training shows "jump" only on its own, and permutes the other verbs. Every test '
-            "command combines it.\nThe paper's learner fails. Both it and ours train only briefly."
+            'META: training shows "jump" only on its own. Every test command combines it.\n'
+            "The paper's learner, trained briefly on permutations of the other verbs, fails. "
+            "Ours induces a grammar."
         )
         runs = {
-            f"row-B-{learner}": meta_config(
-                row="B", learner=learner, episodes=episodes, eval_samples=1_000
-            )
-            for learner, episodes in _DEMO_EPISODES.items()
+            "row-B": meta_config(row="B", episodes=1_500, eval_samples=1_000),
+            "grammar": meta_config(learner="grammar", eval_samples=1_000),
         }
         return Demo(heading, runs, seeds=2)
 

@@ -53,7 +53,9 @@ class Transfer(Method):
 
     def demo(self) -> Demo:
         runs = {
-            f"words-{variant}": transfer_config(task="words", variant=variant, preset="paper")
+            f"words-{variant}": transfer_config(
+                task="words", variant=variant, preset="paper", steps=1_000
+            )
             for variant in ("proposed", "recombine")
         }
         heading = (
