@@ -176,6 +176,20 @@ def supports() -> str:
     return markdown(["Row", "Supports", "Queries", "Their mean", "The paper's train"], rows)
 
 
+def shown_alone() -> str:
+    rows = (
+        [
+            kind,
+            shown,
+            f"{statistics.mean(x):.1f} ± {statistics.stdev(x):.1f}",
+            ", ".join(f"{y:.1f}" for y in x),
+        ]
+        for kind, each in _read("shown-alone.json")["accuracy"].items()
+        for shown, x in each.items()
+    )
+    return markdown(["Long queries", "The support shows the verb", "Accuracy", "Each seed"], rows)
+
+
 def audit() -> str:
     found = _read("audit.json")
 
@@ -268,9 +282,11 @@ def pages() -> dict[Path, str]:
         "papers-headline": papers_headline(),
         "our-headline": our_headline(),
         "supports": supports(),
+        "shown-alone": shown_alone(),
         "side-by-side": side_by_side(),
         "grammar-cases": grammar_cases(),
         "one-task-paper": _results(STUDIES["one-task"].plan("paper")),
+        "several-tasks-paper": _results(STUDIES["several-tasks"].plan("paper")),
         "table2": _results(quick),
         "table3": _results(meta_table3.plan("quick")),
         "paper-size": _results(paper),
