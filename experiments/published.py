@@ -163,7 +163,8 @@ def grammar_cases() -> str:
 def supports() -> str:
     """Whether the paper's train column could be the mean of accuracy on supports and on queries."""
     rows = []
-    for run in _runs(meta_table2.plan("quick") + meta_table3.plan("quick")):
+    planned = meta_table2.plan("quick") + meta_table3.plan("quick")
+    for run in _runs(planned + STUDIES["unfitted"].plan("quick")):
         if on_supports := run.share("support_accuracy"):
             both = on_supports["mean"], run.result["metrics"]["train_accuracy"]["mean"]
             rows.append(
@@ -171,9 +172,12 @@ def supports() -> str:
                     run.name,
                     *(f"{x:.1f}" for x in (*both, sum(both) / 2)),
                     summaries.papers(run, "train_accuracy"),
+                    summaries.ours(run, "test_accuracy"),
+                    summaries.papers(run, "test_accuracy"),
                 ]
             )
-    return markdown(["Row", "Supports", "Queries", "Their mean", "The paper's train"], rows)
+    header = ["Row", "Supports", "Queries", "Their mean", "Paper's train", "Test", "Paper's test"]
+    return markdown(header, rows)
 
 
 def shown_alone() -> str:

@@ -33,6 +33,7 @@ STUDIES = {
     "one-task": Study(meta_differences.one_task),
     "several-tasks": Study(meta_differences.several_tasks),
     "every-word": Study(meta_differences.every_word),
+    "unfitted": Study(meta_differences.unfitted),
     "hold-out": Study(exposure.hold_out),
     "align": Study(meta_learners.align),
     "fit": Study(meta_learners.fit),
