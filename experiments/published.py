@@ -98,6 +98,8 @@ def _as_named(plan: Sequence[Cell], name: str) -> list[Run]:
 def papers_headline() -> str:
     """Each paper's main figures, and every cell that is far from its paper's."""
     rows = _as_named(meta_table2.plan("quick") + meta_table3.plan("quick"), "meta, row {}")
+    rows += _as_named(STUDIES["every-word"].plan("quick"), "meta, row {}")
+    rows.sort(key=lambda run: (run.config["row"].isdigit(), run.config["row"]))
     variants = _runs(transfer_table1.plan("paper") + STUDIES["colored-mixed"].plan("paper"))
     shown = _runs([cells.meta("meta, row A, paper size", "A", "paper")])
     shown += [run for run in rows if run.config["row"] in "ABI" or _is_far(run)]
@@ -164,7 +166,8 @@ def supports() -> str:
     """Whether the paper's train column could be the mean of accuracy on supports and on queries."""
     rows = []
     planned = meta_table2.plan("quick") + meta_table3.plan("quick")
-    for run in _runs(planned + STUDIES["unfitted"].plan("quick")):
+    planned += STUDIES["unfitted"].plan("quick") + STUDIES["every-word"].plan("quick")
+    for run in _runs(planned):
         if on_supports := run.share("support_accuracy"):
             both = on_supports["mean"], run.result["metrics"]["train_accuracy"]["mean"]
             rows.append(
@@ -319,7 +322,7 @@ def pages() -> dict[Path, str]:
 
 def pictures() -> dict[str, bytes]:
     from compjax.report import drawing
-    from compjax.report.charts import accuracies
+    from compjax.report.charts import accuracies, learning_curves
     from compjax.transfer.report import charts, illustrations
 
     standard, proposed = (
@@ -331,6 +334,7 @@ def pictures() -> dict[str, bytes]:
     with drawing.style():
         drawn = {
             "table2": accuracies(_runs(meta_table2.plan("quick"))),
+            "row-j": next(learning_curves(*_runs(STUDIES["every-word"].plan("quick")))),
             "cost": charts.costs({task: _costs(task) for task in ("overlap", "colored")}),
             "search": next(charts.search(proposed, [standard])),
             "memory": next(charts.memory_sweeps(_runs(transfer_memory.plan("paper")))),

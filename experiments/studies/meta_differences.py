@@ -59,9 +59,13 @@ def several_tasks(preset: str) -> list[cells.Cell]:
 
 
 def every_word(preset: str) -> list[cells.Cell]:
-    """Row J, which permutes every command word, with many tasks in a step and a long training."""
-    long = cells.meta(f"J, {preset}", "J", preset, "longer", tasks_per_step=16, episodes=600_000)
-    return [long._replace(seeds=1)]
+    """Row J, which permutes every command word, with many tasks in a step and a long training.
+
+    `quick` takes two hours on a CPU core. `paper` is for an accelerator.
+    """
+    episodes, seeds = {"quick": (600_000, 1), "paper": (2_400_000, 5)}[preset]
+    cell = cells.meta("J, longer", "J", preset, "longer", tasks_per_step=16, episodes=episodes)
+    return [cell._replace(seeds=seeds)]
 
 
 def unfitted(preset: str) -> list[cells.Cell]:
