@@ -1,4 +1,5 @@
 import threading
+import uuid
 
 import jax
 import jax.numpy as jnp
@@ -24,12 +25,12 @@ def command_line(monkeypatch):
 
 
 def test_the_command_line_finds_a_program_again_unless_anything_differs(command_line, monkeypatch):
-    traced = []
+    traced, unique = [], uuid.uuid4()  # the cache may outlive a run of the tests
 
     def call(factor, size=2):
         """Each is a new function, as in a new process."""
         jitted = jax.jit(lambda x: traced.append(factor) or {"y": factor * jnp.exp(x)})
-        kept = programs.keep(jitted, factor, jax.devices()[:1])
+        kept = programs.keep(jitted, (unique, factor), jax.devices()[:1])
         return kept(np.zeros(size, np.float32))["y"].tolist()
 
     assert [call(3), call(3)] == [[3, 3]] * 2 and traced == [3, 3]  # a library keeps none
