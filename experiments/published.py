@@ -175,8 +175,7 @@ def supports() -> str:
                     run.name,
                     *(f"{x:.1f}" for x in (*both, sum(both) / 2)),
                     summaries.papers(run, "train_accuracy"),
-                    summaries.ours(run, "test_accuracy"),
-                    summaries.papers(run, "test_accuracy"),
+                    *summaries.beside_paper(run, "test_accuracy"),
                 ]
             )
     header = ["Row", "Supports", "Queries", "Their mean", "Paper's train", "Test", "Paper's test"]
@@ -188,7 +187,7 @@ def shown_alone() -> str:
         [
             kind,
             shown,
-            f"{statistics.mean(x):.1f} ± {statistics.stdev(x):.1f}",
+            summaries.spread({"mean": statistics.mean(x), "std": statistics.stdev(x)}),
             ", ".join(f"{y:.1f}" for y in x),
         ]
         for kind, each in _read("shown-alone.json")["accuracy"].items()

@@ -68,20 +68,20 @@ def every_word(preset: str) -> list[cells.Cell]:
     return [cell._replace(seeds=seeds)]
 
 
+def _row_k_budget(preset: str) -> dict[str, Any]:
+    return {"tasks_per_step": 1, "episodes": compjax.meta_config(row="K", preset=preset).episodes}
+
+
 def unfitted(preset: str) -> list[cells.Cell]:
     """Accuracy on the supports, where a training leaves many of its queries wrong."""
-    episodes = compjax.meta_config(row="K", preset=preset).episodes
-    planned = (
-        cells.meta(f"{row}, unfitted", row, preset, "unfitted", tasks_per_step=1, episodes=episodes)
-        for row in "5K"
-    )
+    budget = _row_k_budget(preset)
+    planned = (cells.meta(f"{row}, unfitted", row, preset, "unfitted", **budget) for row in "5K")
     return [cell._replace(seeds=1) for cell in planned]
 
 
 def one_task(preset: str) -> list[cells.Cell]:
     """The rows with connectives, with one task in a step and the episodes of row K."""
-    usual = compjax.meta_config(row="K", preset=preset)
-    budget: dict[str, Any] = {"tasks_per_step": 1, "episodes": usual.episodes}
+    budget = _row_k_budget(preset)
     planned = [cells.meta(f"{row}, {preset}", row, preset, "one-task", **budget) for row in "I5"]
     if preset == "quick":
         longer = cells.meta(

@@ -16,13 +16,14 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 import compjax
 from compjax import meta
+from compjax.datasets.pairs import Words, word_ids
 from compjax.runner.files import write_json
 
 EPISODES = 500
 
 
-def _trade(vocabulary: Sequence[str], *words: str) -> Array:
-    ids = jnp.array([vocabulary.index(word) + 1 for word in words])
+def _trade(vocabulary: Words, *words: str) -> Array:
+    ids = jnp.array([word_ids(vocabulary)[word] for word in words])
     return jnp.arange(len(vocabulary) + 1).at[ids].set(ids[::-1])
 
 
@@ -46,7 +47,7 @@ def accuracies(
     key: PRNGKeyArray, experiment: meta.MetaExperiment, params: PyTree
 ) -> dict[str, dict[str, Array]]:
     """On queries of several words, by whether they have `walk`, and by how the support shows it."""
-    walk = experiment.command_vocabulary.index("walk") + 1
+    walk = word_ids(experiment.command_vocabulary)["walk"]
 
     def answer(key: PRNGKeyArray) -> tuple[dict[str, Array], dict[str, Array]]:
         episode_key, task_key = jax.random.split(key)
