@@ -1,7 +1,7 @@
 """Compositional generalization in JAX: meta seq2seq, and latents optimized at inference time.
 
-The public names are those in `__all__`, here and in `datasets`, `meta`, `transfer` and `ops`. Each
-package lists them in its `__init__.pyi`. They load on first use, so importing is instant.
+The public names are those in `__all__`, here and in `datasets`, `scoring`, `meta`, `transfer` and
+`ops`. Each package lists them in its `__init__.pyi`. They load on first use, so importing is fast.
 """
 
 import lazy_loader

@@ -5,10 +5,16 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Literal, Self
 
-from compjax.settings import Role, Settings, setting
+from compjax.errors import InputError
+from compjax.settings import Role, Settings, flag, setting
 
 # Every stored config has these keys, so that one table can hold the results of any method.
 _ALWAYS_STORED = ("row", "split", "learner", "task", "variant")
+
+
+def no_effect(name: str, applies_to: str) -> str:
+    """Words the refusal of a setting that a run would ignore."""
+    return f"{flag(name)} has no effect here: it applies only to {applies_to}."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +55,13 @@ class Config(Settings):
         """The config with these settings, and with defaults that suit them for all others."""
         config = cls._from_given({"preset": "quick"} | cls.check(settings))
         config.check_kept(config.given or {})
+        config.check_used()
         return config
+
+    @classmethod
+    def resolve_for_sweep(cls, **settings: Any) -> Self:
+        """Resolves as `resolve` does, but accepts settings that only some cells of a sweep use."""
+        return cls._from_given({"preset": "quick"} | cls.check(settings))
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,12 +87,55 @@ class Config(Settings):
         return super().replace(**changes)._remembering(given)
 
     def varied(self, **changes: Any) -> Self:
-        """The config that these settings would have resolved to, with those that this was given."""
+        """Returns the config that these settings resolve to, with those that this one was given.
+
+        Settings that have no effect there are accepted, since another cell of a sweep may use them.
+        """
         if self.given is None or self._from_given(self.given) != self:
             return self.replace(**changes)
         config = self._from_given({**self.given, **self.check(changes)})
         config.check_kept(changes)
         return config
+
+    def unused(self) -> dict[str, str]:
+        """Lists the settings that have no effect in this config, each with what it applies to."""
+        return {}
+
+    def usual(self) -> dict[str, Any]:
+        """Returns the value that each setting would have if it had not been given."""
+        declared = {field.name: field.default for field in dataclasses.fields(self)}
+        return self.check(declared | self.defaults_for(self.given or {"preset": self.preset}))
+
+    def check_used(
+        self, chosen: Mapping[str, Any] | None = None, usual: Mapping[str, Any] | None = None
+    ) -> None:
+        """Refuses each chosen setting that has no effect, unless it keeps its usual value.
+
+        Args:
+            chosen: The settings to check. By default they are all that were given.
+            usual: The values that they would otherwise have. By default these are their defaults.
+        """
+        chosen = (self.given or {}) if chosen is None else chosen
+        unused, usual = self.unused(), usual or self.usual()
+        refused = [name for name in chosen if name in unused and chosen[name] != usual[name]]
+        if refused:
+            raise InputError(" ".join(no_effect(name, unused[name]) for name in refused))
+
+    def differences(self, other: "Config") -> list[str]:
+        """Lists the settings that differ from another config's, and that have an effect in one."""
+        ours, theirs = self.to_json(), other.to_json()
+        ignored = self.unused().keys() & other.unused().keys()
+        return [name for name in ours if ours[name] != theirs.get(name) and name not in ignored]
+
+    def changed_settings(self) -> dict[str, Any]:
+        """Returns the settings that differ from the declared defaults, in JSON's types."""
+        declared = type(self)().to_json()
+        return {name: x for name, x in sorted(self.to_json().items()) if x != declared[name]}
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """The settings that decide the weights. Runs that agree on these can share a training."""
+        return self.select(Role.TRAINING)
 
     @property
     def label(self) -> str:
@@ -123,6 +178,9 @@ class Config(Settings):
     def displaced_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """The settings that give way to these, as a named data set does to a file."""
         return {}
+
+    def check_stored(self, changed: Collection[str]) -> None:
+        """Refuses a stored setting that is unsafe to use unless the user has given it again."""
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
         """Refuses a setting that was asked for, and that another setting rules out."""

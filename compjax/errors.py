@@ -21,10 +21,11 @@ class HostError(RuntimeError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped training, after a checkpoint was stored."""
+    """A signal stopped a run. If it was training, `step` is that of its last checkpoint."""
 
-    def __init__(self, signal: int, step: int) -> None:
-        super().__init__(f"Stopped at step {step}. Run the same command again to resume.")
+    def __init__(self, signal: int, step: int | None = None) -> None:
+        where = "" if step is None else f" at step {step}"
+        super().__init__(f"Stopped{where}. Run the same command again to resume.")
         self.signal = signal
 
 

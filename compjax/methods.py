@@ -33,6 +33,7 @@ class Part(NamedTuple):
     rate: str | None = None  # for an optimizer, the setting that holds its learning rate
     trains: bool = True  # whether training uses it
     predicts: bool = False  # whether a stored run needs it to predict
+    overrides: tuple[str, ...] = ()  # settings that only our own part reads, and so no sweep varies
 
 
 class Command(NamedTuple):
@@ -96,6 +97,20 @@ class Method:
                 entry `arrays` holds those of its job.
         """
         raise NotImplementedError
+
+    def prepare_from(
+        self, config: Any, kernels: str, parts: Parts, earlier: Mapping[str, Any]
+    ) -> Job:
+        """Prepares as `prepare` does, and may save work by reusing what an earlier run stored.
+
+        Args:
+            config: One of this method's.
+            kernels: `tuned`, `fused` or `plain`.
+            parts: Those of the user's own.
+            earlier: The manifest of the run that is resumed or trained on, with its `arrays`. That
+                run may have other settings and other data.
+        """
+        return self.prepare(config, kernels, parts, None)
 
     def load(self, stored: StoredSeed) -> StoredRun:
         """What `load_run` returns."""

@@ -24,6 +24,7 @@ import compjax
 from compjax.config import Config
 from compjax.meta.config import MetaConfig
 from compjax.report.runs import Run
+from compjax.runner.configs import config_from_json
 from compjax.runner.files import default_path
 from compjax.settings import Role
 from compjax.transfer.config import TransferConfig
@@ -42,8 +43,9 @@ class Cell(NamedTuple):
         if not (results / self.folder / "result.json").exists():
             return None
         run = Run(results / self.folder, self.title)
+        stored = config_from_json(run.config)
         is_current = run.result["environment"]["numerics"] == run.method.numerics
-        return run if is_current and run.config == self.config.to_json() else None
+        return run if is_current and not self.config.differences(stored) else None
 
     def missing(self, results: Path) -> list[int]:
         stored = run.result["seeds"] if (run := self.run(results)) else []
@@ -86,7 +88,8 @@ def longer(
 def transfer(
     title: str, task: str | None, variant: str, preset: str, suffix: str = "", **settings: Any
 ) -> Cell:
-    config = compjax.transfer_config(task=task, variant=variant, preset=preset, **settings)
+    named = {"task": task, "variant": variant, "preset": preset}
+    config = TransferConfig.resolve_for_sweep(**named, **settings)  # as all variants get the same
     name = "-".join(filter(None, [task, variant, None if preset == "paper" else preset, suffix]))
     return Cell(f"transfer/{name}", title, config)
 
@@ -96,7 +99,7 @@ def _training(config: Config) -> Config:
     least = (
         {"test_support": "uniform"} if isinstance(config, MetaConfig) else {"inference_steps": 0}
     )
-    settings = config.select(Role.TRAINING) | least | {"eval_samples": 1}
+    settings = config.training | least | {"eval_samples": 1}
     return type(config)(preset=config.preset, **settings)
 
 
@@ -115,7 +118,8 @@ def trained(config: Config, seeds: int, cache: Path) -> Path:
 def _scoring(config: Config) -> dict[str, Any]:
     """What turns `_training(config)` back into `config`."""
     label = "row" if isinstance(config, MetaConfig) else "variant"
-    return config.select(Role.EVALUATION) | {label: getattr(config, label)}
+    used = {k: x for k, x in config.select(Role.EVALUATION).items() if k not in config.unused()}
+    return used | {label: getattr(config, label)}
 
 
 def _minutes(config: Config) -> tuple[float, float]:
@@ -127,7 +131,7 @@ def _minutes(config: Config) -> tuple[float, float]:
     if config.task == "words" or config.data:
         return 0.5, 0.1
     samples = config.steps * config.batch_size * (3 if config.pool_stride == 1 else 1)
-    searched = 2 * config.eval_samples * config.inference_steps
+    searched = 2 * (config.eval_samples or 2_000) * config.inference_steps
     return samples * (
         2.4 if config.alpha else 1.3 if config.recombine else 0.9
     ) / 60_000, searched / 60_000

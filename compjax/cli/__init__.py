@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from compjax.cli import commands
 from compjax.cli.flags import parse
 from compjax.errors import HostError, InputError, Interrupted
-from compjax.runner.options import IS_COMMAND_LINE
 
 _YOUNG_OBJECTS = 200_000  # between collections, which at Python's 700 slow imports and tracing
 _SIGPIPE = 13  # which `signal` lacks on Windows
@@ -77,6 +76,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def start() -> int:
     """`main`, in a process of its own."""
-    IS_COMMAND_LINE.set()
     gc.set_threshold(_YOUNG_OBJECTS)
-    return main()
+    status = main()
+    if status > 128:  # an ordinary exit would wait for any computation that a signal abandoned
+        os._exit(status)
+    return status

@@ -48,7 +48,11 @@ def _as_before(method: Method, run_dir: str, flags: Flags) -> tuple[Config, list
         raise InputError(f"{run_dir} holds a {stored.method} run.")
     for name in flags.keys() & {*stored.names(Role.DEFAULTS), *stored.naming}:
         raise InputError(f"--start-from keeps its run's settings, so it takes no {flag(name)}.")
-    return stored.replace(**stored.displaced_by(flags) | flags), manifest["seeds"]
+    config = stored.replace(**stored.displaced_by(flags) | flags)
+    config.check_stored(flags)
+    config.check_kept(flags)
+    config.check_used(config.check(flags), stored.select(*Role))
+    return config, manifest["seeds"]
 
 
 def _train(method: Method, flags: Flags) -> str:
@@ -59,7 +63,7 @@ def _train(method: Method, flags: Flags) -> str:
         config, seeds = _as_before(method, options["start"], flags)
         options = {"first_seed": seeds[0], "seeds": len(seeds)} | options
     else:
-        config = method.config.resolve(**flags)
+        config = (method.config.resolve_for_sweep if swept else method.config.resolve)(**flags)
     values = dict(swept)
     if len(values) < len(swept) or values.keys() & flags.keys():
         raise InputError("Give a swept setting once: in one --sweep, and not in its own flag.")

@@ -18,3 +18,4 @@ from .samples import read_samples as read_samples
 from .scan_splits import scan as scan
 from .splitters import hold_back as hold_back
 from .splitters import split_combinations as split_combinations
+from .tokenization import Tokenizer as Tokenizer

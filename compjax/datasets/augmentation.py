@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
+from compjax.datasets.conflicts import with_commonest_targets
 from compjax.datasets.pairs import Pair, Words
 from compjax.errors import InputError
 
@@ -36,7 +37,8 @@ def geca(
         >>> datasets.geca([(tuple(x.split()), tuple(y.split())) for x, y in lines])
         [(('dax', 'twice'), ('RED', 'RED'))]
     """
-    lines, count = sorted(set(pairs)), len(pairs) if count is None else count
+    lines = sorted(set(with_commonest_targets(pairs)))
+    count = len(pairs) if count is None else count
     runs = [[list(_runs(side, fragment_size)) for side in pair] for pair in lines]
     if (total := sum(len(first) * len(second) for first, second in runs)) > MAX_FRAGMENTS:
         raise InputError(

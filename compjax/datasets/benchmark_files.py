@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
     url: str
     files: dict[str, tuple[int, str]]  # by name, each one's size and SHA-256
-    has_variables: bool = False  # whose names do not count, nor the order of conjuncts
+    metric: str = "exact"  # the official one
     # Its generalization set, in SLOG's archive, which is locked to keep it out of web crawls.
     locked: str | None = None
 
@@ -54,7 +54,7 @@ SOURCES = {
             "test": (457319, "4eed77fbe78b2e786b34fcabf71a84021988a60e1c5528864e0a5999b20c919c"),
             "gen": (4799834, "9cf742934e13833faccf7de8d2634eb640d3e98062ba39e35d6d2c39ad59056a"),
         },
-        has_variables=True,
+        metric="recogs",
     ),
     "slog": Source(
         f"{_SLOG}/cogs_LF",
@@ -63,7 +63,7 @@ SOURCES = {
             "dev": (807897, "177128c3f64be56732a102db119139bbec33a771c485a525ea0f9f4e45926a5c"),
             "test": (807426, "b880e0b534f0b050ec43a8d7ede3e3113311561451806f6b72063f4561d3872f"),
         },
-        has_variables=True,
+        metric="slog",
         locked="gen_cogsLF.tsv",
     ),
     "slog-variable-free": Source(

@@ -13,6 +13,9 @@ TARGET_NAMES = (
 )
 _CASE_NAMES = ("case", "category", "type", "gentype", "generalizationtype", "distribution")
 _OTHER_NAMES = ("id", "idx", "index", "text", "label", "nl", "mr", "sql", "case", "category")
+_NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
+_NUMBER_OR_ID = re.compile(rf"{_NUMBER.pattern}|[\w.-]*\d")
+_CONFLICT_SHARE = 0.05  # of commands; real data sets with no further input column have far fewer
 
 Cells = Sequence[str]
 
@@ -37,43 +40,70 @@ def by_usual_names(names: Iterable[str]) -> tuple[int, int] | None:
 
 
 def case_column(names: Cells, rows: Sequence[Cells], taken: Sequence[int]) -> list[int]:
-    """The one that is named like a case; or with no header, as in COGS, a third of few labels."""
+    """Finds the column of cases: one with such a name, or else, as in COGS, a third of labels."""
     if names:
-        return [i for i, name in enumerate(names) if _stem(name) in _CASE_NAMES and i not in taken][
-            :1
-        ]
-    if list(taken) != [0, 1] or {len(cells) for cells in rows} != {3}:
+        named = (i for i, name in enumerate(names) if _stem(name) in _CASE_NAMES)
+        return [place for place in named if place not in taken][:1]
+    labels = [cells[2].strip() for cells in rows if len(cells) > 2]
+    if list(taken) != [0, 1] or max(map(len, rows)) != 3 or 2 * len(labels) < len(rows):
         return []
-    labels = {cells[2].strip() for cells in rows}
     is_label = all(re.fullmatch(r"\S*[^\W\d]\S*", label) for label in labels)
-    return [2] if is_label and (len(labels) < len(rows) or len(rows) == 1) else []
+    return [2] if is_label and (len(set(labels)) < len(labels) or len(rows) == 1) else []
+
+
+def check_unread(rows: Sequence[Cells], pair: Sequence[int], has_cases: bool) -> None:
+    """For a table with no header, refuses to pass over a column that may belong to the pair."""
+    for place in sorted(set(range(max(map(len, rows)))) - set(pair)):
+        cells = [row[place].strip() if place < len(row) else "" for row in rows]
+        values = set(cells) - {""}
+        if len(values) < 2:
+            continue
+        whole = ((row, cell) for row, cell in zip(rows, cells, strict=True) if len(row) > max(pair))
+        meanings = {(row[pair[0]], row[pair[1]], cell) for row, cell in whole if cell}
+        commands = {command for command, _, _ in meanings}
+        in_conflict = len({meaning[:2] for meaning in meanings}) - len(commands)
+        told_apart = len({meaning[::2] for meaning in meanings}) - len(commands)
+        if min(in_conflict, told_apart) > _CONFLICT_SHARE * len(commands):
+            cause = f"commands have several targets, which column {place + 1} tells apart"
+            raise ask(cause, rows[0])
+        is_numeric = all(_NUMBER_OR_ID.fullmatch(value) for value in values)
+        has_numeric_pair = all(_NUMBER.fullmatch(target.strip()) for _, target, _ in meanings)
+        if not has_cases and (has_numeric_pair or not is_numeric):
+            raise ask(f"column {place + 1} could be part of the command, or the target", rows[0])
 
 
 def are_numbers(columns: Iterable[str]) -> bool:
-    return all(re.fullmatch("[0-9]{1,9}", column) for column in columns)
+    """Whether these all name columns by number, as `2` and `1+2` do."""
+    return all(re.fullmatch(r"[0-9]{1,9}(\+[0-9]{1,9})*", column) for column in columns)
 
 
-def find(columns: Sequence[str], names: Cells, width: int) -> list[int]:
-    """The places of the user's `columns`. A name goes before a number that is spelled the same."""
-    stripped, places = [name.strip() for name in names], []
-    for column in columns:
+def find(columns: Sequence[str], names: Cells, width: int) -> list[list[int]]:
+    """Returns the places of each of the user's `columns`, of which `a+b` has two.
+
+    A name goes before a number, or before a join, that is spelled the same.
+    """
+    stripped = [name.strip() for name in names]
+
+    def place(column: str) -> int:
         if column in stripped and not are_numbers(stripped):
-            places.append(stripped.index(column))
-        elif are_numbers([column]) and 1 <= int(column) <= width:
-            places.append(int(column) - 1)
-        else:
-            has = ", ".join(stripped[:20]) or f"the columns 1 to {width}"
-            raise DoubtError(
-                f"there is no column {column!r}: it has {has}.{nearest(column, stripped)}"
-            )
-    if places[0] == places[1]:
+            return stripped.index(column)
+        if are_numbers([column]) and 1 <= int(column) <= width:
+            return int(column) - 1
+        has = ", ".join(stripped[:20]) or f"the columns 1 to {width}"
+        raise DoubtError(f"there is no column {column!r}: it has {has}.{nearest(column, stripped)}")
+
+    places = [list(map(place, [x] if x in stripped else x.split("+"))) for x in columns]
+    if set(places[0]) & set(places[1]):
         raise DoubtError("--columns names one column for both the command and the target.")
     return places
 
 
 def ask(cause: str, first: Cells) -> DoubtError:
     shown = ", ".join(f"{n}: {cell.strip()[:30]!r}" for n, cell in enumerate(first[:12], start=1))
-    return DoubtError(f"{cause}. Pass --columns COMMAND TARGET, as names or numbers ({shown}).")
+    return DoubtError(
+        f"{cause}. Pass --columns COMMAND TARGET, as names or numbers ({shown}). "
+        "A plus joins columns, as in --columns 1+2 3."
+    )
 
 
 def is_header(rows: Sequence[Cells], known: Container[str]) -> bool:

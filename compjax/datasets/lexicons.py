@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from compjax.datasets.conflicts import with_commonest_targets
 from compjax.datasets.files import read_lines
 from compjax.datasets.pairs import Pair, Words
 from compjax.errors import InputError
@@ -36,7 +37,7 @@ def _by_lines(sequences: Iterable[Words]) -> dict[tuple[int, ...], list[str]]:
 
 def find_lexicon(pairs: Sequence[Pair]) -> dict[str, str]:
     """Pairs a word with the one token that stands in exactly the same lines."""
-    words, tokens = (_by_lines(side) for side in zip(*pairs, strict=True))
+    words, tokens = (_by_lines(side) for side in zip(*with_commonest_targets(pairs), strict=True))
     return {
         group[0]: tokens[lines][0]
         for lines, group in words.items()

@@ -1,5 +1,6 @@
 """Command-target pairs from a user's files. The content tells the format."""
 
+import contextlib
 import itertools
 import logging
 import os
@@ -31,6 +32,16 @@ Files = PathLike | Sequence[PathLike]
 Section = Literal["support", "queries"]
 
 
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Keeps reading from logging what it takes for a header."""
+    before, _log.disabled = _log.disabled, True
+    try:
+        yield
+    finally:
+        _log.disabled = before
+
+
 def read_pairs(
     files: Files,
     header: bool | None = None,
@@ -45,7 +56,8 @@ def read_pairs(
         files: One file of SCAN lines, episodes, TSV, CSV, `|||`, JSON or Parquet; or two parallel
             files, with a command and its target on the same line of each. Any may be gzipped.
         header: Whether a table's first row is one. By default it is if it names columns.
-        columns: The command's and the target's: names, or numbers from 1. `a.b` is a nested key.
+        columns: The command's and the target's: names, or numbers from 1. `a.b` is a nested key,
+            and `a+b` joins two columns with a space.
         section: Which to read of a file of episodes: the `support` or the `queries`.
         known: Words, such as a training file's, that mark a first row as no header.
 
@@ -116,7 +128,7 @@ def _pair(number: int, cells: Sequence[str]) -> Pair:
 
 
 def _parallel(*paths: PathLike, header: bool | None) -> Iterator[Row]:
-    commands, targets = (read_lines(path) for path in paths)
+    commands, targets = (read_lines(path, is_parallel=True) for path in paths)
     for lines in (commands, targets):
         while not lines[-1].strip():
             lines.pop()
@@ -144,7 +156,11 @@ def _rows(
         return
     if re.match(r'\[\s*(\{\s*"|\[\s*["[]|\]$)', " ".join(sample[:4])):
         yield from records.to_rows(records.from_array(lines), columns, section)
+    elif sample[0].startswith("{") and (whole := records.whole_object(lines)):
+        raise records.not_a_list(whole)
     elif scan_lines := _below_title(lines, sample, r"(?i)in:"):
+        if column_rules.are_numbers(columns[:2]) and columns[:2] not in ([], ["1", "2"]):
+            raise DoubtError("it holds SCAN's lines, which have no columns. Leave out --columns.")
         yield from itertools.starmap(_scan_row, scan_lines)
     elif json_lines := _below_title(lines, sample, r'\{\s*"|\[\s*".*"\s*\]$'):
         yield from records.to_rows(records.from_lines(json_lines), columns, section)
@@ -199,15 +215,17 @@ def _delimiter(sample: list[Numbered], columns: list[str]) -> str:
         raise LineError(sample[0][0], f"{cause} or command;target")
     if not found and not any("\t" in line for _, line in sample):
         raise DoubtError(
-            "nothing parts its lines into a command and a target: no tab, |||, OUT:, comma or "
+            "no separator was found between a command and a target: no tab, |||, OUT:, comma or "
             "semicolon. If the targets are in another file, give both, as --train SOURCE TARGET."
         )
     return found[0] if found else "\t"
 
 
 def _names_columns(cells: Sequence[str], columns: list[str]) -> bool:
-    names = [column for column in columns if not column_rules.are_numbers([column])]
-    if names and set(names) <= {cell.strip() for cell in cells}:
+    stripped = {cell.strip() for cell in cells}
+    parts = (part for x in columns for part in ([x] if x in stripped else x.split("+")))
+    names = {part for part in parts if not column_rules.are_numbers([part])}
+    if names and names <= stripped:
         return True
     return column_rules.by_usual_names(cells) is not None
 
@@ -232,17 +250,24 @@ def _table(
     if not rows:
         return
     sample = [cells for _, cells in rows[:SAMPLE_ROWS]]
+    every = [cells for _, cells in rows]
     if columns:
         chosen = column_rules.find(columns, names, max(len(names), *map(len, sample)))
     else:
-        chosen = list(column_rules.by_usual_names(names) or column_rules.by_content(sample, names))
+        pair = column_rules.by_usual_names(names) or column_rules.by_content(sample, names)
+        chosen = [[place] for place in pair]
     if len(chosen) == 2:
-        chosen += column_rules.case_column(names, [cells for _, cells in rows], chosen)
+        cases = column_rules.case_column(names, every, [*chosen[0], *chosen[1]])
+        if not columns and not names:
+            column_rules.check_unread(every, pair, bool(cases))
+        chosen += [cases] if cases else []
     sizes = Counter(map(len, sample))
     # Unlike a tab, a comma may be a word: one cell too many is then a line that lacks its quotes.
-    size = len(names) or max(max(chosen[:2]) + 1, min(sizes, key=lambda n: (-sizes[n], n)))
+    size = len(names) or max(
+        max(chosen[0] + chosen[1]) + 1, min(sizes, key=lambda n: (-sizes[n], n))
+    )
     for number, cells in rows:
         if len(cells) > size and delimiter in ",;":
             cause = f"{len(cells)} cells, where the others have {size}"
             raise LineError(number, f"{cause}. Put quotes around a cell that holds {delimiter!r}")
-        yield number, [cells[column] if column < len(cells) else "" for column in chosen]
+        yield number, [" ".join(cells[x] for x in places if x < len(cells)) for places in chosen]

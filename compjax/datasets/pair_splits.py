@@ -1,33 +1,43 @@
 """Splitting a user's pairs into a training set and a test set, by a rule."""
 
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from compjax.datasets import mcd
+from compjax.datasets.conflicts import with_commonest_targets
 from compjax.datasets.files import composed
 from compjax.datasets.lexicons import find_lexicon
 from compjax.datasets.pairs import Pair, Words, vocabulary
+from compjax.datasets.tokenization import Tokenizer
 from compjax.errors import InputError, nearest
 
-RULES = 'random, length, word:W, phrase:"W W", template or mcd'
+RULES = 'random, length, word:W, phrase:"W W", case:NAME, template or mcd'
 
 
 def split_pairs(
-    pairs: Sequence[Pair], by: str, *, test_share: float = 0.2, seed: int = 0
+    pairs: Sequence[Pair],
+    by: str,
+    *,
+    test_share: float = 0.2,
+    seed: int = 0,
+    cases: Sequence[str] | None = None,
 ) -> np.ndarray:
     """For each pair, whether it goes to the test. Lines with one command always stay together.
 
     Args:
         pairs: Each command's words and its target's.
         by: The rule. `word:W` and `phrase:W W` test the commands that hold those words in a row,
-            and train on the one that has nothing else. `length` tests the longest targets.
+            in any letter case and beside any punctuation, and train on the one that has nothing
+            else. `case:NAME` tests the lines of that case. `length` tests the longest targets.
             `template` tests whole templates: targets with the tokens that stand for one word
             blanked out. `mcd` seeks the largest compound divergence, at an atom divergence of at
             most 0.02. These two leave every word in training. `random` draws commands.
-        test_share: About how many of the distinct commands to test, but by a word or a phrase.
+        test_share: About how many of the distinct commands to test, for the last four rules.
         seed: For `random`, `template` and `mcd`.
+        cases: Each pair's case, for `case:NAME`.
 
     Examples:
         >>> from compjax import datasets
@@ -38,12 +48,14 @@ def split_pairs(
     """
     if not 0 < test_share < 1:
         raise InputError(f"--test-share must be between 0 and 1, not {test_share}.")
-    targets = dict(sorted(pairs))  # so that the file's order changes nothing
+    targets = dict(sorted(with_commonest_targets(pairs)))  # sorted, so their order changes nothing
     distinct = list(targets.items())
     (rule, _, phrase), rng = by.partition(":"), np.random.default_rng(seed)
     wanted = max(1, round(test_share * len(distinct)))
     if rule in ("word", "phrase") and phrase.strip(' "'):
         held = _by_phrase(list(targets), phrase)
+    elif rule == "case" and phrase:
+        held = _by_case(list(targets), pairs, cases, phrase)
     elif by == "random":
         held = rng.permutation(len(distinct)) < wanted
     elif by == "length":
@@ -61,13 +73,44 @@ def split_pairs(
     return np.array([is_held[command] for command, _ in pairs])
 
 
+def development_set(pairs: Sequence[Pair], held: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Draws a share of the distinct commands from the training lines, leaving every word there."""
+    trained = sorted({pair for pair, is_held in zip(pairs, held, strict=True) if not is_held})
+    commands = [command for command, _ in trained]
+    wanted = max(1, round(share * len({command for command, _ in pairs})))
+    if wanted >= len(set(commands)):
+        raise InputError(f"--dev-share {share} leaves none of these lines to train on.")
+    drawn = _by_groups(trained, commands, wanted, np.random.default_rng([seed, 1]))
+    if not drawn.any():
+        raise InputError("--dev-share can spare no training line: each has a word of its own.")
+    chosen = set(itertools.compress(commands, drawn))
+    return np.array([command in chosen for command, _ in pairs])
+
+
 def _by_phrase(commands: Sequence[Words], text: str) -> np.ndarray:
-    known, text = vocabulary(commands), composed(text)
-    phrase = tuple((text if text in known else text.strip('"')).split())
-    for word in sorted(set(phrase) - set(known)):
-        raise InputError(f"No command has the word {word!r}.{nearest(word, known)}")
-    wanted = f" {' '.join(phrase)} "
-    return np.array([x != phrase and wanted in f" {' '.join(x)} " for x in commands])
+    """Finds the phrase in any spelling, so that `Tokyo?` and `tokyo` count as the word `Tokyo`."""
+    plain, text = Tokenizer("words", lowercase=True), composed(text)
+    phrase = tuple((text if text in vocabulary(commands) else text.strip('"')).split())
+    spelled = list(map(plain, commands))
+    known = set(vocabulary(spelled))
+    for word in phrase:
+        if not known.issuperset(plain(word)):
+            hint = nearest(word, vocabulary(commands))
+            raise InputError(f"No command has the word {word!r}.{hint}")
+    wanted = f" {' '.join(plain(phrase))} "
+    return np.array([x != plain(phrase) and wanted in f" {' '.join(x)} " for x in spelled])
+
+
+def _by_case(
+    commands: Sequence[Words], pairs: Sequence[Pair], cases: Sequence[str] | None, name: str
+) -> np.ndarray:
+    if not cases:
+        raise InputError("--by case needs a column of cases. Name it as the third of --columns.")
+    name = composed(name) if composed(name) in cases else composed(name.strip('"'))
+    if name not in cases:
+        raise InputError(f"No line has the case {name!r}.{nearest(name, set(cases))}")
+    tested = {command for (command, _), case in zip(pairs, cases, strict=True) if case == name}
+    return np.array([command in tested for command in commands])
 
 
 def _by_length(lengths: np.ndarray, wanted: int) -> np.ndarray:

@@ -65,12 +65,33 @@ def check_size(pairs: Sequence[Pair], where: str) -> None:
             raise InputError(f"{where}: the vocabulary of the {name} is past {limit}.")
 
 
-def check_trainable(pairs: Sequence[Pair], where: str) -> None:
-    for side, (name, limit) in enumerate(MAX_TRAINED.items()):
+def check_lengths(pairs: Sequence[Pair], where: str, *, is_trained: bool) -> None:
+    """Refuses lines with more tokens than training, or else scoring, can take."""
+    for side, name in enumerate(MAX_TRAINED):
+        limit, use = (MAX_TRAINED[name], " for training") if is_trained else (MAX_LENGTH, "")
         if long := [pair for pair in pairs if len(pair[side]) > limit]:
             raise InputError(
-                f"{where}: {len(long):,} of its {name}s are past the limit of {limit:,} words for "
-                f"training, first that of the line that starts {' '.join(long[0][0][:8])!r}."
+                f"{where}: {len(long):,} of its {name}s are past the limit of {limit:,} words"
+                f"{use}, first that of the line that starts {' '.join(long[0][0][:8])!r}."
+            )
+
+
+def check_spaced(train: Sequence[Pair], test: Sequence[Pair], where: str) -> None:
+    """Refuses text without spaces, in which most test lines would be one unknown word.
+
+    Without training lines, it checks the commands of lines that are still to be split.
+    """
+    for side, name in enumerate(["commands", "targets"] if train else ["commands"]):
+        trained, tested = ({pair[side] for pair in half} for half in (train, test))
+        known = set(vocabulary(trained))
+        unknown = [line[0] for line in tested if len(line) == 1 and line[0] not in known]
+        is_unspaced = 2 * sum(len(line) == 1 for line in trained) >= len(trained)
+        if is_unspaced and 2 * len(unknown) > len(tested) and len(max(unknown, key=len)) > 1:
+            raise InputError(
+                f"{where}: most {name} have no space, so each is read as one word, and a test line "
+                f"such as {min(unknown)[:40]!r} would be a word that training never saw. Pass "
+                "--tokenize characters, or --tokenize words to cut at punctuation. To keep whole "
+                "lines as words, pass --tokenize whitespace."
             )
 
 

@@ -29,6 +29,35 @@ def from_array(lines: Sequence[Numbered]) -> Iterable[Record]:
         raise LineError(lines[0][0], "this is not JSON") from None
 
 
+def whole_object(lines: Sequence[Numbered]) -> dict[str, Any] | None:
+    """Returns the content of a file that is one JSON object and is not itself a record."""
+    try:
+        found = json.loads("\n".join(line for _, line in lines))
+    except (ValueError, RecursionError):
+        return None
+    is_record = len(lines) == 1 and ({"support", "queries"} <= found.keys() or not _lists(found))
+    return None if is_record else found
+
+
+def _lists(record: dict[str, Any]) -> list[str]:
+    """Names the fields that hold lists of records."""
+    return [
+        key
+        for key, value in _flat(record).items()
+        if isinstance(value, list) and value and isinstance(value[0], dict | list)
+    ]
+
+
+def not_a_list(whole: dict[str, Any]) -> column_rules.DoubtError:
+    """Returns the error for a file that is one JSON object."""
+    lists = ", ".join(map(repr, _lists(whole)[:5]))
+    where = f" It has such a list under {lists}." if lists else ""
+    return column_rules.DoubtError(
+        f"it is one JSON object, and not a list of records.{where} Save the pairs as a JSON array, "
+        "or as JSON Lines with one record on each line."
+    )
+
+
 def from_parquet(file: IO[bytes]) -> Iterator[Record]:
     import pyarrow
     import pyarrow.parquet
@@ -70,7 +99,7 @@ def _text(number: int, value: Any) -> str:
 
 def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> Iterator[Row]:
     """Each record's command, target and any case. Of an episode, one `section` is read."""
-    keys: list[str] = []  # of the first record that had the fields, which numbers then refer to
+    keys: list[list[str]] = []  # of the first record that had the fields, which numbers refer to
     for number, record in records:
         if isinstance(record, dict) and all(
             isinstance(record.get(name), list) for name in ("support", "queries")
@@ -79,7 +108,7 @@ def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> 
             continue
         if isinstance(record, list) and (columns or len(record) == 2):
             record = dict(zip(map(str, range(1, len(record) + 1)), record, strict=True))
-            keys = keys or list(columns or record)
+            keys = keys or [column.split("+") for column in columns or record]
         if not isinstance(record, dict):
             raise LineError(
                 number, "this is not a JSON object, or a list of a command and a target"
@@ -87,12 +116,18 @@ def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> 
         fields = _flat(record)
         names = list(fields)
         if columns:
-            keys = keys or [names[i] for i in column_rules.find(columns, names, len(names))]
+            keys = keys or [
+                [names[i] for i in places]
+                for places in column_rules.find(columns, names, len(names))
+            ]
         elif usual := column_rules.by_usual_names(names):
-            keys = [names[i] for i in (*usual, *column_rules.case_column(names, [], usual))]
+            keys = [[names[i]] for i in (*usual, *column_rules.case_column(names, [], usual))]
         elif not keys and len(names) < 2:
             raise LineError(number, "there is no target or no command")
         elif not keys:
             raise column_rules.ask("its keys do not say which to read", names)
-        cases = [composed(str(fields[key])) for key in keys[2:] if fields.get(key) is not None]
-        yield number, [*(_text(number, fields.get(key)) for key in keys[:2]), *cases]
+        pair = [" ".join(_text(number, fields.get(key)) for key in side) for side in keys[:2]]
+        case = [
+            str(fields[key]) for side in keys[2:] for key in side if fields.get(key) is not None
+        ]
+        yield number, [*pair, composed(" ".join(case))]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,10 @@ from compjax.settings import Role, Settings, setting, take
 
 _FAMILY = [
     *("row", "dataset", "split", "augment", "fragment_size", "train", "test", "header", "columns"),
-    *("command_words", "target_words", "hold_out", "lexicon"),
+    *("command_words", "target_words", "hold_out", "lexicon", "tokenize", "lowercase"),
 ]
 _BATCH = 100  # episodes drawn at a time
+_MOST_DIGITS = 15  # of a count that is printed in full
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,17 +40,21 @@ def audit(config: MetaConfig) -> dict[str, Any]:
     from compjax.datasets import divergence
     from compjax.meta import language
     from compjax.meta.audit import exposure
+    from compjax.meta.families import count_tasks
 
     found = language.load(config, with_supports=False)
     corpus, (command, target) = found.corpus, found.first_pairs[0]
     return {
         "tasks": found.manifest["tasks"],
+        "tasks_log10": math.log10(count_tasks(found.family)),
         **exposure(corpus.train, corpus.test, found.family),
-        "train_examples": corpus.train.size,
+        "train_examples": len(found.read.train),
         "test_examples": corpus.test.size,
-        **found.overlap,
-        **divergence.divergences(*map(corpus.decode, (corpus.train, corpus.test))),
-        "definitions": divergence.DEFINITIONS,
+        "generated_examples": len(found.generated),
+        "unseen_test_words": len(found.overlap.unseen_words),
+        "test_pairs_in_training": found.overlap.test_in_training,
+        "test_pairs_generated": found.overlap.test_generated,
+        **divergence.difficulty(found.read.train, found.read.test),
         "first_pair": {"command": " ".join(command), "target": " ".join(target)},
         "notes": list(found.notes),
     }
@@ -56,15 +62,18 @@ def audit(config: MetaConfig) -> dict[str, Any]:
 
 def _audit_as_text(found: Mapping[str, Any]) -> str:
     rows = [[name, f"{found[name]:.1f}%"] for name in ("commands", "targets", "pairs")]
-    tasks = "over 10^4000" if found["tasks"] is None else f"{found['tasks']:,}"
+    digits = found["tasks_log10"]
+    tasks = f"{found['tasks']:,}" if digits < _MOST_DIGITS else f"about 10^{round(digits)}"
+    generated = found["generated_examples"]
+    added = f" and {generated:,} generated pairs" if generated else ""
     heading = (
-        f"From {found['train_examples']:,} training lines, {tasks} tasks can make this "
+        f"From {found['train_examples']:,} training lines{added}, {tasks} tasks can make this "
         f"share of the distinct items in {found['test_examples']:,} test lines:"
     )
     first = "The first training pair: command {command!r}, target {target!r}".format(
         **found["first_pair"]
     )
-    lines = [first, heading, text.table(rows), splitting.divergences_as_text(found)]
+    lines = [first, heading, text.table(rows), splitting.difficulty_as_text(found)]
     return "\n".join([*lines, *found["notes"]]) + "\n"
 
 
@@ -162,7 +171,7 @@ COMMANDS = (
     Command(
         "split",
         "Split your own pairs into a training file and a test file.",
-        ["header", "columns"],
+        splitting.READING,
         splitting.SplitOptions,
         splitting.run,
         files="one file of pairs, or parallel ones of commands and targets",

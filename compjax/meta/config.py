@@ -1,13 +1,15 @@
 """Settings, rows and presets of meta seq2seq."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 
-from compjax.config import Config
+from compjax.config import Config, no_effect
 from compjax.datasets.benchmark_files import SOURCES
+from compjax.datasets.tokenization import Rule, Tokenizer
 from compjax.errors import InputError
+from compjax.in_memory import InMemory
 from compjax.meta.learners import (
     GRAMMAR,
     LEARNERS,
@@ -16,7 +18,8 @@ from compjax.meta.learners import (
     PAPERS,
     best,
 )
-from compjax.settings import Columns, Files, Groups, Role, as_flag, setting
+from compjax.scoring import metrics
+from compjax.settings import Columns, Files, Groups, Role, setting
 
 Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
 Support = Literal["uniform", "safe", "primitives"]
@@ -69,8 +72,13 @@ class MetaConfig(Config):
     )
     columns: Columns | None = setting(
         None,
-        "which to read: COMMAND TARGET [CASE], as names or numbers from 1; a.b is a nested key",
+        "which to read: COMMAND TARGET [CASE], as names or numbers from 1; a.b is a nested key, "
+        "and 1+2 joins two columns",
     )
+    tokenize: Rule = setting(
+        "whitespace", "cut text at spaces; also around punctuation; or into single characters"
+    )
+    lowercase: bool = setting(False, "ignore letter case, in training and in scoring")
     augment: Literal["geca"] | None = setting(None, "add up to as many recombined training pairs")
     fragment_size: int = setting(1, "geca: the most words in a fragment", at_least=1, at_most=8)
 
@@ -126,6 +134,12 @@ class MetaConfig(Config):
     )
     keep_best: bool = setting(False, "end with the weights that did best on the development set")
 
+    metric: str | None = setting(
+        None,
+        "when an answer is right: exact, recogs, slog, conjuncts (clauses in any order, variables "
+        "renamed) or module:function (default: a benchmark's official one, or else exact)",
+        Role.EVALUATION,
+    )
     test_support: Support = setting("primitives", "supports at test time", Role.EVALUATION)
     mismatched_support: bool = setting(
         False, "a control: give each test support's commands the wrong targets", Role.EVALUATION
@@ -143,11 +157,10 @@ class MetaConfig(Config):
             object.__setattr__(self, "learner", best({"memory": self.memory}))
         if self.dataset == "scan":
             object.__setattr__(self, "dataset", None)
-        for name, usual in OWN_SETTINGS.items():
-            takers = [learner for learner, spec in LEARNERS.items() if name in spec.takes]
-            if getattr(self, name) != usual and self.learner not in (*takers, None):
-                given = as_flag(name, getattr(self, name))
-                raise InputError(f"{given} is for --learner {' or '.join(takers)}.")
+        object.__setattr__(self, "metric", self.metric or self.official_metric)
+        metrics.check_name(str(self.metric))
+        if not self.memory and self.learner not in (*OWN_SETTINGS["memory"], None):
+            raise InputError(no_effect("no_memory", _learners_with("memory")))
         if "heads" in LEARNERS[self.learner or PAPERS].takes and self.width % (2 * self.heads):
             raise InputError(f"--width must be a multiple of twice --heads: of {2 * self.heads}.")
         permutes = (self.command_words, self.target_words) != (NO_WORDS, NO_WORDS)
@@ -162,7 +175,7 @@ class MetaConfig(Config):
             raise InputError(
                 f"--row names a family of SCAN's words, and is not for {self.dataset}."
             )
-        if self.keep_best and not (self.dev or self.dataset):
+        if self.keep_best and not self.has_dev:
             raise InputError("--keep-best needs a development set: pass --dev.")
 
     @classmethod
@@ -193,6 +206,66 @@ class MetaConfig(Config):
             defaults |= {"memory": False, **ONE_TASK}
         return defaults | dict(learner.defaults)
 
+    def unused(self) -> dict[str, str]:
+        found = {
+            name: _learners_with(name)
+            for name, learners in OWN_SETTINGS.items()
+            if self.learner not in (*learners, None)
+        }
+        files = [x for x in (self.train, self.test, self.dev) if x and not InMemory.names(x)]
+        reads_support = self.memory or self.learner is None
+        readers = f"a learner that reads a support, which {self.learner} here does not"
+        finds_groups = AUTO in (self.command_words, self.target_words)
+        for is_used, names, applies_to in [
+            (self.augment, ["fragment_size"], "--augment geca"),
+            (self.has_dev, ["dev_checks"], "a run with a development set, from --dev or --dataset"),
+            (files, ["header"], "files of your own"),
+            (any(isinstance(x, str) for x in files), ["columns"], "files that have columns"),
+            (self.hold_out == "meaning" or finds_groups, ["lexicon"], _LEXICON_USES),
+            (reads_support, ["test_support", "mismatched_support"], readers),
+            (
+                reads_support or self.support_loss,
+                ["train_support", "support_size"],
+                "a learner that reads a support or trains on it",
+            ),
+        ]:
+            found |= {} if is_used else dict.fromkeys(names, applies_to)
+        return found
+
+    def check_kept(self, given: Mapping[str, Any]) -> None:
+        if self.row and "command_words" in LEARNERS[self.learner or PAPERS].defaults:
+            raise InputError(
+                f"--row has no effect here: it names a family of permuted tasks, and --learner "
+                f"{self.learner} trains on one task. It applies only to the other learners. For "
+                "the paper's model on a row but with no memory, pass --no-memory."
+            )
+
+    def check_stored(self, changed: Collection[str]) -> None:
+        if "metric" not in changed:
+            metrics.check_stored(str(self.metric))
+
+    def changed_settings(self) -> dict[str, Any]:
+        changed = super().changed_settings() | {"metric": self.metric}
+        return {k: x for k, x in changed.items() if (k, x) != ("metric", self.official_metric)}
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """The training settings, and the metric too where it scores a development set."""
+        return super().training | ({"metric": self.metric} if self.has_dev else {})
+
+    @property
+    def has_dev(self) -> bool:
+        return bool(self.dev or self.dataset)
+
+    @property
+    def official_metric(self) -> str:
+        """The benchmark's own metric, or exact match for any other data."""
+        return SOURCES[self.dataset].metric if self.dataset else "exact"
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.tokenize, self.lowercase)
+
     @property
     def open_settings(self) -> set[str]:
         """Those that nobody chose, and that a user's data may therefore decide."""
@@ -216,7 +289,8 @@ class MetaConfig(Config):
     @property
     def title(self) -> str:
         data = self.dataset or self.split or file_names(self.train)
-        return ", ".join(filter(None, [self.approach, data, self.row and f"row {self.row}"]))
+        words = [self.approach, data, self.row and f"row {self.row}", f"metric {self.metric}"]
+        return ", ".join(filter(None, words))
 
     @property
     def approach(self) -> str:
@@ -227,9 +301,9 @@ class MetaConfig(Config):
         files = file_names(self.test, short=True)
         if self.train:
             files = f"{file_names(self.train, short=True)} to {files}"
-        return ", ".join(
-            filter(None, [self.dataset or self.split, files, self.row and f"row {self.row}"])
-        )
+        words = [self.dataset or self.split, files, self.row and f"row {self.row}"]
+        words += [f"metric {self.metric}"] if self.metric != self.official_metric else []
+        return ", ".join(filter(None, words))
 
     @property
     def label(self) -> str:
@@ -290,6 +364,13 @@ _ONE_SENTENCE = {
     "query_size": 1,
     "support_size": 24,
 }
+
+
+_LEXICON_USES = "--hold-out meaning, and to groups of words that auto finds"
+
+
+def _learners_with(name: str) -> str:
+    return f"--learner {' or '.join(OWN_SETTINGS[name])}"
 
 
 def file_names(files: Sequence[str] | str | None, short: bool = False) -> str:

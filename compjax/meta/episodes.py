@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
+from compjax.datasets.conflicts import with_commonest_targets
 from compjax.datasets.corpus import Examples
 from compjax.datasets.pairs import END
 from compjax.errors import InputError
@@ -42,7 +43,8 @@ class Pool(NamedTuple):
 
     Attributes:
         examples: The lines.
-        primitives: The number of one line for each distinct one-word example.
+        primitives: The number of one line for each distinct one-word example. A word that has
+            several targets keeps only its commonest.
         postings: The lines whose command has word `w` are `postings[offsets[w] : offsets[w + 1]]`.
         offsets: Of shape `(words + 1,)`.
 
@@ -74,7 +76,9 @@ def make_pool(train: Examples, words: int) -> Pool:
     """
     commands, targets = (np.asarray(side.tokens) for side in train)
     single = np.flatnonzero(np.asarray(train.commands.lengths) == 2)
-    primitives = {(commands[line, 0], targets[line].tobytes()): line for line in single}
+    examples = [(commands[line, 0], targets[line].tobytes()) for line in single]
+    last_lines = dict(zip(examples, single, strict=True))
+    primitives = {example: last_lines[example] for example in with_commonest_targets(examples)}
     lines = len(commands)
     line, place = np.nonzero(commands != END)
     word, line = np.divmod(np.unique(commands[line, place].astype(np.int64) * lines + line), lines)

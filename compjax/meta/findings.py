@@ -1,37 +1,58 @@
 """What a meta seed's scores show, in words: examples, errors, attention and every prediction."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from compjax.datasets import pairs
-from compjax.datasets.pairs import END, Lines, Words
+from compjax.datasets.pairs import END, Pair, Words
+from compjax.meta import judging
 from compjax.meta.grammar.rules import Node
+from compjax.meta.sources import Sources
 from compjax.runner.job import Findings
 from compjax.runner.predictions import Answer
+from compjax.scoring import test_sets
 
 if TYPE_CHECKING:
     from compjax.meta.grammar.grammar import Grammar
 
+NO_CASE = "(none)"
 _ERRORS = 8  # the kinds of error that a result keeps for each seed
 _RULES = 30  # that a report shows
 
 
+class Texts(NamedTuple):
+    """What turns a seed's token ids back into the user's text."""
+
+    vocabularies: tuple[Words, Words]  # of commands and of targets, with the test's unknown words
+    read: Sources
+    order: np.ndarray  # the experiment's test line `i` is the file's line `order[i]`
+    metric: str
+
+    def row(self, line: int, predicted: np.ndarray) -> dict[str, str]:
+        """Returns a test line as it was written, and its prediction."""
+        command, target = self.read.written["test"].pairs[self.order[line]]
+        (tokens,) = pairs.to_sequences(predicted[None], self.vocabularies[1])
+        prediction = self.read.detokenizer(tokens)
+        return {"input": " ".join(command), "target": " ".join(target), "prediction": prediction}
+
+
+def content_ids(lines: Iterable[Pair]) -> list[str]:
+    """Returns each pair's content id."""
+    return [test_sets.content_id(*map(" ".join, pair)) for pair in lines]
+
+
 def describe(
-    words: Words, tokens: Words, grammar: "Grammar | None", quotes: bool, batches: Sequence[Any]
+    texts: Texts, grammar: "Grammar | None", quotes: bool, batches: Sequence[Any]
 ) -> Findings:
-    """Unless it `quotes`, no test line is given away."""
-    (items,) = batches
-    vocabularies = {"input": words, "target": tokens, "prediction": tokens}
-    examples = [
-        {name: pairs.decode(items[name][row], known) for name, known in vocabularies.items()}
-        for row in range(len(items["input"]) if quotes else 0)
-    ]
+    """Returns examples, errors and illustrations. Unless it `quotes`, they show no test line."""
+    (items,), (words, tokens) = batches, texts.vocabularies
+    examples = list(map(texts.row, items["line"], items["prediction"])) if quotes else []
     for example, right in zip(examples, items["right"], strict=False):
-        if right and example["prediction"] != example["target"]:
-            example["verdict"] = "equivalent"
+        if right != (example["prediction"] == example["target"]):
+            example["verdict"] = "equivalent" if right else "wrong"
 
     def name(token: int) -> str | None:
         return None if token == END else tokens[token - 1]
@@ -44,7 +65,7 @@ def describe(
     illustrations = {}
     if items["attention"] is not None and quotes:
         commands, targets = (side[0] for side in items["support"])
-        asked = examples[0]["input"].split()
+        asked = pairs.decode(items["input"][0], words).split()
         illustrations = {
             "command": np.array(asked),
             "attention": items["attention"][0, : len(asked) + 1],
@@ -70,20 +91,19 @@ def _derivation(
     return found
 
 
-def answers(
-    test: Lines, order: np.ndarray, tokens: Words, batches: Sequence[Any]
-) -> Iterator[Answer]:
-    """In the file's order. The experiment's test line `i` is the file's `order[i]`."""
-    (scored,) = batches
-    places = order[scored["line"]]
-    predictions = pairs.to_sequences(scored["prediction"], tokens)
+def answers(texts: Texts, batches: Sequence[Any]) -> Iterator[Answer]:
+    """Yields the scored test lines with their predictions, in the file's order."""
+    (scored,), (written, cases) = batches, texts.read.written["test"]
+    places, ids = texts.order[scored["line"]], test_sets.numbered(content_ids(written))
+    mark = judging.marker(texts.metric, texts.read.detokenizer.tokenizer.ignores)
     for row in np.argsort(places).tolist():
-        command, target = test.pairs[places[row]]
-        case = {"case": test.cases[places[row]] or "(none)"} if test.cases else {}
-        shown = {"input": command, "target": target, "prediction": predictions[row]}
-        right = bool(scored["right"][row])
+        place, right = places[row], bool(scored["right"][row])
+        shown = texts.row(scored["line"][row], scored["prediction"][row])
+        case = {"case": cases[place] or NO_CASE} if cases else {}
+        command, target = texts.read.test[place]
         groups = case | {"length": len(command), "target_length": len(target)}
         yield Answer(
-            {name: " ".join(x) for name, x in shown.items()} | {"correct": right} | case,
+            {"id": ids[place], **shown, "correct": right, **case},
             [(kind, group, right) for kind, group in groups.items()],
+            mark(shown["prediction"], shown["target"], right),
         )

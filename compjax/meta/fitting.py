@@ -41,7 +41,13 @@ def _fit_family(config: MetaConfig, train: Sequence[Pair], verbs: Sequence[str])
         return config if verbs else _filled(config, **sides)
     alone, is_verb = {command for command, _ in train if len(command) == 1}, set(verbs).__contains__
     with_verb = sum(any(map(is_verb, command)) for command, _ in train)
-    if len(verbs) > 1 and 2 * len(verbs) >= len(alone) and 2 * with_verb >= len(train):
+    has_compounds = any(len(command) > 1 for command, _ in train)
+    if (
+        has_compounds
+        and len(verbs) > 1
+        and 2 * len(verbs) >= len(alone)
+        and 2 * with_verb >= len(train)
+    ):
         return config
     config = _filled(config, **sides, hold_out="none", test_support=config.train_support)
     if config.learner == PAPERS and {"learner", "memory"} <= config.open_settings:

@@ -11,19 +11,24 @@ import optax
 
 from compjax.datasets.benchmark_files import SOURCES
 from compjax.datasets.corpus import Corpus, Examples, make_examples
-from compjax.datasets.pairs import Words
+from compjax.datasets.pairs import Lines, Words
+from compjax.datasets.tokenization import Tokenizer
 from compjax.errors import InputError
-from compjax.meta import findings, language
+from compjax.in_memory import InMemory
+from compjax.meta import findings, judging, language
 from compjax.meta.config import AUTO, MetaConfig, file_names
-from compjax.meta.episodes import Episode, safe_sizes
+from compjax.meta.episodes import Episode, make_pool, safe_sizes
 from compjax.meta.learners import LEARNERS
 from compjax.meta.learners.base import Learner, as_learner
-from compjax.meta.logical_forms import token_kinds
 from compjax.meta.long_lines import usual_widths
-from compjax.meta.sources import Stored
+from compjax.meta.sources import Stored, to_array
 from compjax.meta.training import MetaExperiment
 from compjax.methods import Parts
 from compjax.runner.job import Job
+from compjax.scoring import metrics
+from compjax.scoring.leaks import DataUse, as_numbers
+from compjax.scoring.test_sets import TestSet
+from compjax.settings import flag
 
 if TYPE_CHECKING:
     from compjax.meta.grammar.grammar import Grammar
@@ -75,10 +80,38 @@ def _check_size(config: MetaConfig, corpus: Corpus) -> None:
         )
 
 
-def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: Stored) -> Job:
+def _data_use(config: MetaConfig, found: language.Language) -> DataUse:
+    """Compares pairs as tokens, so that a pair in another spelling counts as the same one."""
+    read = found.read
+    uses = set(read.train), found.generated, set(read.dev) if config.keep_best else (), read.test
+    return DataUse(*({"pairs": as_numbers(findings.content_ids(lines))} for lines in uses))
+
+
+def _test_set(config: MetaConfig, written: Lines) -> TestSet:
+    cases = written.cases and [case or findings.NO_CASE for case in written.cases]
+    ids, metric = findings.content_ids(written.pairs), str(config.metric)
+    return TestSet.of(ids, cases, metric, config.tokenizer.ignores)
+
+
+def _stored_lines(config: MetaConfig, found: language.Language) -> dict[str, np.ndarray]:
+    """Returns the lines that a checkpoint keeps as they were written, since it may need them."""
+    is_needed = {
+        "train": config.augment or found.generated or config.tokenizer != Tokenizer(),
+        "test": InMemory.names(config.test),
+        "dev": config.dev,
+    }
+    written = found.read.written
+    return {f"{name}_lines": to_array(written[name]) for name in is_needed if is_needed[name]}
+
+
+def prepare(
+    config: MetaConfig, kernels: str, parts: Parts, stored: Stored, earlier: Stored = None
+) -> Job:
+    """Makes a config's job. `stored` and `earlier` are as for `language.load`."""
+    metric = metrics.find(str(config.metric))
     if config.learner is None and "learner" not in parts:
         raise InputError("This config names no learner. Give one of your own as `learner`.")
-    found = language.load(config, stored)
+    found = language.load(config, stored, earlier)
     config, corpus, pool, family, grammar, *_ = found
     if config.learner and not stored:
         _check_size(config, corpus)
@@ -86,7 +119,7 @@ def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: Stored) -> J
     learner, attributes = make_learner(config, vocabularies, kernels, parts, grammar)
     sizes, notes = (config.support_size, config.query_size), found.notes
     if config.test_support == "safe":
-        longest = max(len(x) for x, _ in [*found.read.test.pairs, *found.read.in_distribution])
+        longest = max(len(x) for x, _ in [*found.read.test, *found.read.in_distribution])
         sizes = safe_sizes(pool, longest, *sizes)
     if sizes != (config.support_size, config.query_size):
         notes += ("To be safe, each test support has {} lines, for {} at a time.".format(*sizes),)
@@ -98,8 +131,19 @@ def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: Stored) -> J
         if (lines := getattr(found.read, name))
     }
     source = SOURCES.get(config.dataset or "")
-    if has_variables := source and source.has_variables:
-        notes += ("Neither the order of conjuncts nor the names of variables count.",)
+    written = found.read.written["test"]
+    metrics.check_fits(str(config.metric), [" ".join(target) for _, target in written.pairs])
+    judge = judging.TextJudge(metric, corpus.all_words[1], found.read.detokenizer)
+    own_pool = None
+    if found.generated:
+        own_pool = make_pool(
+            make_examples(sorted(found.read.train), *vocabularies), corpus.sizes[0]
+        )
+    if grammar:
+        from compjax.meta.grammar.preparing import unused_settings
+
+        if unused := ", ".join(map(flag, unused_settings(config, grammar))):
+            notes += (f"With this grammar, these settings have no effect: {unused}.",)
     experiment = MetaExperiment.create(
         corpus,
         family,
@@ -114,7 +158,8 @@ def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: Stored) -> J
         decay_step=round(config.decay_after * config.steps),
         test_sizes=sizes,
         reads_support=config.memory or config.learner is None,
-        token_kinds=token_kinds(corpus.all_words[1]) if has_variables else None,
+        judge=None if config.metric == "exact" else judge,
+        own_pool=own_pool,
         **others,
         train_samples=config.eval_samples or MetaExperiment.train_samples,
         test_samples=config.eval_samples,
@@ -135,27 +180,26 @@ def prepare(config: MetaConfig, kernels: str, parts: Parts, stored: Stored) -> J
     ):
         for note in notes:
             _log.info("%s", note)
+    texts = findings.Texts(corpus.all_words, found.read, found.test_order, str(config.metric))
     return Job(
         config,
         experiment,
         describe=functools.partial(
-            findings.describe, *corpus.all_words, grammar, not (source and source.locked)
+            findings.describe, texts, grammar, not (source and source.locked)
         ),
-        answers=functools.partial(
-            findings.answers, found.read.test, found.test_order, corpus.all_words[1]
-        ),
+        answers=functools.partial(findings.answers, texts),
+        remarks=functools.partial(judging.remarks, config.tokenizer.ignores),
+        test_set=_test_set(config, written),
+        data_use=functools.partial(_data_use, config, found),
         layout=("command_vocabulary", "target_vocabulary", *(["grammar"] if grammar else [])),
         checksums=found.checksums,
         rescored=("test",),
         manifest=found.manifest,
-        hints={
-            "limit": corpus.train.targets.tokens.shape[1] + 1,
-            "unknown_words": corpus.unknown_words,
-        },
+        hints={"limit": corpus.train.targets.tokens.shape[1] + 1, **found.hints},
         arrays={
             "support_commands": np.asarray(corpus.train.commands.tokens),
             "support_targets": np.asarray(corpus.train.targets.tokens),
-            **found.read.kept,
+            **_stored_lines(config, found),
             **(grammar.to_arrays() if grammar else {}),
         },
         notes=notes,

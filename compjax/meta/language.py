@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from compjax.datasets import pairs, scan_splits
+from compjax.datasets import conflicts, pairs, scan_splits
+from compjax.datasets.conflicts import with_commonest_targets
 from compjax.datasets.corpus import Corpus, with_vocabularies
 from compjax.datasets.files import composed
 from compjax.datasets.lexicons import find_lexicon, read_lexicon
@@ -22,13 +23,12 @@ from compjax.meta.families import Family, count_tasks, make_family
 from compjax.meta.fitting import fit_episodes, fit_hold_out, fit_to
 from compjax.meta.induction import find_groups
 from compjax.meta.learners import GRAMMAR
-from compjax.meta.sources import Stored
+from compjax.meta.overlap import Overlap, some
+from compjax.meta.sources import Sources, Stored
 from compjax.settings import Groups, as_flag
 
 if TYPE_CHECKING:
     from compjax.meta.grammar.grammar import Grammar
-
-_TOLERATED = 0.1  # the share of a development set that may stand in the test too, as by chance
 
 
 class Language(NamedTuple):
@@ -39,15 +39,17 @@ class Language(NamedTuple):
     grammar: "Grammar | None"
     manifest: dict[str, Any]  # the vocabularies, the groups, the lexicon and the number of tasks
     checksums: dict[str, str]
-    read: sources.Sources
+    read: Sources
     test_order: np.ndarray  # for each of the corpus's test lines, its place in the file
-    overlap: dict[str, int]  # what the test shares with training, and what it does not
+    generated: Sequence[Pair]  # the training pairs that augmentation or a grammar has added
+    overlap: Overlap
+    hints: dict[str, Any]  # for the manifest
     notes: tuple[str, ...]
 
     @property
     def first_pairs(self) -> tuple[Pair, Pair]:
         """Of the training file and of the test file."""
-        return self.read.train[0], self.read.test.pairs[0]
+        return self.read.train[0], self.read.test[0]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,10 +59,13 @@ class _Side:
     name: str
     trained: dict[str, None]  # a set in order
     verbs: list[str]
+    lowercase: bool
 
     def find(self, word: str, where: str) -> str:
         word = composed(word)
-        found = word if word in self.trained else scan_splits.PAPER_NAMES.get(word, word)
+        spellings = [word, scan_splits.PAPER_NAMES.get(word, word)]
+        spellings += [each.lower() for each in spellings if self.lowercase]
+        found = next(filter(self.trained.__contains__, spellings), word)
         if found not in self.trained:
             hint = nearest(word, self.trained)
             raise InputError(f"{where}: no training {self.name} has the word {word!r}.{hint}")
@@ -85,14 +90,15 @@ class _Side:
         return [group for group in groups if group]
 
 
-def _sides(train: Sequence[Pair]) -> Iterator[_Side]:
-    alone = {pair for pair in train if len(pair[0]) == len(pair[1]) == 1}
+def _sides(train: Sequence[Pair], lowercase: bool) -> Iterator[_Side]:
+    one_word = with_commonest_targets([pair for pair in train if len(pair[0]) == 1])
+    alone = {pair for pair in one_word if len(pair[1]) == 1}
     for side, name in enumerate(["command", "target"]):
         trained = pairs.vocabulary(pair[side] for pair in train)
         verbs = {pair[side][0] for pair in alone}
         if set(trained) <= scan_splits.WORDS:  # some of SCAN's splits have no one-word command
             verbs = set(trained) & set(scan_splits.VERBS)
-        yield _Side(name, dict.fromkeys(trained), sorted(verbs))
+        yield _Side(name, dict.fromkeys(trained), sorted(verbs), lowercase)
 
 
 def _read_lexicon(path: str, commands: _Side, targets: _Side) -> dict[str, str]:
@@ -108,15 +114,11 @@ def _read_lexicon(path: str, commands: _Side, targets: _Side) -> dict[str, str]:
     return lexicon
 
 
-def _some(words: Sequence[str]) -> str:
-    return ", ".join(words[:12]) + (f" and {len(words) - 12:,} more" if len(words) > 12 else "")
-
-
 def _lexicon_notes(lexicon: Mapping[str, str], groups: list[list[list[str]]]) -> Iterator[str]:
     permuted = [{word for group in side if len(group) > 1 for word in group} for side in groups]
     lacking = sorted(permuted[0] - lexicon.keys()) + sorted(permuted[1] - set(lexicon.values()))
     if lacking:
-        yield f"The lexicon lacks {_some(lacking)}: no task that moves one is held out."
+        yield f"The lexicon lacks {some(lacking)}: no task that moves one is held out."
 
 
 def _groups(
@@ -124,7 +126,7 @@ def _groups(
 ) -> tuple[list[list[list[str]]], list[str]]:
     """The groups of both sides, and notes on those that were found from the data."""
     given = config.command_words, config.target_words
-    found = find_groups(split.train, lexicon) if AUTO in given else []
+    found = find_groups(with_commonest_targets(split.train), lexicon) if AUTO in given else []
     if AUTO in given and not found:
         raise InputError(
             f"auto found no interchangeable words among the {len(lexicon):,} of the lexicon. "
@@ -136,7 +138,7 @@ def _groups(
         with faults.noted():
             groups.append(own if named == AUTO else side.groups(named))
         if named == AUTO:
-            notes.append(f"Groups found in {side.name}s: {'; '.join(map(_some, own))}.")
+            notes.append(f"Groups found in {side.name}s: {'; '.join(map(some, own))}.")
     faults.raise_any()
     return groups, notes
 
@@ -155,31 +157,53 @@ def _augmented(train: Sequence[Pair], fragment_size: int) -> list[Pair]:
     from compjax.datasets.augmentation import geca  # SciPy would slow every other start
 
     added = geca(train, fragment_size=fragment_size)
-    pairs.check_trainable(added, "--augment")
+    pairs.check_lengths(added, "--augment", is_trained=True)
     pairs.check_size(both := [*train, *added], "--augment")
     return both
 
 
-def load(config: MetaConfig, stored: Stored = None, *, with_supports: bool = True) -> Language:
-    """All that training uses follows from the training lines alone."""
-    read, notes = sources.read(config, stored), []
+def _training_lines(
+    config: MetaConfig, read: Sources, stored: Stored, earlier: Stored
+) -> tuple[Sequence[Pair], "Grammar | None", dict[str, Any]]:
+    """Returns all lines to train on, any grammar, and what the manifest is to keep about that."""
     train = read.train
-    if config.augment and not stored:
+    if stored:
+        train = sources.trained_lines(stored)
+    elif config.augment:
         train = _augmented(train, config.fragment_size)
-        added = len(train) - len(read.train)
-        notes.append(f"GECA adds {added:,} pairs to {len(read.train):,} training lines.")
-    grammar = None
-    if config.learner == GRAMMAR:
-        from compjax.meta.grammar import preparing
+    if config.learner != GRAMMAR:
+        return train, None, {}
+    from compjax.meta.grammar import preparing
 
-        grammar, train = preparing.prepare(config, train, stored)
-        notes.append(preparing.note(grammar))
-    if config.augment or (grammar and grammar.is_loose and config.recombined):
-        notes.append("Training lines, and so train accuracy, include recombined pairs.")
+    return preparing.prepare(config, train, stored, earlier)
+
+
+def load(
+    config: MetaConfig, stored: Stored = None, earlier: Stored = None, *, with_supports: bool = True
+) -> Language:
+    """Reads a config's data. All that training uses follows from the training lines alone.
+
+    `stored` is a training that is scored again, and `earlier` a run whose grammar may be reused.
+    """
+    read = sources.read(config, stored)
+    train, grammar, hints = _training_lines(config, read, stored, earlier)
+    generated = sorted(set(train) - set(read.train))
+    notes = [grammar.summary] if grammar else []
+    if generated:
+        notes.append(
+            f"Augmentation adds {len(generated):,} pairs to {len(read.train):,} training lines. "
+            "Train accuracy is measured without them."
+        )
+    may_generate = config.augment or (grammar and grammar.is_loose and config.recombined)
+    is_mixed = stored and may_generate and "train_lines" not in stored["arrays"]
+    if is_mixed:
+        notes.append(
+            "This run did not record its generated pairs, so train accuracy includes them."
+        )
     # Lines are sorted, so that their order changes nothing.
-    order = sorted(range(len(read.test.pairs)), key=read.test.pairs.__getitem__)
-    split = Split(sorted(train), [read.test.pairs[line] for line in order])
-    commands, targets = _sides(split.train)
+    order = sorted(range(len(read.test)), key=read.test.__getitem__)
+    split = Split(sorted(train), [read.test[line] for line in order])
+    commands, targets = _sides(split.train, config.lowercase)
     asked, config = config, fit_to(config, split.train, commands.verbs)
     if grammar and grammar.is_loose and not stored:
         config = fit_episodes(config, read.train)
@@ -203,43 +227,20 @@ def load(config: MetaConfig, stored: Stored = None, *, with_supports: bool = Tru
         family = make_family(corpus, *groups, lexicon=lexicon, hold_out=config.hold_out)
     if with_supports:
         _support_faults(config, pool, faults)
-    tested = sum(map(set(split.test).__contains__, read.dev))
-    with faults.noted():
-        if (
-            config.keep_best
-            and not stored
-            and tested > _TOLERATED * min(len(read.dev), len(split.test))
-        ):
-            raise InputError(
-                f"--keep-best must not choose by the test set, and {tested:,} of the development "
-                "pairs stand in it."
-            )
     faults.raise_any()
 
-    unseen = sorted(
-        {
-            word
-            for side, tested in zip((commands, targets), zip(*split.test, strict=True), strict=True)
-            for word in pairs.vocabulary(tested)
-            if word not in side.trained
-        }
-    )
-    shared = sum(map(set(split.train).__contains__, split.test))
     before = asked.to_json()
     if fitted := [as_flag(name, x) for name, x in config.to_json().items() if x != before[name]]:
         notes.append(f"Defaults that fit the training lines: {' '.join(fitted)}.")
     if config.hold_out == "meaning":
         notes += _lexicon_notes(lexicon, groups)
     if config.split is None and any("verbs" in group for group in config.command_words):
-        notes.append(f"The verbs are taken to be {_some(commands.verbs)}.")
-    if unseen:
-        notes.append(f"Test words never seen in training: {len(unseen):,} ({_some(unseen)}).")
-    if shared:
-        notes.append(f"Test pairs that also stand in training: {shared:,} of {len(split.test):,}.")
-    if tested:
-        notes.append(
-            f"Development pairs that also stand in the test: {tested:,} of {len(read.dev):,}."
-        )
+        notes.append(f"The verbs are taken to be {some(commands.verbs)}.")
+    notes += filter(None, [conflicts.describe(read.train)])
+    overlap = Overlap.of(read, generated)
+    notes += overlap.notes(
+        read, "training or among the generated pairs" if is_mixed else "training"
+    )
     halves = split._asdict() | ({"dev": sorted(read.dev)} if read.dev else {})
     checksums = {name: pairs.checksum(half) for name, half in halves.items()}
     checksums["lexicon"] = hashlib.sha256(repr(lexicon).encode()).hexdigest()
@@ -252,7 +253,6 @@ def load(config: MetaConfig, stored: Stored = None, *, with_supports: bool = Tru
         "tasks": _storable(count_tasks(family)),
         **({"grammar": grammar.checksum} if grammar else {}),
     }
-    overlap = {"unseen_test_words": len(unseen), "test_pairs_in_training": shared}
     return Language(
         config,
         corpus,
@@ -263,7 +263,9 @@ def load(config: MetaConfig, stored: Stored = None, *, with_supports: bool = Tru
         checksums,
         read,
         np.array(order),
+        generated,
         overlap,
+        hints,
         tuple(notes),
     )
 

@@ -71,7 +71,9 @@ def equivalent_forms(
     targets: Int[Array, "queries time"],
     kinds: Int[ArrayLike, " ids"],
 ) -> Bool[Array, " queries"]:
-    """The metric of ReCOGS and SLOG: the same conjuncts, in any order, under a renaming.
+    """Returns whether two forms have the same conjuncts, in any order, under some renaming.
+
+    This is a kernel for `jit`. The benchmarks' official metrics, on text, are in `compjax.scoring`.
 
     Each variable is coloured by the conjuncts that it stands in, round after round, and the
     conjuncts' hashes are compared (Weisfeiler and Leman 1968). That is exact for trees, and for any

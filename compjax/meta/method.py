@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from compjax.meta import reporting
 from compjax.meta.commands import COMMANDS
 from compjax.meta.config import MetaConfig, meta_config
+from compjax.meta.learners import OWN_SETTINGS
 from compjax.methods import Demo, Method, Part, Parts
 from compjax.report.runs import Run
 from compjax.report.tables import Table
@@ -15,6 +16,9 @@ from compjax.settings import Settings, setting
 if TYPE_CHECKING:
     from compjax.runner.job import Job
     from compjax.runner.stored import StoredRun, StoredSeed
+
+
+_OF_OUR_LEARNERS = ("width", "layers", "support_loss", *OWN_SETTINGS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,7 +31,7 @@ class Meta(Method):
     config = MetaConfig
     summary = "Meta-train seq2seq on a family of permuted tasks."
     parts: ClassVar[Mapping[str, Part]] = {
-        "learner": Part(replaces="learner", predicts=True),
+        "learner": Part(replaces="learner", predicts=True, overrides=_OF_OUR_LEARNERS),
         "optimizer": Part(rate="learning_rate"),
     }
     commands = COMMANDS
@@ -39,6 +43,13 @@ class Meta(Method):
         from compjax.meta.job import prepare
 
         return prepare(config, kernels, parts, manifest)
+
+    def prepare_from(
+        self, config: MetaConfig, kernels: str, parts: Parts, earlier: Mapping[str, Any]
+    ) -> "Job":
+        from compjax.meta.job import prepare
+
+        return prepare(config, kernels, parts, None, earlier)
 
     def load(self, stored: "StoredSeed") -> "StoredRun":
         from compjax.meta.prediction import MetaRun

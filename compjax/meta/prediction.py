@@ -24,6 +24,7 @@ from compjax.meta.episodes import Episode, Pool, make_pool, sample_support
 from compjax.meta.job import episode_like, make_learner, trace_learner
 from compjax.meta.learners import GRAMMAR
 from compjax.meta.learners.base import FlaxLearner, Prediction
+from compjax.meta.sources import stored_detokenizer
 from compjax.runner.stored import StoredRun, StoredSeed
 
 _BATCH = 32
@@ -58,6 +59,7 @@ class MetaRun(StoredRun):
         self.command_vocabulary: Words = tuple(self._manifest["command_vocabulary"])
         self.target_vocabulary: Words = tuple(self._manifest["target_vocabulary"])
         arrays: dict[str, Any] = stored.arrays()
+        self._detokenizer = stored_detokenizer(config, arrays)
         self.grammar = None
         if config.learner == GRAMMAR:
             from compjax.meta.grammar.grammar import Grammar  # SciPy would slow every other load
@@ -94,7 +96,7 @@ class MetaRun(StoredRun):
 
     def encode(self, examples: Sequence[tuple[str, str]]) -> Examples:
         """Pairs of a command and its target, as arrays for `apply`."""
-        split = [(_words(command), _words(target)) for command, target in examples]
+        split = [(self._words(command), self._words(target)) for command, target in examples]
         for side, known in enumerate([self.command_vocabulary, self.target_vocabulary]):
             _refuse_unknown((pair[side] for pair in split), known)
         return make_examples(split, self.command_vocabulary, self.target_vocabulary)
@@ -112,39 +114,51 @@ class MetaRun(StoredRun):
     ) -> list[str]:
         """The target of each command. A blank one gets a blank answer.
 
+        Text is tokenized by the run's rule, and answers are written as its training targets were.
         It warns of a word that training never had, and of an answer that does not end.
 
         Args:
-            commands: Each with its words parted by spaces.
+            commands: The commands, each as one string.
             support: Pairs of a command and its target, which teach the words' meanings. A new word
                 takes the place of an unused permuted one. By default, the support is drawn from the
                 training lines as it is for the test.
         """
+        return list(map(self._detokenizer, self._answer_tokens(commands, support)))
+
+    def _answer_tokens(
+        self, commands: Sequence[str], support: Sequence[tuple[str, str]] | None = None
+    ) -> list[Words]:
         if isinstance(commands, str):
             raise InputError("`commands` must be a list of commands, not one string.")
-        asked = {place: _words(text) for place, text in enumerate(commands) if text.strip()}
+        asked = {place: self._words(text) for place, text in enumerate(commands) if text.strip()}
         words, tokens, shown = self.command_vocabulary, self.target_vocabulary, None
         growth, taught = self._growth, set()
         if support is not None:
-            if self.grammar:
-                raise InputError("A grammar reads no support. For one, train with --learner align.")
+            if not self.config.memory and self.config.learner:
+                raise InputError(
+                    f"This run's learner, {self.config.learner}, reads no support. For one that "
+                    "does, train with --learner align."
+                )
             if not 0 < len(support) <= _MAX_SUPPORT:
                 raise InputError(
                     f"A support has 1 to {_MAX_SUPPORT:,} pairs, not {len(support):,}."
                 )
-            lines = [(_words(command), _words(target)) for command, target in support]
+            lines = [(self._words(command), self._words(target)) for command, target in support]
             given, meant = zip(*lines, strict=True)
             words = _with_new(words, self._manifest["command_groups"], given, [*asked.values()])
             tokens = _with_new(tokens, self._manifest["target_groups"], meant, [])
             shown, taught = make_examples(lines, words, tokens), set(pairs.vocabulary(given))
             growth *= max(map(len, meant)) if max(map(len, given)) == 1 else 1
-        words += tuple(word for word in self._manifest["unknown_words"] if word not in words)
-        _refuse_unknown(asked.values(), words)
+        words += tuple(sorted(set(pairs.vocabulary(asked.values())) - set(words)))
         trained = set(itertools.compress(self.command_vocabulary, np.diff(self._pool.offsets)[1:]))
-        if guessed := sorted(set(pairs.vocabulary(asked.values())) - trained - taught):
-            _log.warning(
-                "Training never had %s: answers with that are guesses.", ", ".join(guessed)
-            )
+        for place, command in asked.items():
+            if unknown := sorted(set(command) - trained - taught):
+                _log.warning(
+                    "Command %d has words not seen in training (%s), so its answer is a guess.%s",
+                    place + 1,
+                    ", ".join(unknown),
+                    nearest(unknown[0], trained),
+                )
 
         def limit_for(length: int) -> int:
             least = max(self._manifest["limit"], shown.targets.tokens.shape[1] if shown else 0)
@@ -154,7 +168,8 @@ class MetaRun(StoredRun):
                 return MAX_LENGTH + 1
             return max(least, min(2 * growth * length, MAX_LENGTH) + 1)
 
-        answers, places = [""] * len(commands), sorted(asked, key=lambda place: len(asked[place]))
+        answers: list[Words] = [()] * len(commands)
+        places = sorted(asked, key=lambda place: len(asked[place]))
         for start in range(0, len(places), _BATCH):
             batch = [asked[place] for place in places[start : start + _BATCH]]
             ids, lengths = pairs.encode(batch + batch[-1:] * (_BATCH - len(batch)), words)
@@ -164,7 +179,7 @@ class MetaRun(StoredRun):
                 found = self._jitted(*arguments, limit_for(ids.shape[1])).tolist()
             for place, row in zip(places[start : start + _BATCH], found, strict=False):
                 row = row[: limit_for(len(asked[place]))]
-                answers[place] = pairs.decode(row, tokens)
+                (answers[place],) = pairs.to_sequences(np.array([row]), tokens)
                 if self.grammar and not answers[place]:
                     _log.warning("The grammar has no derivation of command %d.", place + 1)
                 if END not in row:
@@ -178,12 +193,12 @@ class MetaRun(StoredRun):
 
         It is empty where the grammar has no part in the answer.
         """
-        return self._derivation(command, *self.predict([command]))
+        return self._derivation(command, *self._answer_tokens([command]))
 
-    def _derivation(self, command: str, answer: str) -> str:
+    def _derivation(self, command: str, answer: Words) -> str:
         if self.grammar is None:
             raise InputError("Only a run of --learner grammar has derivations.")
-        root = answer and self._learner.derive(self.params, _words(command), tuple(answer.split()))
+        root = answer and self._learner.derive(self.params, self._words(command), answer)
         return "\n".join("  " * depth + rule for depth, rule, _ in (root.steps() if root else ()))
 
     def answer(  # type: ignore[override]
@@ -197,15 +212,21 @@ class MetaRun(StoredRun):
                 f"{support} gives one command two targets. A support holds one task: of several "
                 "episodes, keep one."
             )
-        answers = self.predict(commands, shown)
-        return [
-            {
-                "input": x,
-                "prediction": y,
-                **({"derivation": self._derivation(x, y)} if derivation else {}),
-            }
-            for x, y in zip(commands, answers, strict=True)
-        ]
+        rows = []
+        for command, answer in zip(commands, self._answer_tokens(commands, shown), strict=True):
+            rows.append({"input": command, "prediction": self._detokenizer(answer)})
+            if derivation:
+                rules = self._derivation(command, answer)
+                rows[-1]["derivation"] = rules or (_no_parse(answer) if command else "")
+        return rows
+
+    def _words(self, text: str) -> Words:
+        words = self.config.tokenizer(composed(text))
+        if not 0 < len(words) <= MAX_LENGTH:
+            raise InputError(
+                f"A command or a target has 1 to {MAX_LENGTH:,} words, not {len(words):,}."
+            )
+        return words
 
     def _decode(
         self, params: PyTree, pool: Pool, support: Examples | None, commands: Sequences, limit: int
@@ -223,13 +244,10 @@ class MetaRun(StoredRun):
         return jax.vmap(alone)(jax.tree.map(lambda x: x[:, None], commands))
 
 
-def _words(text: str) -> Words:
-    words = tuple(composed(text).split())
-    if not 0 < len(words) <= MAX_LENGTH:
-        raise InputError(
-            f"A command or a target has 1 to {MAX_LENGTH:,} words, not {len(words):,}."
-        )
-    return words
+def _no_parse(answer: Words) -> str:
+    if answer:
+        return "(no parse gives this answer: it is the network's own)"
+    return "(no parse: the grammar cannot derive this command)"
 
 
 def _refuse_unknown(sequences: Iterable[Words], known: Words) -> None:

@@ -10,26 +10,53 @@ from compjax.datasets import benchmarks, pairs, scan_splits
 from compjax.datasets.corpus import from_memory
 from compjax.datasets.pair_files import read_with_cases
 from compjax.datasets.pairs import Lines, Pair
+from compjax.datasets.tokenization import Detokenizer
 from compjax.errors import Faults, InputError
 from compjax.in_memory import InMemory
 from compjax.meta.config import MetaConfig, file_names
 
 Stored = Mapping[str, Any] | None
-"""The manifest of a training that is to be scored again, with its `arrays`."""
+"""The manifest of a stored training, with its `arrays`."""
 
 
 class Sources(NamedTuple):
-    """In their files' order."""
+    """A run's lines as tokens, in their files' order, and without any generated pairs."""
 
     train: Sequence[Pair]
-    test: Lines
+    test: Sequence[Pair]
     dev: Sequence[Pair]
     in_distribution: Sequence[Pair]
-    kept: dict[str, np.ndarray]  # what a checkpoint needs besides the training lines
+    written: dict[str, Lines]  # the same four before tokenization, cut only at spaces
+    detokenizer: Detokenizer
+
+
+def to_array(lines: Lines) -> np.ndarray:
+    """Packs lines as the bytes of JSON, for a checkpoint."""
+    return np.frombuffer(json.dumps(lines).encode(), np.uint8)
+
+
+def _from_array(array: np.ndarray) -> Lines:
+    each, cases = json.loads(array.tobytes())
+    return Lines([(tuple(command), tuple(target)) for command, target in each], cases)
+
+
+def trained_lines(stored: Mapping[str, Any]) -> list[Pair]:
+    """Returns the tokens of all that a stored run trained on, generated pairs included."""
+    sides = (
+        pairs.to_sequences(stored["arrays"][f"support_{side}s"], stored[f"{side}_vocabulary"])
+        for side in ("command", "target")
+    )
+    return list(zip(*sides, strict=True))
+
+
+def stored_detokenizer(config: MetaConfig, arrays: Mapping[str, np.ndarray]) -> Detokenizer:
+    """Returns what writes a stored run's answers as its training targets were written."""
+    lines = _from_array(arrays["train_lines"]).pairs if config.tokenizer.ignores else []
+    return Detokenizer.fit(config.tokenizer, (target for _, target in lines))
 
 
 def read(config: MetaConfig, stored: Stored) -> Sources:
-    """A stored training brings its own lines, and any that were in memory."""
+    """Reads and tokenizes the lines. A stored training brings its own, and any from memory."""
     found = dict.fromkeys(["train", "test", "dev", "in_distribution"], Lines([]))
     arrays, faults = stored["arrays"] if stored else {}, Faults()
     if config.dataset:
@@ -39,27 +66,30 @@ def read(config: MetaConfig, stored: Stored) -> Sources:
     elif config.split is not None and not (stored and config.test):
         found["train"], found["test"] = map(Lines, scan_splits.load(config.split))
     if stored:
-        sides = (
-            pairs.to_sequences(arrays[f"support_{side}s"], stored[f"{side}_vocabulary"])
-            for side in ("command", "target")
+        has_own = "train_lines" in arrays
+        found["train"] = (
+            _from_array(arrays["train_lines"]) if has_own else Lines(trained_lines(stored))
         )
-        found["train"] = Lines(list(zip(*sides, strict=True)))
     elif config.train is not None:
         with faults.noted():
             found["train"] = _own(config, "train", arrays)
-            pairs.check_trainable(found["train"].pairs, file_names(config.train))
     for name in ("test", "dev"):
         if getattr(config, name) is not None:
             with faults.noted():
                 found[name] = _own(config, name, arrays, found["train"].pairs)
+    if config.train and "tokenize" in config.open_settings and found["test"].pairs:
+        with faults.noted():
+            pairs.check_spaced(found["train"].pairs, found["test"].pairs, file_names(config.train))
+    tokens = {name: config.tokenizer.pairs(lines.pairs) for name, lines in found.items()}
+    for name in ("train", "test", "dev"):
+        where = file_names(getattr(config, name)) or f"The {name} set"
+        if tokens[name] and not (stored and name == "train"):
+            with faults.noted():
+                pairs.check_lengths(tokens[name], where, is_trained=name == "train")
+                pairs.check_size(tokens[name], where)
     faults.raise_any()
-    kept = {
-        f"{name}_lines": np.frombuffer(json.dumps(found[name]).encode(), np.uint8)
-        for name in ("test", "dev")
-        if (name == "dev" and config.dev) or InMemory.names(getattr(config, name))
-    }
-    train, test, dev, in_distribution = found.values()
-    return Sources(train.pairs, test, dev.pairs, in_distribution.pairs, kept)
+    targets = (target for _, target in found["train"].pairs)
+    return Sources(**tokens, written=found, detokenizer=Detokenizer.fit(config.tokenizer, targets))
 
 
 def _own(
@@ -67,17 +97,13 @@ def _own(
 ) -> Lines:
     given = getattr(config, name)
     if isinstance(given, InMemory):
-        lines = from_memory(given.content, name)
-    elif f"{name}_lines" in arrays and (name == "dev" or InMemory.names(given)):
-        each, cases = json.loads(arrays[f"{name}_lines"].tobytes())
-        lines = Lines([(tuple(command), tuple(target)) for command, target in each], cases)
-    elif InMemory.names(given):
+        return from_memory(given.content, name)
+    if f"{name}_lines" in arrays and (name == "dev" or InMemory.names(given)):
+        return _from_array(arrays[f"{name}_lines"])
+    if InMemory.names(given):
         raise InputError(f"`{name}` was {given}, and is not at hand. Pass those pairs again.")
-    elif name == "train":
-        lines = read_with_cases(given, config.header, config.columns and config.columns[:2])
-    else:
-        columns = config.columns and config.columns[: 3 if name == "test" else 2]
-        known = set(pairs.vocabulary(side for pair in train for side in pair))
-        lines = read_with_cases(given, config.header, columns, "queries", known)
-    pairs.check_size(lines.pairs, file_names(given))
-    return lines
+    if name == "train":
+        return read_with_cases(given, config.header, config.columns and config.columns[:2])
+    columns = config.columns and config.columns[: 3 if name == "test" else 2]
+    known = set(pairs.vocabulary(side for pair in train for side in pair))
+    return read_with_cases(given, config.header, columns, "queries", known)

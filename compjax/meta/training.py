@@ -1,6 +1,7 @@
 """Meta-training, a few episodes in each step, and its evaluation."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, Self, cast
 
 import flax.linen as nn
@@ -40,6 +41,7 @@ from compjax.meta.logical_forms import equivalent_forms
 from compjax.meta.long_lines import with_less_padding
 from compjax.meta.replay import Catalogues, make_catalogues, replay
 from compjax.ops.batching import map_over, sum_in_turn
+from compjax.ops.host import call_on_host
 
 _SHARED_SUPPORT_GROUP = 128  # test lines decoded together, where all have one support
 
@@ -62,11 +64,14 @@ class MetaExperiment(Experiment, kw_only=True):
 
     Attributes:
         pool: The training lines.
+        own_pool: Those lines without any generated ones. If given, `train_accuracy` uses these.
         family: The tasks.
         test: The test lines, which only `score` reads.
         in_distribution: More such lines, for `in_distribution_accuracy`.
         dev: Development lines. Their `dev_accuracy` is a curve too, which is NaN between checks.
         token_kinds: Where they are given, `equivalent_forms` takes the place of exact match.
+        judge: A function on NumPy arrays, from predicted tokens and targets to whether each row is
+            right. If given, it takes the place of exact match, and runs on the host.
         reads_support: If the learner does not, lines of like length are decoded together.
         catalogues: The test's distinct commands, targets and pairs.
         command_vocabulary: The word with the id `i` is entry `i - 1`.
@@ -99,11 +104,13 @@ class MetaExperiment(Experiment, kw_only=True):
     """
 
     pool: Pool
+    own_pool: Pool | None = None
     family: Family
     test: Examples
     in_distribution: Examples | None = None
     dev: Examples | None = None
     token_kinds: Int[ArrayLike, " ids"] | None = None
+    judge: Callable[[Any, Any], Any] | None = static(default=None)
     catalogues: Catalogues
     command_vocabulary: Words = static()
     target_vocabulary: Words = static()
@@ -248,10 +255,11 @@ class MetaExperiment(Experiment, kw_only=True):
 
     @compiled
     def score(self, key: PRNGKeyArray, params: PyTree, batch: Int[Array, ""] | int = 0) -> Scores:
+        on_own_lines = self.replace(pool=self.own_pool or self.pool)
         on_queries, on_supports, finite = evaluation.score_episodes(
             functools.partial(self._predict, params),
             self._match,
-            lambda index: self.episode(stream(key, "train queries", index)),
+            lambda index: on_own_lines.episode(stream(key, "train queries", index)),
             self.train_samples,
             self.query_size,
             self._groups_at_once(self.pool.examples, self.support_size, 2 * self.query_size),
@@ -270,7 +278,7 @@ class MetaExperiment(Experiment, kw_only=True):
         if not self.earlier_draws:  # an earlier training's episodes cannot be drawn again
             analysis |= self._exposure(key, chosen, items["right"])
         answers = {"line": chosen, "prediction": items["prediction"], "right": items["right"]}
-        items["prediction"] = items["prediction"][: len(items["input"])]
+        items |= {name: answers[name][: len(items["input"])] for name in ("prediction", "line")}
         return Scores(counts, analysis, {}, finite, items, answers)
 
     @compiled
@@ -318,6 +326,9 @@ class MetaExperiment(Experiment, kw_only=True):
         return self._learner.predict(params, support, commands, self.limit)
 
     def _match(self, predicted: Array, targets: Array) -> Array:
+        if self.judge:
+            shape = jax.ShapeDtypeStruct(targets.shape[:1], bool)
+            return call_on_host(self.judge, shape, predicted, targets)
         if self.token_kinds is None:
             return evaluation.exact_match(predicted, targets)
         return equivalent_forms(predicted, targets, self.token_kinds)

@@ -1,8 +1,7 @@
 """Stored runs side by side: their differences, and their figures as tidy records."""
 
 import os
-from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +10,13 @@ import numpy as np
 from compjax.errors import InputError
 from compjax.report import statistics, text
 from compjax.report.runs import Run, find, name_apart
+from compjax.report.statistics import Verdicts
 from compjax.runner import predictions
+from compjax.scoring import test_sets
 from compjax.settings import spelled
 
 PathLike = str | os.PathLike[str]
-_TEST_CHECKSUMS = ("test", "seen_combinations")
-
-Verdicts = dict[int, dict[Hashable, bool]]  # by seed, and by item
+_ENOUGH_SEEDS = 5  # with fewer, the interval is too narrow where seeds either succeed or fail
 
 
 def compare(*run_dirs: PathLike) -> dict[str, Any]:
@@ -29,7 +28,8 @@ def compare(*run_dirs: PathLike) -> dict[str, Any]:
     Returns:
         The first run as `baseline`, and for each later one an entry of `comparisons`, with
         `difference` in points, its 95% `interval`, a `p_value` and any `notes`. No p-value is
-        corrected for the number of comparisons.
+        corrected for the number of comparisons. Where either run has one seed, the interval and
+        the p-value are None, and `interval_over_items` is the interval for the trained models.
 
     Examples:
         >>> import compjax
@@ -42,11 +42,18 @@ def compare(*run_dirs: PathLike) -> dict[str, Any]:
         raise InputError("Give two or more runs to compare.")
     first, *others = runs = [Run(Path(folder)) for folder in run_dirs]
     name_apart(runs)
-    baseline = _verdicts(first)
+    for run in others:
+        _check_comparable(first, run)
+    numbers: dict[str, int] = {}
+    baseline = _verdicts(first, numbers)
     return {
         "metric": "test_accuracy",
+        "scored_by": first.test_set.scoring,
         "baseline": _summary(first),
-        "comparisons": [_summary(run) | _against(first, baseline, run) for run in others],
+        "comparisons": [
+            _summary(run) | _against((first, run), baseline, _verdicts(run, numbers))
+            for run in others
+        ],
     }
 
 
@@ -65,57 +72,70 @@ def _summary(run: Run) -> dict[str, Any]:
     return {"name": run.name, "folder": str(run.folder), "seeds": list(scores), "mean": mean}
 
 
-def _verdicts(run: Run) -> Verdicts | None:
-    """None unless every seed has its predictions. A repeated line is an item of its own."""
-    found: Verdicts = {}
-    repeats: Counter[Hashable] = Counter()
-    for row in predictions.rows(run.folder):
-        item = (row["input"], row["target"]) if "input" in row else row.get("index")
-        repeats[row["seed"], item] += 1
-        found.setdefault(row["seed"], {})[item, repeats[row["seed"], item]] = bool(row["correct"])
-    return found if found.keys() >= _scores(run).keys() else None
-
-
-def _against(first: Run, baseline: Verdicts | None, second: Run) -> dict[str, Any]:
-    runs = first, second
-    tested = [
-        (
-            run.config["method"],
-            run.config["task"],
-            *map(run.result["environment"]["data_checksums"].get, _TEST_CHECKSUMS),
-        )
-        for run in runs
-    ]
-    if tested[0] != tested[1]:
+def _check_comparable(first: Run, second: Run) -> None:
+    both, differences = (
+        f"{first.folder} and {second.folder}",
+        first.test_set.differences(second.test_set),
+    )
+    if "items" in differences:
         raise InputError(
-            f"{first.folder} and {second.folder} were tested on different data, so their "
-            "accuracies do not compare."
+            f"{both} were tested on different data, so their accuracies do not compare."
         )
-    notes = [
-        f"{run.name} has one seed, so the interval leaves out how its seeds vary."
-        for run in runs
-        if len(_scores(run)) == 1
-    ]
-    notes += [f"{run.name}: diverged seeds are left out." for run in runs if run.result["diverged"]]
-    if baseline and (other := _verdicts(second)):
-        items = dict.fromkeys(
-            item for run in (baseline, other) for seed in run.values() for item in seed
+    shares = (run.share(test_sets.BY_TOKENIZATION) for run in (first, second))
+    relies_on_rule = "ignores" in differences and any(share and share["mean"] for share in shares)
+    if "metric" in differences or relies_on_rule:
+        ours, theirs = first.test_set.scoring, second.test_set.scoring
+        how = f"{ours}; {theirs}" if ours != theirs else f"two versions of {ours}"
+        advice = "" if relies_on_rule else " Score one again with `compjax evaluate --metric`."
+        raise InputError(
+            f"{both} were scored by different metrics ({how}), so their accuracies do not compare."
+            f"{advice}"
         )
-        found = statistics.difference(
-            *(
-                np.array([[seed.get(x, np.nan) for x in items] for seed in run.values()])
-                for run in (baseline, other)
-            )
-        )
+
+
+def _verdicts(run: Run, numbers: dict[str, int]) -> Verdicts | None:
+    """Reads a run's answers, or returns None unless every seed has predictions with ids.
+
+    `numbers` holds the number of each item so far, and gets those of this run's new items.
+    """
+    seeds, rows = _scores(run), []
+    for row in predictions.rows(run.folder):
+        if row["id"] is None:
+            return None
+        item = numbers.setdefault(test_sets.without_number(row["id"]), len(numbers))
+        rows += [(row["seed"], item, bool(row["correct"]))] if row["seed"] in seeds else []
+    return Verdicts(*np.array(rows).T) if {row[0] for row in rows} == seeds.keys() else None
+
+
+def _against(
+    runs: tuple[Run, Run], first: Verdicts | None, second: Verdicts | None
+) -> dict[str, Any]:
+    notes = [f"{run.name}: diverged seeds are left out." for run in runs if run.result["diverged"]]
+    if first and second:
+        found = statistics.of_verdicts(first, second)
     else:
         notes.append(
-            "Predictions are missing, so items count as unpaired, and the interval is wider."
+            "Predictions are missing or have no ids, so items count as unpaired, and the interval "
+            "is wider. `compjax evaluate RUN --out DIR` writes them anew."
         )
         shares = [np.array(list(_scores(run).values())) / 100 for run in runs]
         sizes = [run.result["samples"]["test_accuracy"] for run in runs]
         by_item = sum(x.mean() * (1 - x.mean()) / n for x, n in zip(shares, sizes, strict=True))
         found = statistics.from_terms(shares[0], shares[1], by_item, min(sizes))
-    return found._asdict() | {"interval": list(found.interval), "notes": notes}
+    claim: dict[str, Any] = found._asdict() | {"interval": list(found.interval)}
+    if single := [run for run in runs if len(_scores(run)) == 1]:
+        notes += [
+            f"{run.name} has one seed, which cannot show how a method's seeds vary, so there is no "
+            f"interval and no test. Run {_ENOUGH_SEEDS} seeds or more."
+            for run in single
+        ]
+        claim |= {"interval": None, "p_value": None, "interval_over_items": claim["interval"]}
+    elif min(len(_scores(run)) for run in runs) < _ENOUGH_SEEDS:
+        notes.append(
+            f"With fewer than {_ENOUGH_SEEDS} seeds, the interval is too narrow for a method whose "
+            "seeds either succeed or fail."
+        )
+    return claim | {"notes": notes}
 
 
 def as_text(found: Mapping[str, Any]) -> str:
@@ -127,10 +147,12 @@ def as_text(found: Mapping[str, Any]) -> str:
         [*start(found["baseline"]), "", "", ""],
     ]
     for run in found["comparisons"]:
-        interval = "{:+.1f} to {:+.1f}".format(*run["interval"])
-        rows.append([*start(run), f"{run['difference']:+.1f}", interval, f"{run['p_value']:.2g}"])
+        test = ["-", "-"]
+        if run["interval"]:
+            test = ["{:+.1f} to {:+.1f}".format(*run["interval"]), f"{run['p_value']:.2g}"]
+        rows.append([*start(run), f"{run['difference']:+.1f}", *test])
     notes = dict.fromkeys(note for run in found["comparisons"] for note in run["notes"])
-    return "\n".join([text.table(rows), *notes]) + "\n"
+    return "\n".join([text.table(rows), f"Metric: {found['scored_by']}.", *notes]) + "\n"
 
 
 def records(*run_dirs: PathLike) -> list[dict[str, Any]]:
@@ -138,7 +160,8 @@ def records(*run_dirs: PathLike) -> list[dict[str, Any]]:
 
     A record has the run's `run` name and `folder`, the `seed`, the `metric`, its `group` where it
     is one such as `by_case`, the `value` in percent, its number of `samples` where that is stored,
-    and every setting. A diverged seed's value is NaN.
+    the name of the `test_set`, the metric that it was `scored_by`, and every other setting. A
+    diverged seed's value is NaN.
 
     Args:
         *run_dirs: Runs, or folders that hold some at any depth.
@@ -171,6 +194,8 @@ def records(*run_dirs: PathLike) -> list[dict[str, Any]]:
                     "group": group,
                     "value": np.nan if value is None else value,
                     "samples": size,
+                    "test_set": run.data,
+                    "scored_by": run.test_set.scoring,
                 }
                 found.append(own | settings | own)
     return found

@@ -3,15 +3,17 @@
 import functools
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from compjax import methods
 from compjax.config import Config
 from compjax.errors import InputError
+from compjax.runner import migrations, predictions
 from compjax.runner.configs import config_from_json
 from compjax.runner.files import read_arrays, read_json, read_result
+from compjax.scoring.test_sets import TestSet
 from compjax.settings import Role, as_flag
 
 _log = logging.getLogger(__name__)
@@ -32,9 +34,18 @@ class Run:
             filter(None, [config.approach, *(f"own {x}" for x in result["parts"])])
         )
         self.data = config.data_title
+        self.data_folders = _data_folders(config)
         self.choices = self._choices(config)
         self.given_name: str | None = name or result["name"]
         self.name = self.given_name or ", ".join(filter(None, [self.approach, self.data]))
+
+    @functools.cached_property
+    def test_set(self) -> TestSet:
+        """What its test accuracy was measured on."""
+        try:
+            return migrations.test_set(self.result, predictions.rows(self.folder))
+        except InputError:  # a report needs no predictions, so damaged ones are passed over
+            return migrations.test_set(self.result, [])
 
     @functools.cached_property
     def curves(self) -> dict[str, Any]:
@@ -56,6 +67,7 @@ class Run:
         """Its preset, and as flags what differs from the defaults of its row or variant."""
         labels = [*config.naming, "preset"]
         usual = config.resolve(**{k: self.config[k] for k in labels if self.config[k]}).to_json()
+        labels += config.unused()
         words = [f"preset {config.preset}"]
         for name in config.names(Role.TRAINING, Role.EVALUATION):
             value = self.config[name]
@@ -63,6 +75,47 @@ class Run:
                 words.append(as_flag(name, value))
         source = self.result["started_from"]
         return [*words, f"--start-from {source}"] if source else words
+
+
+def _data_folders(config: Config) -> list[Path]:
+    """Returns the folders that hold the files which a config names."""
+    values = filter(None, (getattr(config, name) for name in config.paths()))
+    paths = (path for value in values for path in ([value] if isinstance(value, str) else value))
+    return list(dict.fromkeys(Path(path).parent for path in paths))
+
+
+def _separate_test_sets(runs: Sequence[Run]) -> None:
+    """Renames the data of runs that would share a table's column and have different test sets."""
+    for alike in _grouped(runs, lambda run, other: run.data == other.data):
+        groups = _grouped(alike, _has_same_test_set)
+        firsts = [group[0] for group in groups]
+        labels = [
+            [", ".join(folder.name for folder in run.data_folders) for run in firsts],
+            [", ".join(map(str, run.data_folders)) for run in firsts],
+            [f"metric {run.test_set.scoring}" for run in firsts],
+            [f"as tested in {run.folder.name}" for run in firsts],
+            [f"as tested in {run.folder}" for run in firsts],
+        ]
+        distinct = next((each for each in labels if len(set(each)) == len(groups)), labels[-1])
+        name = alike[0].data
+        for group, label in zip(groups, distinct, strict=True) if len(groups) > 1 else ():
+            for run in group:
+                run.data = f"{name} ({label or '.'})".strip()
+
+
+def _has_same_test_set(run: Run, other: Run) -> bool:
+    return not run.test_set.differences(other.test_set)
+
+
+def _grouped(runs: Sequence[Run], are_alike: Callable[[Run, Run], bool]) -> list[list[Run]]:
+    """Puts each run into the first group all of whose runs it is like."""
+    groups: list[list[Run]] = []
+    for run in runs:
+        fitting = (group for group in groups if all(are_alike(run, other) for other in group))
+        if (group := next(fitting, None)) is None:
+            groups.append(group := [])
+        group.append(run)
+    return groups
 
 
 def _telling_apart(run: Run, alike: Sequence[Run]) -> list[str]:
@@ -82,6 +135,7 @@ def name_apart(runs: Sequence[Run]) -> None:
 
     `approach` becomes what tells it from the others on the same data.
     """
+    _separate_test_sets(runs)
     labels = [(run.given_name or run.approach, run.data) for run in runs]
     varies = [len(set(column)) > 1 for column in zip(*labels, strict=True)]
     for run, (approach, data) in zip(runs, labels, strict=True):

@@ -39,7 +39,7 @@ def difference(
 
     The noise of single answers is in both kinds of term, and is taken out of the last. The interval
     is Student's, with Satterthwaite's degrees of freedom. One seed shows no spread, so for such a
-    method the interval counts only its items.
+    method the interval is about that one trained model, and says nothing about the method.
 
     Args:
         first: Of shape `(seeds, items)`: whether each seed got each item right, or NaN where it was
@@ -56,19 +56,41 @@ def difference(
     runs = [np.asarray(x, float) for x in (first, second)]
     if any(x.ndim != 2 or not x.size for x in runs) or runs[0].shape[1] != runs[1].shape[1]:
         raise InputError("Give two arrays of the shape (seeds, items), with the same items.")
-    means = [np.nanmean(x, axis=1) for x in runs]
-    # What each answer adds to the error of its run's mean.
-    errors = [
-        np.nan_to_num(x - mean[:, None]) / (len(x) * np.isfinite(x).sum(axis=1, keepdims=True))
-        for x, mean in zip(runs, means, strict=True)
-    ]
-    by_item = np.square(errors[1].sum(axis=0) - errors[0].sum(axis=0)).sum()
-    for x, error in zip(runs, errors, strict=True):
-        if len(x) > 1 and np.isfinite(x).all():  # only the part that differs between seeds
-            by_item -= np.square(error - error.mean(axis=0)).sum() * len(x) / (len(x) - 1)
-        elif len(x) > 1:  # seeds were asked other items, so those are in their spread too
-            by_item -= np.square(error).sum()
-    items = min(np.isfinite(x).any(axis=0).sum() for x in runs)
+    known = [np.isfinite(x) for x in runs]
+    return of_verdicts(
+        *(Verdicts._make([*np.nonzero(at), x[at]]) for x, at in zip(runs, known, strict=True))
+    )
+
+
+class Verdicts(NamedTuple):
+    """A run's answers as flat arrays. Copies of one test item have the same number."""
+
+    seeds: np.ndarray
+    items: np.ndarray
+    right: np.ndarray
+
+
+def of_verdicts(first: Verdicts, second: Verdicts) -> Difference:
+    """Computes `difference`, in memory that grows only with the number of answers."""
+    size = 1 + max(first.items.max(), second.items.max())
+    means: list[np.ndarray] = []
+    totals: list[np.ndarray] = []
+    noise, items = 0.0, size
+    for run in (first, second):
+        _, seeds, asked = np.unique(run.seeds, return_inverse=True, return_counts=True)
+        count, mean = len(asked), np.bincount(seeds, run.right) / asked
+        # What each answer adds to the error of its run's mean, summed for each seed and item.
+        cells, cell = np.unique(seeds * size + run.items, return_inverse=True)
+        errors = np.bincount(cell, (run.right - mean[seeds]) / (count * asked[seeds]))
+        total, distinct = np.bincount(cells % size, errors, size), len(np.unique(run.items))
+        if count > 1 and len(cells) == count * distinct:  # only the part that differs between seeds
+            noise += (
+                (np.square(errors).sum() - np.square(total).sum() / count) * count / (count - 1)
+            )
+        elif count > 1:  # seeds were asked other items, so those are in their spread too
+            noise += np.square(errors).sum()
+        means, totals, items = [*means, mean], [*totals, total], min(items, distinct)
+    by_item = np.square(totals[1] - totals[0]).sum() - noise
     return from_terms(means[0], means[1], max(0.0, by_item), int(items))
 
 

@@ -1,6 +1,7 @@
 """From a config to its experiment. Everything is checked here, before anything compiles."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +13,10 @@ from compjax.config import Config
 from compjax.experiment import Experiment
 from compjax.methods import Parts
 from compjax.ops.kernels import Kernels, choose_kernels
-from compjax.runner import hosts
+from compjax.runner import hosts, stopping
 from compjax.runner import parts as own
 from compjax.runner.job import Choice, Job
+from compjax.scoring import leaks, test_sets
 
 _NUMBERS = {bool: np.bool_, int: np.int32, float: np.float32}
 
@@ -45,7 +47,10 @@ def build(
         100.0
     """
     checked = own.checked(parts, methods.of(config), ["kernels", "platform"])
+    config.check_used()
     job = prepare(config, choose_kernels(kernels, platform), checked)
+    job.config.check_used(config.given or {})  # the data may have decided some settings
+    job = leak_checked(job, is_new_training=True)
     return jax.device_put(settled(job).experiment)
 
 
@@ -64,7 +69,9 @@ def settled(job: Job, choice: Choice | None = None) -> Job:
     chooser = job.chooser
     if chooser is None:
         return job
-    choice = choice or hosts.on_leader(lambda: chooser.choose(job.experiment))
+    choice = choice or hosts.on_leader(
+        lambda: stopping.interruptibly(lambda: chooser.choose(job.experiment))
+    )
     return dataclasses.replace(
         job,
         experiment=_typed(chooser.apply(job.experiment, choice)),
@@ -74,15 +81,44 @@ def settled(job: Job, choice: Choice | None = None) -> Job:
     )
 
 
+def leak_checked(job: Job, *, is_new_training: bool = False, is_new_test: bool = False) -> Job:
+    """Refuses a job whose weights have seen its test set, and adds any notes on that to others."""
+    source = job.started_from["source"] if job.started_from else ""
+    notes = leaks.check(
+        job.data_use(),
+        job.history,
+        source,
+        is_new_training=is_new_training,
+        is_new_test=is_new_test,
+    )
+    return dataclasses.replace(job, notes=(*job.notes, *notes))
+
+
 def prepare(
-    config: Config, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None = None
+    config: Config,
+    kernels: str,
+    parts: Parts,
+    manifest: Mapping[str, Any] | None = None,
+    earlier: Mapping[str, Any] | None = None,
 ) -> Job:
-    """A config's job, with its arrays on the host."""
+    """Returns a config's job, with its arrays on the host.
+
+    `manifest` is that of a training to score again, and `earlier` that of one to reuse work from.
+    """
     method, config = methods.of(config), _with_parts(config, parts)
-    job = method.prepare(config, kernels, parts, manifest)
+    if earlier:
+        job = method.prepare_from(config, kernels, parts, earlier)
+    else:
+        job = method.prepare(config, kernels, parts, manifest)
     experiment = _typed(job.experiment).replace(matmul_precision=config.matmul_precision)
     if parts:
         experiment = experiment.replace(fingerprint=own.fingerprint(job, parts, method))
+    checksum = test_sets.checksum_of(job.config.to_json(), job.checksums)
     return dataclasses.replace(
-        job, experiment=experiment, parts=own.describe(parts), numerics=method.numerics
+        job,
+        experiment=experiment,
+        parts=own.describe(parts),
+        numerics=method.numerics,
+        test_set=dataclasses.replace(job.test_set, checksum=checksum),
+        data_use=functools.cache(job.data_use),
     )

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from compjax import methods
-from compjax.config import Config
+from compjax.config import Config, no_effect
 from compjax.errors import InputError, nearest
 from compjax.runner import migrations
 from compjax.settings import Role, flag, spelled
@@ -47,10 +47,19 @@ def sweep_cells(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str
     for combination in itertools.product(*values.values()):
         changes = dict(zip(values, combination, strict=True))
         texts = {name: quote(spelled(value), safe="+") for name, value in changes.items()}
-        cells[",".join(f"{name}={texts[name]}" for name in sorted(values))] = config.varied(
-            **changes
-        )
+        folder = ",".join(f"{name}={texts[name]}" for name in sorted(values))
+        cells[folder] = config.varied(**changes)
+    check_sweep(list(cells.values()), values)
     return cells
+
+
+def check_sweep(cells: Sequence[Config], swept: Collection[str]) -> None:
+    """Refuses a setting that was given or swept, and that has no effect in any cell."""
+    never_used = set.intersection(*(set(cell.unused()) for cell in cells))
+    for name in filter(never_used.__contains__, swept):
+        raise InputError(no_effect(name, cells[0].unused()[name]))
+    for cell in cells:
+        cell.check_used({name: x for name, x in (cell.given or {}).items() if name in never_used})
 
 
 def evaluation_settings(kind: type[Config]) -> list[str]:
@@ -64,6 +73,7 @@ def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
     changes = config.check(settings)
     for name in changes.keys() - set(evaluation_settings(type(config))):
         raise InputError(f"{flag(name)} belongs to training, so an evaluation cannot change it.")
+    all_implied: dict[str, Any] = {}
     for label in config.names(Role.DEFAULTS):
         implied = {} if changes.get(label) is None else config.implied_by(label, changes[label])
         for name in config.names(Role.TRAINING):
@@ -71,9 +81,11 @@ def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
                 raise InputError(
                     f"{flag(label)} {changes[label]} needs its own training: {flag(name)} differs."
                 )
-        changes = implied | changes
+        changes, all_implied = implied | changes, implied | all_implied
     changed = config.replace(**changes)
     changed.check_kept(settings)
+    chosen = config.check(settings)
+    changed.check_used(chosen, config.select(*Role) | all_implied)
     return changed
 
 

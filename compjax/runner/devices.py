@@ -14,7 +14,7 @@ from jaxtyping import Array, PyTree
 from compjax.experiment import Experiment, Scores, State
 from compjax.keys import from_data, restored, storable
 from compjax.ops.batching import map_over
-from compjax.runner import hosts, process, programs
+from compjax.runner import hosts, process
 
 T = TypeVar("T")
 _SEEDS, _SHARED = PartitionSpec("seeds"), PartitionSpec()
@@ -157,10 +157,7 @@ def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
         return sharded(placed.shared, (placed.own, *per_seed))
 
-    options = _compiler_options(len(seeds.mesh.local_devices))
-    jitted = jax.jit(spread, compiler_options=options)
-    identity = function, static, seeds.width, seeds.mesh.size, tuple(options.items())
-    return programs.keep(jitted, identity, list(seeds.mesh.devices))
+    return jax.jit(spread, compiler_options=_compiler_options(len(seeds.mesh.local_devices)))
 
 
 def _compiler_options(devices: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from compjax.errors import InputError
-from compjax.runner import hosts
+from compjax.runner import hosts, progress
 from compjax.runner.build import settled
 from compjax.runner.group import Group
 from compjax.runner.job import Choice
@@ -19,7 +19,6 @@ from compjax.runner.loop import PlannedRun, Training
 from compjax.runner.options import RunOptions
 from compjax.runner.results import Outcome, Result
 from compjax.runner.store import RunDir
-from compjax.settings import Role
 
 
 def execute(
@@ -46,7 +45,8 @@ def execute(
         if hosts.largest(hosts.on_leader(lambda: mine) != mine)[0]:
             raise InputError("The processes of this run differ in their settings, seeds or data.")
         earlier = hosts.on_leader(claim)
-        cells = list(_settled(cells))
+        with progress.phase("Choosing from the training data", enabled=options.progress):
+            cells = list(_settled(cells))
         for trainings in _plan(cells, earlier, seeds):
             Group(trainings, options, source).run()
 
@@ -58,7 +58,7 @@ def execute(
 
 
 def _training(cell: PlannedRun) -> tuple[Any, ...]:
-    return tuple(cell.job.config.select(Role.TRAINING).values())
+    return tuple(cell.job.config.training.values())
 
 
 def _settled(cells: Sequence[PlannedRun]) -> Iterator[PlannedRun]:

@@ -118,12 +118,16 @@ def read_arrays(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged. Move it away, and run its command again.") from error
 
 
+def training_checksum(manifest: Mapping[str, Any]) -> str:
+    """Hashes a stored training's settings, data and parts, for the runs that start from it."""
+    identity = json.dumps([manifest[name] for name in ("config", "data_checksums", "parts")])
+    return hashlib.sha256(identity.encode()).hexdigest()
+
+
 def default_path(config: Config, *more: Any) -> Path:
     """A folder that the same settings always name, so that the same command resumes.
 
     Settings at their defaults play no part, so a version with more settings names the same one.
     """
-    usual = type(config)().to_json()
-    changed = {name: x for name, x in sorted(config.to_json().items()) if x != usual[name]}
-    digest = hashlib.sha256(to_json([changed, *more]).encode()).hexdigest()
+    digest = hashlib.sha256(to_json([config.changed_settings(), *more]).encode()).hexdigest()
     return Path("runs", f"{config.label}-{digest[:8]}")

@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 
 from compjax.experiment import Experiment, State
 from compjax.keys import seed_data
-from compjax.runner import checkpoint, devices, hosts, loop
+from compjax.runner import checkpoint, devices, hosts, loop, progress, stopping
 from compjax.runner.checkpoint import Snapshot
 from compjax.runner.devices import Placed, SeedBatch
 from compjax.runner.loop import Training
@@ -85,7 +85,9 @@ class Group:
         seeds = SeedBatch.plan(count, self.options.seeds_per_device)
         limit = None if self.options.seeds_per_device else devices.memory_limit()
         while limit and seeds.width > 1:
-            if (needed := devices.memory_needed(lower(seeds).compile())) <= limit:
+            with progress.phase("Compiling", enabled=self.options.progress):
+                needed = devices.memory_needed(stopping.interruptibly(lower(seeds).compile))
+            if needed <= limit:
                 break
             seeds = SeedBatch.plan(count, max(1, seeds.width * limit // needed))
         return seeds
@@ -125,11 +127,14 @@ class Group:
         init = program.lower(*arguments)
         like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), init.out_info)
         # Tracing, and most of compiling, take one core. Another can compile the start meanwhile.
-        with ThreadPoolExecutor(1) as background:
-            compiling = background.submit(init.compile)
-            self._lower_training(seeds, like).compile()
-            compiling.result()
-        fresh = seeds.unstack(program(*arguments), len(trainings))
+        background = ThreadPoolExecutor(1)
+        compiling = background.submit(init.compile)
+        background.shutdown(wait=False)
+        stopping.interruptibly(self._lower_training(seeds, like).compile)
+        initialize = compiling.result()
+        fresh = stopping.interruptibly(
+            lambda: seeds.unstack(initialize(*arguments), len(trainings))
+        )
         return [old or Snapshot(state, {}) for old, state in zip(stored, fresh, strict=True)]
 
     def _train(self, trainings: Sequence[Training], snapshots: list[Snapshot]) -> None:
@@ -151,7 +156,8 @@ class Group:
                 snapshots[index] = snapshot
 
     def _finish(self, trainings: Sequence[Training]) -> None:
-        snapshots = self._start(trainings)
+        with progress.phase("Compiling", enabled=self.options.progress):
+            snapshots = self._start(trainings)
         is_own = hosts.on_leader(lambda: [_has_checkpoint(training) for training in trainings])
         # A finished training that comes from another cell's folder has not been resumed.
         resumed = [

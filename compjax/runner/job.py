@@ -10,6 +10,8 @@ from jaxtyping import PyTree
 from compjax.config import Config
 from compjax.experiment import Experiment
 from compjax.runner.predictions import Answer
+from compjax.scoring.leaks import DataUse, History
+from compjax.scoring.test_sets import TestSet
 
 Callback = Callable[[int, int, PyTree, dict[str, float]], object]
 
@@ -48,6 +50,9 @@ class Job:
         chunk: The most steps in one call to the device, and so between two moments to stop.
         describe: From the `Scores.items` of the first batches to what a result shows of them.
         answers: From the `Scores.answers` of all batches to a prediction for each test item.
+        remarks: From each seed's counts of its answers' `marks` to notes for the result.
+        test_set: What its test accuracy is measured on. By default the checksum `test` tells that.
+        data_use: Returns the items that it trains, selects and tests on, for the leak checks.
         checksums: Of the data, by name. A folder refuses to resume with others.
         rescored: Those of them that may differ when a stored training is scored again.
         manifest: JSON values that a checkpoint needs to stand alone. Resuming needs the same ones.
@@ -64,6 +69,7 @@ class Job:
         name: The user's, for reports.
         start: By seed, the parameters to train from.
         started_from: Where those came from.
+        history: What those had been trained and selected on.
         callback: The user's.
 
     Examples:
@@ -76,6 +82,9 @@ class Job:
     chunk: int = 50
     describe: Callable[[list[PyTree]], Findings] = no_findings
     answers: Callable[[list[PyTree]], Iterable[Answer]] = lambda batches: ()
+    remarks: Callable[[Mapping[str, list[int]]], Iterable[str]] = lambda counts: ()
+    test_set: TestSet = dataclasses.field(default_factory=TestSet)
+    data_use: Callable[[], DataUse] = DataUse
     checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
     rescored: tuple[str, ...] = ()
     manifest: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -92,6 +101,7 @@ class Job:
     name: str | None = None
     start: Mapping[int, PyTree] = dataclasses.field(default_factory=dict)
     started_from: Mapping[str, Any] | None = None
+    history: History = dataclasses.field(default_factory=History)
     callback: Callback | None = None
 
     @property

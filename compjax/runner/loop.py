@@ -1,12 +1,10 @@
 """The host's loops over one batch of seeds: training in chunks, and scoring in batches."""
 
-import contextlib
+import functools
 import logging
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -14,7 +12,7 @@ from jaxtyping import PyTree
 
 from compjax.errors import Interrupted
 from compjax.experiment import Scores, State
-from compjax.runner import checkpoint, curves, devices, hosts, progress, tensorboard
+from compjax.runner import checkpoint, curves, devices, hosts, progress, stopping, tensorboard
 from compjax.runner.checkpoint import Snapshot
 from compjax.runner.devices import Placed, SeedBatch
 from compjax.runner.job import Job
@@ -50,30 +48,6 @@ def title(verb: str, seeds: Sequence[int]) -> str:
         ", ".join(map(str, distinct)) if len(distinct) < 5 else f"{distinct[0]} to {distinct[-1]}"
     )
     return f"{verb} {'seeds' if len(distinct) > 1 else 'seed'} {shown}"
-
-
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[Callable[[], int]]:
-    """Notes a first Ctrl-C or SIGTERM rather than dying of it. A second acts at once."""
-    received = [0]
-    is_main = threading.current_thread() is threading.main_thread()
-    names = [signal.SIGINT, signal.SIGTERM] if is_main else []
-    before = {name: signal.getsignal(name) for name in names}
-
-    def restore() -> None:
-        for name, handler in before.items():
-            signal.signal(name, signal.SIG_DFL if handler is None else handler)
-
-    def note(number: int, frame: Any) -> None:
-        received[0] = number
-        restore()
-
-    for name in names:
-        signal.signal(name, note)
-    try:
-        yield lambda: received[0]
-    finally:
-        restore()
 
 
 def save(trainings: Sequence[Training], snapshots: Sequence[Snapshot]) -> None:
@@ -120,23 +94,49 @@ def train(
         if options.tensorboard and hosts.is_leader()
     ]
 
-    def dispatch(states: State, step: int) -> tuple[State, PyTree]:
-        steps = min(chunk - step % chunk, stop - step)
-        return seeds.program(devices.advance, steps)(placed, states)
+    def taken_from(step: int) -> int:
+        return min(chunk - step % chunk, stop - step)
+
+    @functools.cache
+    def compiled(steps: int) -> jax.stages.Compiled:
+        lowered = seeds.program(devices.advance, steps).lower(placed, states)
+        return stopping.interruptibly(lowered.compile, received)
+
+    def advance(
+        now: tuple[State, PyTree] | None,
+    ) -> tuple[State, list[PyTree], tuple[State, PyTree] | None]:
+        """Finishes the next chunk, which is `now` if it has been started, and may start another."""
+        after = step + taken_from(step)
+        program = compiled(taken_from(step))
+        following = compiled(taken_from(after)) if looks_ahead and after < stop else None
+
+        def work() -> tuple[State, list[PyTree], tuple[State, PyTree] | None]:
+            reached, stacked = now or program(placed, states)
+            started = following(placed, reached) if following else None
+            return reached, seeds.unstack(stacked, count), started
+
+        return stopping.interruptibly(work, received)
+
+    def save_checkpoints() -> list[Snapshot]:
+        reached = list(map(Snapshot, seeds.unstack(states, count), sums))
+        save(trainings, reached)
+        return reached
 
     # An accelerator works on the next chunk while the host logs and saves this one. A CPU has no
     # time to gain by that, and would only be slower to stop.
     looks_ahead, ahead, saved_at = jax.default_backend() != "cpu", None, time.monotonic()
     with (
-        _deferred_signals() as received,
+        stopping.deferred_signals() as received,
         progress.bar(name, job.steps, step, enabled=options.progress) as bar,
         tensorboard.writers(boards, step) as log,
     ):
         while True:
-            states, stacked = ahead or dispatch(states, step)
-            taken = stacked["loss"].shape[1]
-            ahead = dispatch(states, step + taken) if looks_ahead and step + taken < stop else None
-            infos = seeds.unstack(stacked, count)
+            try:
+                states, infos, ahead = advance(ahead)
+            except Interrupted as error:  # the chunk took too long to wait for
+                save_checkpoints()
+                raise Interrupted(error.signal, step) from None
+            taken = taken_from(step)
             for index, (training, info) in enumerate(zip(trainings, infos, strict=True)):
                 was_finite = curves.is_finite(sums[index])
                 sums[index] = curves.add(sums[index], info, step, job.steps)
@@ -153,14 +153,12 @@ def train(
                 for training, params, values in each:
                     job.callback(training.seed, step, params, values)
             is_due = time.monotonic() - saved_at >= options.checkpoint_seconds
-            stopping, due = hosts.largest(received(), is_due)
-            if stopping or due or step == stop:
-                reached = list(map(Snapshot, seeds.unstack(states, count), sums))
-                save(trainings, reached)
-                saved_at = time.monotonic()
+            signal, due = hosts.largest(received(), is_due)
+            if signal or due or step == stop:
+                reached, saved_at = save_checkpoints(), time.monotonic()
                 # A signal that came during the last save has no later chunk to be noticed in.
-                if stopping := max(stopping, *hosts.largest(received())):
-                    raise Interrupted(stopping, step)
+                if signal := max(signal, *hosts.largest(received())):
+                    raise Interrupted(signal, step)
                 if step == stop:
                     return reached
 
@@ -178,10 +176,17 @@ def score(
     total: Scores | None = None
     kept: list[PyTree] = []
     answers: list[PyTree] = []
+
+    def arguments(batch: int) -> tuple[PyTree, ...]:
+        return placed, keys, params, seeds.stack([np.int32(batch)])
+
+    def score_batch(batch: int) -> Scores:
+        return hosts.gather(program(*arguments(batch)))
+
     with progress.bar(name, batches, enabled=options.progress) as bar:
+        program = stopping.interruptibly(seeds.program(devices.score).lower(*arguments(0)).compile)
         for batch in range(batches):
-            numbers = seeds.stack([np.int32(batch)])
-            scores = hosts.gather(seeds.program(devices.score)(placed, keys, params, numbers))
+            scores = stopping.interruptibly(functools.partial(score_batch, batch))
             if batch < _KEPT_BATCHES:
                 kept.append(scores.items)
             answers.append(scores.answers)

@@ -1,13 +1,21 @@
 """All that older files need to open as today's do. Nothing else in the package knows their past."""
 
 import contextlib
+import itertools
+import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compjax.errors import InputError
-from compjax.runner.files import read_arrays
+from compjax.runner.files import read_arrays, training_checksum
+from compjax.scoring import test_sets
+from compjax.scoring.test_sets import TestSet
+
+if TYPE_CHECKING:
+    from compjax.scoring.leaks import History
 
 # For each setting that a stored config may lack, the value that its run was made with.
 _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
@@ -31,6 +39,8 @@ _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
         "subcategories": 12,
         "recombined": 3_000,
         "candidates": 8,
+        "tokenize": "whitespace",
+        "lowercase": False,
     },
     "transfer": {
         "seen": "paper",
@@ -48,6 +58,8 @@ _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
         "columns": None,
     },
 }
+# Before `--metric`, SLOG was scored more leniently than by its official script.
+_IMPLIED_METRICS = {"recogs": "recogs", "slog": "conjuncts"}
 # The files that version 0.1 wrote for a report and for `predict --components`, with no index.
 _REPORT_FILE = re.compile(
     r"(meta|transfer|exposure|seeds|run-\d+-(examples|errors))\.(md|csv|tex)"
@@ -58,16 +70,19 @@ _COMPONENT_FILE = re.compile(r"components\.npz|\d+-(reconstruction|component-\d+
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A stored config, with every setting of today's."""
-    return _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
+    found = _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
+    if stored["method"] == "meta" and "metric" not in stored:
+        found["metric"] = _IMPLIED_METRICS.get(found["dataset"], "exact")
+        if found["learner"] in ("seq2seq", "grammar"):
+            found["row"] = None  # it was accepted, and permuted nothing
+    return found
 
 
 def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """A stored manifest, with every entry of today's."""
     config = stored["config"]
     implied: dict[str, Any] = {}
-    if config["method"] == "meta":  # whose vocabularies had the test's words too
-        implied = {"unknown_words": []}
-    elif config["method"] == "transfer" and "divisor" not in stored:
+    if config["method"] == "transfer" and "divisor" not in stored:
         divisor, peak = _implied_scale(config, folder)
         implied = {"divisor": divisor, "peak": peak, "levels": None}
     draws = config.get("episodes") or config.get("steps", 0)
@@ -79,6 +94,85 @@ def result(stored: Mapping[str, Any]) -> dict[str, Any]:
     kept = [0] * len(stored["seeds"])
     implied = dict.fromkeys(["name", "started_from", "choice"])
     return implied | {"group_sizes": {}, "kept_steps": kept} | dict(stored)
+
+
+def predictions(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Adds the `id` that an older prediction lacks. It is None unless the input was stored.
+
+    The `index` of an older transfer run is a position in one seed's own shuffle, and names no item.
+    """
+    copies: Counter[tuple[int, str]] = Counter()
+    for row in rows:
+        if "id" not in row and "input" in row:
+            item = test_sets.content_id(row["input"], row["target"])
+            copies[row["seed"], item] += 1
+            row = {"id": test_sets.of_copy(item, copies[row["seed"], item]), **row}
+        yield {"id": None} | row
+
+
+def test_set(stored: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> TestSet:
+    """Returns the test set of a result or a manifest. Older runs have cases only in `rows`."""
+    if stored.get("test_set"):
+        return TestSet.from_json(stored["test_set"])
+    config = settings(stored["config"])
+    checksums = stored.get("environment", stored)["data_checksums"]
+    labelled = frozenset(
+        (test_sets.without_number(row["id"]), row.get("case", ""))
+        for row in (rows if config["method"] == "meta" else ())
+    )
+    checksum = test_sets.checksum_of(config, checksums)
+    return TestSet(None, None, config.get("metric", "exact"), checksum=checksum, labelled=labelled)
+
+
+def history(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> "History":
+    """Works out what a run that stored no history was trained and selected on."""
+    from compjax.datasets import benchmarks, pairs  # `--help` loads this module
+    from compjax.scoring.leaks import History, as_numbers
+
+    def ids(items: Iterable[Sequence[Sequence[str]]]) -> Any:
+        return as_numbers(test_sets.content_id(*map(" ".join, item)) for item in items)
+
+    config = settings(stored["config"])
+    if config["method"] == "meta":
+        sides = (
+            pairs.to_sequences(arrays[f"support_{side}s"], stored[f"{side}_vocabulary"])
+            for side in ("command", "target")
+        )
+        dev = []
+        if config["keep_best"] and config["dev"]:
+            dev = json.loads(arrays["dev_lines"].tobytes())[0]
+        elif config["keep_best"]:
+            dev = list(benchmarks.benchmark(config["dataset"]).dev)
+        return History({"pairs": ids(zip(*sides, strict=True))}, {"pairs": ids(dev)})
+    if config["method"] != "transfer":
+        return History()
+    names = stored["label_names"]
+    trained: Iterable[Sequence[str]] = (
+        [known[label] for known, label in zip(names, row, strict=True)]
+        for row in arrays["seen_combinations"].tolist()
+    )
+    if config["all_combinations"]:
+        trained = itertools.product(*names)
+    combinations = as_numbers(test_sets.content_id(*labels) for labels in trained)
+    return History({"combinations": combinations}, is_complete=config["task"] == "words")
+
+
+def history_of_start(
+    stored: Mapping[str, Any],
+    manifest_at: Callable[[Path], Mapping[str, Any] | None],
+    history_at: Callable[[Path], "History"],
+) -> "History":
+    """Looks up the history of an older run's first weights, if their folder is still there."""
+    from compjax.scoring.leaks import History
+
+    if not (origin := stored["started_from"]):
+        return History()
+    for folder in (Path(stored["started_in"], origin["source"]), Path(origin["source"])):
+        found = manifest_at(folder)
+        is_source = found and training_checksum(found) == origin["checksum"]
+        if found and is_source and found["draws"] < stored["draws"]:
+            return history_at(folder)
+    return History(is_complete=False)
 
 
 def outcome(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,9 @@
 """How a run is carried out. Nothing here changes a seed's result, beyond rounding."""
 
 import dataclasses
-import threading
 from typing import Literal
 
 from compjax.settings import Settings, setting
-
-IS_COMMAND_LINE = threading.Event()
-"""Set where the whole process is the command line, and so holds none of a user's code."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

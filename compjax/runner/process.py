@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from compjax.config import no_effect
 from compjax.datasets.download import cache_dir
 from compjax.errors import InputError
 from compjax.runner.environment import cpu_info
@@ -21,8 +22,8 @@ def setup(**options: Any) -> None:
     """Prepares JAX as the command line does. Call it first, before anything computes.
 
     It makes one CPU device per core, so that seeds spread over cores, and turns on the compilation
-    cache. It leaves alone what JAX's own variables have set. Without it, `run` uses JAX's devices
-    as it finds them.
+    cache, in a subfolder for this model of processor. It follows what JAX's own variables have set.
+    Without it, `run` uses JAX's devices as it finds them.
 
     Args:
         **options: `cpu_devices`, `compilation_cache`, and for a run across hosts either
@@ -43,12 +44,15 @@ def setup(**options: Any) -> None:
             raise InputError("Call compjax.setup() before anything computes with JAX.") from error
     if not chosen.compilation_cache:
         jax.config.update("jax_enable_compilation_cache", False)
-    elif not values["jax_compilation_cache_dir"]:
-        # Code compiled for one CPU model may not run on another that shares the home directory.
+    else:
+        # Code compiled for one CPU model may not run on another that shares the folder.
         info = [cpu_info().get(key) for key in ("model name", "flags", "CPU part", "Features")]
         model = hashlib.sha256(repr([platform.machine(), info]).encode()).hexdigest()[:12]
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled" / model))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        if not (folder := values["jax_compilation_cache_dir"]):
+            folder = str(cache_dir() / "compiled")
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        if not folder.endswith(model):  # it may be a bucket's URL, which `Path` would damage
+            jax.config.update("jax_compilation_cache_dir", f"{folder.rstrip('/')}/{model}")
     if cluster:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
         jax.distributed.initialize(heartbeat_timeout_seconds=chosen.heartbeat_seconds, **cluster)
@@ -61,6 +65,8 @@ def _cluster(options: ProcessOptions) -> dict[str, Any]:
     if options.detect_cluster:
         return given
     if address is None and count is None and number is None:
+        if options.heartbeat_seconds != ProcessOptions.heartbeat_seconds:
+            raise InputError(no_effect("heartbeat_seconds", "a run across hosts"))
         return {}
     if address is None or count is None or number is None:
         raise InputError(

@@ -39,4 +39,5 @@ def _stored_losses(folder: Path, sizes: Any, steps: int) -> Iterator[tuple[int, 
             yield int(seed), steps, stored["loss"]
     for path in sorted(folder.glob("checkpoint/seed-*/step-*.npz")):
         arrays = read_arrays(path)
-        yield int(arrays["key"][1]), int(arrays["step"]), arrays["curves/loss"] / sizes
+        if arrays["step"]:
+            yield int(arrays["key"][1]), int(arrays["step"]), arrays["curves/loss"] / sizes

@@ -47,11 +47,12 @@ def to_outcome(
         return 100 * int(count) / int(total) if finite and total else None
 
     findings = job.describe(scores.items) if finite else no_findings([])
-    lines, tallies = predictions.collect(seed, job.answers(scores.answers) if finite else ())
+    answers = job.answers(scores.answers) if finite else ()
+    lines, tallies, marks = predictions.collect(seed, answers)
     outcome = Outcome(
         metrics={name: percent(*share) for name, share in scores.counts.items()},
         samples={name: int(total) for name, (_, total) in scores.counts.items()},
-        analysis={name: percent(*share) for name, share in scores.analysis.items()},
+        analysis={name: percent(*share) for name, share in scores.analysis.items()} | marks,
         examples=findings.examples,
         errors=findings.errors,
         curves=curves.means(snapshot.curves, job.steps),
@@ -101,6 +102,17 @@ def _breakdowns(rows: Sequence[Outcome]) -> dict[str, Any]:
     return found | {"group_sizes": sizes}
 
 
+def _remarks(job: Job, rows: Sequence[Outcome]) -> list[str]:
+    """Asks the job for notes on the seeds' answers, giving it their shares as counts of items."""
+    counts: dict[str, list[int]] = {}
+    for row in rows:
+        for name, share in row.analysis.items():
+            if share is not None:
+                count = round(share * row.samples.get("test_accuracy", 0) / 100)
+                counts.setdefault(name, []).append(count)
+    return list(job.remarks(counts))
+
+
 def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
     rows = list(outcomes.values())
     last = rows[-1]
@@ -108,6 +120,7 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
         "format": FORMAT,
         "name": job.name,
         "config": job.config.to_json(),
+        "test_set": job.test_set.to_json(),
         "started_from": job.started_from and job.started_from["source"],
         "choice": job.choice,
         "environment": last.environment,
@@ -117,13 +130,14 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
         "metrics": {name: summarize([row.metrics[name] for row in rows]) for name in last.metrics},
         "samples": last.samples,
         "analysis": {
-            name: summarize([row.analysis.get(name) for row in rows]) for name in last.analysis
+            name: summarize([row.analysis.get(name) for row in rows])
+            for name in dict.fromkeys(name for row in reversed(rows) for name in row.analysis)
         },
         **_breakdowns(rows),
         "kept_steps": [row.kept_step or job.steps for row in rows],
         "parts": dict(job.parts),
         "paper": {} if job.parts or job.started_from else job.config.paper,
-        "notes": list(job.notes),
+        "notes": [*job.notes, *_remarks(job, rows)],
         "examples": [row.examples for row in rows],
         "errors": [row.errors for row in rows],
         "other_environments": {

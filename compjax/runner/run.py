@@ -11,13 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from compjax import methods
-from compjax.config import Config
+from compjax.config import Config, no_effect
 from compjax.errors import InputError
+from compjax.methods import Parts
 from compjax.ops.kernels import Kernels, choose_kernels
-from compjax.runner import hosts, starts
+from compjax.runner import hosts, progress, starts, stopping
 from compjax.runner import parts as own
 from compjax.runner.build import prepare
-from compjax.runner.configs import config_from_json, for_evaluation, sweep_cells, sweep_values
+from compjax.runner.configs import (
+    check_sweep,
+    config_from_json,
+    for_evaluation,
+    sweep_cells,
+    sweep_values,
+)
 from compjax.runner.execute import execute
 from compjax.runner.files import FORMAT, write_json
 from compjax.runner.job import Callback, Job
@@ -33,6 +40,7 @@ from compjax.settings import MAX_COUNT, Role, take
 PathLike = str | os.PathLike[str]
 MAX_SEEDS = 10_000
 _LONGEST_NAME = 200
+_PREPARING = "Preparing the data"
 _STEERING = ["name", "start", "callback"]
 _OPTIONS = RunOptions.names(*Role)
 _ARGUMENTS = ["seeds", "first_seed", "out", *_STEERING, *_OPTIONS]
@@ -120,9 +128,12 @@ def run(
         progress=progress,
         tensorboard=tensorboard,
     )
-    numbered, job = _seeds(seeds, first_seed), prepare(config, options.kernels, given)
-    job = _steered(job, numbered, name=name, start=start, callback=callback)
-    with _folder(out) as folder:
+    numbered = _seeds(seeds, first_seed)
+    config.check_used()
+    with stopping.sigterm_raises(), _folder(out) as folder:
+        job = _prepared(config, options, given, [folder, start])
+        job.config.check_used(config.given or {})  # the data may have decided some settings
+        job = _steered(job, numbered, name=name, start=start, callback=callback)
         return execute([PlannedRun(job, RunDir(folder))], numbered, options)[0]
 
 
@@ -168,19 +179,24 @@ def sweep(
             raise InputError(f"To sweep {rate}, give `{name}` as a function of that rate.")
         if method.parts[name].replaces in values:
             raise InputError(f"--sweep cannot vary what your own {name} replaces.")
+        for setting in sorted(values.keys() & method.parts[name].overrides):
+            raise InputError(no_effect(setting, f"the built-in {name}, and not to your own"))
     values = sweep_values(config, values)
     configs = sweep_cells(config, values)
-    jobs = {}
-    for folder_name, cell in configs.items():
-        title = steering.get("name") and f"{steering['name']}, {folder_name}"
-        jobs[folder_name] = _steered(
-            prepare(cell, chosen.kernels, parts), numbered, **steering | {"name": title}
-        )
+
+    def prepare_cell(name: str, cell: Config) -> Job:
+        homes = [folder / name, steering.get("start"), *sorted(folder.glob("*=*"))]
+        title = steering.get("name") and f"{steering['name']}, {name}"
+        job = _prepared(cell, chosen, parts, homes)
+        return _steered(job, numbered, **steering | {"name": title})
 
     def config_for(changes: Mapping[str, Any]) -> Config:
-        return prepare(config.varied(**changes), chosen.kernels, parts).config
+        homes = sorted(folder.glob("*=*"))
+        return _prepared(config.varied(**changes), chosen, parts, homes).config
 
-    with _folder(out) as folder:
+    with stopping.sigterm_raises(), _folder(out) as folder:
+        jobs = {name: prepare_cell(name, cell) for name, cell in configs.items()}
+        check_sweep([job.config for job in jobs.values()], values)
         hosts.on_leader(lambda: RunDir(folder).claim_for_sweep(values, jobs, config_for))
         cells = [PlannedRun(job, RunDir(folder / name)) for name, job in jobs.items()]
         summary = {
@@ -227,6 +243,7 @@ def evaluate(
     names = [part for method in methods.every() for part in method.parts]
     parts = own.checked(take(settings, names), methods.of(stored))
     config = for_evaluation(stored, settings)
+    config.check_stored(settings)
     is_rescored = not settings.keys().isdisjoint(config.rescored_with)
     numbered: Sequence[int] = [seed for seed in manifest["seeds"] if seed >= (first_seed or 0)]
     if seeds is not None or not numbered:
@@ -234,9 +251,10 @@ def evaluate(
         numbered = _seeds(1 if seeds is None else seeds, first)
     for seed in sorted(set(numbered) - set(manifest["seeds"])):
         raise InputError(f"{run_dir} holds no seed {seed}.")
-    job = prepare_again(source, manifest, config, chosen.kernels, parts, is_rescored)
-    job = _steered(job, numbered, name=name)
-    with _folder(out) as folder:
+    with stopping.sigterm_raises(), _folder(out) as folder:
+        with progress.phase(_PREPARING, enabled=chosen.progress):
+            job = prepare_again(source, manifest, config, chosen.kernels, parts, is_rescored)
+        job = dataclasses.replace(job, name=_checked_name(name))
         if folder.resolve() == source.path.resolve():
             raise InputError("--out must differ from the run's own directory, whose result stays.")
         return execute([PlannedRun(job, RunDir(folder))], numbered, chosen, source)[0]
@@ -249,11 +267,28 @@ def run_together(folders: Mapping[Path, Config], seeds: Sequence[int]) -> list[R
     return execute([PlannedRun(job, RunDir(path)) for path, job in jobs.items()], seeds, options)
 
 
+def _prepared(config: Config, options: RunOptions, parts: Parts, homes: Sequence[Any]) -> Job:
+    """Prepares a job, reusing the work of the first stored run among these folders."""
+
+    def first_stored() -> dict[str, Any] | None:
+        folders = (RunDir(Path(home)) for home in homes if isinstance(home, str | os.PathLike))
+        found = filter(None, (folder.earlier() for folder in folders))
+        return next((each for each in found if each["config"]["method"] == config.method), None)
+
+    with progress.phase(_PREPARING, enabled=options.progress):
+        return prepare(config, options.kernels, parts, earlier=hosts.on_leader(first_stored))
+
+
+def _checked_name(name: Any) -> str | None:
+    if name is not None and not (isinstance(name, str) and 0 < len(name.strip()) <= _LONGEST_NAME):
+        raise InputError(f"--name must be a text of 1 to {_LONGEST_NAME} characters.")
+    return name
+
+
 def _steered(
     job: Job, seeds: Sequence[int], name: Any = None, start: Any = None, callback: Any = None
 ) -> Job:
-    if name is not None and not (isinstance(name, str) and 0 < len(name.strip()) <= _LONGEST_NAME):
-        raise InputError(f"--name must be a text of 1 to {_LONGEST_NAME} characters.")
+    name = _checked_name(name)
     if callback is not None and not callable(callback):
         raise InputError(f"`callback` must be a function, not {callback!r}.")
     return dataclasses.replace(starts.attach(job, start, seeds), name=name, callback=callback)

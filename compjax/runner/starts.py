@@ -16,14 +16,15 @@ from jaxtyping import PyTree
 from compjax.errors import InputError
 from compjax.keys import seed_key
 from compjax.runner import checkpoint, hosts
-from compjax.runner.build import settled
-from compjax.runner.files import read_arrays, read_json, read_result
+from compjax.runner.build import leak_checked, settled
+from compjax.runner.files import read_arrays, read_json, read_result, training_checksum
 from compjax.runner.job import Job
 from compjax.runner.store import RunDir
+from compjax.scoring.leaks import History
 
 
-def with_origin(job: Job, origin: Mapping[str, Any] | None) -> Job:
-    """`origin` is what a manifest holds as `started_from`."""
+def with_origin(job: Job, origin: Mapping[str, Any] | None, history: History) -> Job:
+    """Records where the job's first weights come from, as `started_from`, and what they saw."""
     if not origin:
         return job
     return dataclasses.replace(
@@ -32,26 +33,29 @@ def with_origin(job: Job, origin: Mapping[str, Any] | None) -> Job:
         checksums={**job.checksums, "start": origin["checksum"]},
         notes=(*job.notes, f"Training started from {origin['source']}."),
         started_from=origin,
+        history=history,
     )
 
 
 def attach(job: Job, start: Any, seeds: Sequence[int]) -> Job:
     """The job, to be trained from a run's folder, or from one tree of parameters for all seeds."""
     if start is None:
-        return job
+        return leak_checked(job, is_new_training=True)
     if isinstance(start, str | os.PathLike):
         source = RunDir(Path(start))
         origin = hosts.on_leader(lambda: _origin(source, job, seeds))
-        job = settled(job, hosts.on_leader(source.choice))
+        job = with_origin(job, origin, hosts.on_leader(source.history))
+        job = settled(leak_checked(job, is_new_training=True), hosts.on_leader(source.choice))
         arrays = {seed: hosts.on_leader(functools.partial(_stored, source, seed)) for seed in seeds}
     else:
         given = checkpoint.named({"params": jax.device_get(start)})
         digest = hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in given.values()))
         origin = {"source": "given parameters", "checksum": digest.hexdigest(), "earlier_draws": 0}
-        job, arrays = settled(job), dict.fromkeys(seeds, given)
+        job = with_origin(job, origin, History(is_complete=False))
+        job, arrays = settled(leak_checked(job, is_new_training=True)), dict.fromkeys(seeds, given)
     like = jax.eval_shape(type(job.experiment).init, job.experiment, seed_key(0)).params
     params = {seed: _shaped(each, like, origin["source"]) for seed, each in arrays.items()}
-    return dataclasses.replace(with_origin(job, origin), start=params)
+    return dataclasses.replace(job, start=params)
 
 
 def _origin(source: RunDir, job: Job, seeds: Sequence[int]) -> dict[str, Any]:
@@ -66,8 +70,7 @@ def _origin(source: RunDir, job: Job, seeds: Sequence[int]) -> dict[str, Any]:
                 f"{source.path} was trained with another {name.replace('_', ' ')}, so its weights "
                 "do not fit this data."
             )
-    identity = json.dumps([manifest[name] for name in ("config", "data_checksums", "parts")])
-    checksum = hashlib.sha256(identity.encode()).hexdigest()
+    checksum = training_checksum(manifest)
     return {"source": str(source.path), "checksum": checksum, "earlier_draws": manifest["draws"]}
 
 

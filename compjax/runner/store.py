@@ -28,8 +28,15 @@ from compjax.runner.files import (
 )
 from compjax.runner.job import Choice, Findings, Job
 from compjax.runner.results import Outcome, Result
-from compjax.settings import Role, flag
+from compjax.scoring.leaks import History
+from compjax.settings import flag
 
+_OWN, _EARLIER = "history", "history_of_start"  # the names of a run's two histories in data.npz
+_TEST_SET_CHANGES = {
+    "items": "a run on other test items",
+    "cases": "a run whose test items had other cases",
+    "metric": "a run that was scored by another version of the metric",
+}
 _log = logging.getLogger(__name__)
 
 
@@ -60,6 +67,23 @@ class RunDir:
                 f"{self._arrays} is missing or damaged. Run its command again to mend it."
             )
         return read_arrays(self._arrays)
+
+    def earlier(self) -> dict[str, Any] | None:
+        """Returns the manifest with its `arrays`, for `Method.prepare_from`, if both are whole."""
+        with contextlib.suppress(InputError):
+            if manifest := self._read_manifest():
+                return manifest | {"arrays": self.arrays()}
+        return None
+
+    def history(self, *, of_start_only: bool = False) -> History:
+        """Returns what the run's last weights, or its first, were trained and selected on."""
+        manifest, arrays = self._read_manifest() or {}, self.arrays()
+        start = History.from_arrays(arrays, _EARLIER) or migrations.history_of_start(
+            manifest, lambda path: RunDir(path).earlier(), lambda path: RunDir(path).history()
+        )
+        if of_start_only:
+            return start
+        return start | (History.from_arrays(arrays, _OWN) or migrations.history(manifest, arrays))
 
     def choice(self) -> Choice | None:
         """What its run has chosen from the training data, if anything."""
@@ -124,6 +148,8 @@ class RunDir:
             as_trained = settled(job, stored["choice"]) if stored["choice"] else job
             if not parts.are_same(as_trained, stored, self.path, {*stored["parts"], *job.parts}):
                 raise self._holds("a run with other parts")
+        if latest := result or manifest:
+            self._check_test_set(job, latest)
         if manifest:
             entries = json.loads(json.dumps(job.manifest))
             if any(manifest[name] not in (value, None) for name, value in entries.items()):
@@ -137,10 +163,12 @@ class RunDir:
         started = map(int, filter(str.isdecimal, numbers))
         predictions.check(self.path, {*started, *(result["seeds"] if result else ())})
         if not manifest or not is_whole(self._arrays):
-            write_arrays(self._arrays, job.arrays)
+            histories = job.data_use().history.to_arrays(_OWN) | job.history.to_arrays(_EARLIER)
+            write_arrays(self._arrays, {**job.arrays, **histories})
         if not manifest:
             identity = {
                 "config": job.config.to_json(),
+                "test_set": job.test_set.to_json(),
                 "numerics": job.numerics,
                 "data_checksums": job.checksums,
                 "parts": job.parts,
@@ -150,6 +178,8 @@ class RunDir:
                 "started_in": str(Path.cwd()),
             }
             write_json(self._manifest, {**identity, **job.manifest, **job.hints})
+        elif new_hints := {name: x for name, x in job.hints.items() if name not in manifest}:
+            write_json(self._manifest, (read_json(self._manifest) or {}) | new_hints)
         done = results.to_outcomes(result, read_json(self.path / "curves.json")) if result else {}
         for seed in seeds:
             if self._is_damaged(job, seed):
@@ -158,6 +188,15 @@ class RunDir:
             elif seed in done and not done[seed].curves and self.outcome(seed):
                 del done[seed]
         return done
+
+    def _check_test_set(self, job: Job, stored: Mapping[str, Any]) -> None:
+        """Refuses to mix scores on two test sets, or to return those on the earlier one."""
+        changes = migrations.test_set(stored, predictions.rows(self.path)).differences(job.test_set)
+        if job.parts and "items" in changes:
+            changes.remove("items")  # a part's hash varies with versions, and has its own check
+        for change in filter(_TEST_SET_CHANGES.__contains__, changes):
+            advice = ", or score that training again with `compjax evaluate`"
+            raise self._holds(_TEST_SET_CHANGES[change], advice)
 
     def _is_damaged(self, job: Job, seed: int) -> bool:
         """Whether a seed with checkpoints lacks a whole last one, or what predicting needs."""
@@ -216,11 +255,12 @@ class RunDir:
     def _check_config(self, config: Config, stored: Mapping[str, Any]) -> None:
         if stored["method"] != config.method:
             raise self._holds(f"a {stored['method']} run")
-        old, new = config_from_json(stored).to_json(), config.to_json()
+        before = config_from_json(stored)
+        old, new = before.to_json(), config.to_json()
         ignore = {name for name in config.paths() if old[name] and new[name]}
-        if changed := [name for name in new if old[name] != new[name] and name not in ignore]:
+        if changed := [name for name in config.differences(before) if name not in ignore]:
             pairs = ", ".join(f"{flag(name)} {old[name]} (now {new[name]})" for name in changed)
-            retrains = set(changed) & set(config.names(Role.TRAINING))
+            retrains = set(changed) & config.training.keys()
             advice = "" if retrains else ", or score this training again with `compjax evaluate`"
             raise self._holds(f"a run with {pairs}", advice)
 

@@ -20,7 +20,7 @@ from compjax.methods import Parts
 from compjax.ops.kernels import choose_kernels
 from compjax.runner import checkpoint, hosts, starts
 from compjax.runner import parts as own
-from compjax.runner.build import prepare, settled
+from compjax.runner.build import leak_checked, prepare, settled
 from compjax.runner.configs import config_from_json, relocated
 from compjax.runner.files import read_arrays
 from compjax.runner.job import Job
@@ -41,9 +41,14 @@ def prepare_again(
     arrays = hosts.on_leader(source.arrays)
     job = prepare(relocated(config, manifest), kernels, parts, {**manifest, "arrays": arrays})
     job = dataclasses.replace(job, numerics=manifest["numerics"])  # those of the training
-    job = starts.with_origin(job, manifest["started_from"])
+    if manifest["started_from"]:
+        history = hosts.on_leader(lambda: source.history(of_start_only=True))
+        job = starts.with_origin(job, manifest["started_from"], history)
     source.check_origin(job, manifest, job.rescored if is_rescored else ())
-    job = settled(job, manifest["choice"])
+    is_new_test = any(
+        job.checksums.get(x) != manifest["data_checksums"].get(x) for x in job.rescored
+    )
+    job = settled(leak_checked(job, is_new_test=is_new_test), manifest["choice"])
     trained = [name for name, part in method.parts.items() if part.trains]
     if not hosts.on_leader(lambda: own.are_same(job, manifest, source.path, trained)):
         raise InputError(f"{source.path} was trained with other parts than these.")
@@ -125,6 +130,7 @@ class StoredRun:
     def experiment(self) -> Experiment:
         """As `build` gives it. This reads the run's data, and needs all parts that the run had."""
         source, manifest, parts = self._stored.source, self._stored.manifest, self._stored.parts
+        self.config.check_stored(())
         job = prepare_again(source, manifest, self.config, choose_kernels(), parts)
         return jax.device_put(job.experiment)
 

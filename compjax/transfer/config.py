@@ -23,6 +23,7 @@ Variant = Literal[
 Form = Literal["additive", "multiplicative", "concatenative", "occlusive", "factors", "auto"]
 L2 = Literal["norm", "sum", "mean"]
 
+MAX_SIDE = 128  # of an image; past this, the extractor's linear layers take gigabytes
 _SOURCES = "task", "data", "factors"
 _L2 = "the Euclidean norm, or the sum or mean of squares"
 
@@ -44,7 +45,7 @@ class TransferConfig(Config):
         None,
         "scale those, or those of --factors, to fit a square of this side",
         at_least=8,
-        at_most=256,
+        at_most=256,  # as in stored runs; a new one is held to MAX_SIDE
     )
     data: str | None = setting(
         None,
@@ -123,9 +124,10 @@ class TransferConfig(Config):
     )
     inference_l2: L2 = setting("norm", "the reconstruction error in the search", Role.EVALUATION)
     manifold_l2: L2 = setting("mean", "the manifold distance", Role.EVALUATION)
-    eval_samples: int = setting(
+    eval_samples: int | None = setting(
         2_000,
-        "samples scored per distribution; words has 50 strings in each, and scores them all",
+        "samples scored per distribution (default: a whole test set from --data or --factors, all "
+        "50 strings of words, and else 2,000, or 200 at quick)",
         Role.EVALUATION,
         at_least=1,
     )
@@ -168,6 +170,8 @@ class TransferConfig(Config):
         task = TASKS.get(given.get("task", ""), OWN_DATA)
         size = "paper" if task.is_small else given["preset"]
         defaults |= _PRESETS[size] | dict(task.defaults)
+        if given.get("data") or given.get("factors"):
+            defaults["eval_samples"] = None
         variant = given.get("variant", "proposed")
         if variant in ("recombine", "best", "ceiling"):
             defaults |= _SCHEDULES[size]
@@ -220,8 +224,46 @@ class TransferConfig(Config):
         return ", ".join(filter(None, [*words, "validation" if self.validation else ""]))
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
-        if given.get("inference_steps") and not self.inference_steps:
-            raise InputError("--inference-steps needs a decoder, and at alpha 0 none is trained.")
+        if (given.get("image_size") or 0) > MAX_SIDE:
+            raise InputError(f"--image-size is past the limit of {MAX_SIDE} pixels a side.")
+
+    def unused(self) -> dict[str, str]:
+        form, searches = self.recombine, self.inference_steps > 0
+        decoders = "a variant that trains a decoder, with --alpha above 0"
+        search = "a variant that searches at inference time, such as proposed"
+        recombining = "--variant recombine and best"
+        names_form = form == ("additive" if self.additive else "multiplicative")
+        has_pixels = self.task is None or self.task_spec.has_images
+        found = dict.fromkeys(self.task_spec.fixed, f"other tasks than {self.task}")
+        for is_used, names, applies_to in [
+            (self.alpha, ["inference_steps", "reconstruction_l2"], decoders),
+            (self.alpha or names_form, ["additive"], f"{decoders}, or in place of --recombine"),
+            (self.beta, ["hidden_l2"], "a variant with a hidden penalty, with --beta above 0"),
+            (searches, ["inference_rate", "inference_l2", "gamma"], search),
+            (searches and self.gamma, ["memory_size", "manifold_l2"], f"{search}, with a --gamma"),
+            (form, ["real_share"], recombining),
+            (
+                form and form != "factors",
+                ["separator_width", "code_size", "code_penalty"],
+                f"{recombining}, in a form that separates a sample's parts",
+            ),
+            (
+                has_pixels and form in ("additive", "occlusive", "auto"),
+                ["cohesion", "jitter"],
+                f"{recombining}, on images, in the additive or the occlusive form",
+            ),
+            (
+                has_pixels and form != "factors",
+                ["pool_stride", "padding"],
+                "the paper's extractor of images",
+            ),
+        ]:
+            found |= {} if is_used else dict.fromkeys(names, applies_to)
+        return found
+
+    def usual(self) -> dict[str, Any]:
+        forced = {} if self.alpha else {"inference_steps": 0}
+        return super().usual() | dict(self.task_spec.fixed) | forced
 
     @property
     def label(self) -> str:

@@ -27,6 +27,8 @@ from compjax.transfer.tasks.overlap import RULES
 from compjax.transfer.tasks.recipe import Recipe
 
 MAX_COMBINATIONS = 1_000_000
+_COMPOSED_SAMPLES = 2_000  # that are scored where `eval_samples` is None and there is no whole set
+_LEAST_SEEN = 200  # samples behind train accuracy, where the test set is smaller than that
 
 
 class TransferData(NamedTuple):
@@ -108,7 +110,8 @@ def _composed(
     checksums["layout"] = _layout(recipe.sources, recipe.names)
     if is_seen or config.seen != "paper":
         checksums["seen_combinations"] = _checksum(seen)
-    samples, notes = (config.eval_samples, config.eval_samples), recipe.notes
+    count = config.eval_samples or _COMPOSED_SAMPLES
+    samples, notes = (count, count), recipe.notes
     if recipe.has_one_sample_each:
         samples = len(seen), len(unseen)
         sizes = " or ".join(map(str, dict.fromkeys(samples)))
@@ -136,6 +139,15 @@ def _cautions(trained: np.ndarray, tested: np.ndarray, scale: Scale) -> Iterator
         yield f"Samples are divided by {scale.divisor:g}, their largest magnitude."
 
 
+def _scored(config: TransferConfig, seen: int, unseen: int) -> tuple[tuple[int, int], list[str]]:
+    """Returns how many samples of two fixed sets to score, and a note if the test is not whole."""
+    most = config.eval_samples or max(unseen, _LEAST_SEEN)
+    note = (
+        f"Each seed is scored on {most:,} of the {unseen:,} test samples, as --eval-samples asks."
+    )
+    return (min(most, seen), min(most, unseen)), [note] * (most < unseen)
+
+
 def _factors(config: TransferConfig, scale: Scale | None) -> TransferData:
     how = config.thresholds or (), config.columns, config.image_size, config.all_combinations
     found = read_factors(str(config.factors), *how)
@@ -143,7 +155,7 @@ def _factors(config: TransferConfig, scale: Scale | None) -> TransferData:
     train, seen, unseen = (ReadyMade(*each, scale.divisor) for each in found[:3])
     checksums = {"train": _checksum(train), "test": _checksum([seen, unseen])}
     checksums["layout"] = _layout(found[:3], [found.names, scale.divisor])
-    first, second = (min(config.eval_samples, len(labels)) for _, labels in found[1:3])
+    counts, sampled = _scored(config, len(found.seen[1]), len(found.unseen[1]))
     return TransferData(
         train,
         seen,
@@ -151,9 +163,9 @@ def _factors(config: TransferConfig, scale: Scale | None) -> TransferData:
         found.seen_combinations,
         found.train[0].shape[1:],
         found.names,
-        (first, second),
+        counts,
         checksums,
-        (*found.notes, *_cautions(found.train[1], found.unseen[1], scale)),
+        (*found.notes, *sampled, *_cautions(found.train[1], found.unseen[1], scale)),
         scale,
     )
 
@@ -170,7 +182,7 @@ def _ready_made(
     if shared := sum(tuple(row) in known for row in found.labels[1].tolist()):
         notes.append(f"Test samples of a combination that training has: {shared:,}.")
     notes += _cautions(seen, found.labels[1], scale)
-    first, second = (min(config.eval_samples, len(x)) for x in found.x)
+    counts, sampled = _scored(config, *map(len, found.x))
     checksums = {"train": _checksum(train), "test": _checksum(test)}
     checksums["layout"] = _layout(found.x, [found.names, scale.divisor])
     shape = found.x[0].shape[1:]
@@ -181,8 +193,8 @@ def _ready_made(
         seen,
         shape,
         found.names,
-        (first, second),
+        counts,
         checksums,
-        tuple(notes),
+        (*notes, *sampled),
         scale,
     )

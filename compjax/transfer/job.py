@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from compjax import modules
+from compjax.config import no_effect
 from compjax.datasets.samples import MAX_VALUES
 from compjax.datasets.scaling import Scale
 from compjax.errors import InputError
@@ -17,8 +18,8 @@ from compjax.in_memory import InMemory
 from compjax.methods import Parts
 from compjax.ops.kernels import Kernels
 from compjax.runner.job import Findings, Job
-from compjax.runner.predictions import Answer
-from compjax.transfer import networks, own_parts
+from compjax.runner.parts import hashes
+from compjax.transfer import identity, networks, own_parts
 from compjax.transfer.best import recombining
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.data import TransferData, load
@@ -75,27 +76,8 @@ def search_micro_batch(shape: tuple[int, ...], kernels: str) -> int | None:
     return _SEARCH_MICRO_BATCH if kernels == "tuned" and networks.is_image(shape) else None
 
 
-def _spell(data: TransferData, labels: np.ndarray) -> str:
-    return " ".join(known[label] for known, label in zip(data.names, labels, strict=True))
-
-
-def _answers(data: TransferData, batches: Sequence[Any]) -> Iterator[Answer]:
-    rows = (
-        row
-        for x in batches
-        for row in zip(x["labels"][x["counted"]], x["predictions"], strict=False)
-    )
-    for index, (labels, predicted) in enumerate(rows):
-        target, each = _spell(data, labels), (labels == predicted).tolist()
-        row = {"index": index, "target": target, "prediction": _spell(data, predicted)}
-        components = (("component", k, right) for k, right in enumerate(each, start=1))
-        yield Answer(
-            row | {"correct": all(each)}, [*components, ("combination", target, all(each))]
-        )
-
-
 def _describe(data: TransferData, black: float, batches: Sequence[Any]) -> Findings:
-    spell, samples = functools.partial(_spell, data), data.samples
+    spell, samples = functools.partial(identity.spell, data), data.samples
     each = {
         name: np.concatenate([batch["each"][name] for batch in batches], axis=1)[:, :_PLOTTED]
         for name in batches[0]["each"]
@@ -150,14 +132,38 @@ def _in_memory(
     return stored["arrays"] if stored and InMemory.names(config.data) else None
 
 
+def _check_image_settings(config: TransferConfig, shape: tuple[int, ...]) -> None:
+    """Refuses the settings for images, once the samples turn out to be none."""
+    usual, has_rows = config.usual(), len(shape) > 2 and shape[1] > 1
+    names = [] if networks.is_image(shape) else ["pool_stride", "padding"]
+    for name in names + ([] if has_rows else ["cohesion", "jitter"]):
+        if name in (config.given or {}) and getattr(config, name) not in (usual[name], 0):
+            raise InputError(no_effect(name, f"images, and a sample here has the shape {shape}"))
+
+
 def prepare(
-    config: TransferConfig, kernels: Kernels, parts: Parts, stored: Mapping[str, Any] | None
+    config: TransferConfig,
+    kernels: Kernels,
+    parts: Parts,
+    stored: Mapping[str, Any] | None,
+    earlier: Mapping[str, Any] | None = None,
 ) -> Job:
+    """Makes a config's job. `stored` is a training to score again, and `earlier` one to resume."""
     scale = Scale(stored["divisor"], stored["peak"]) if stored and stored["divisor"] else None
     arrays = _in_memory(config, stored)
     data = load(config, parts, scale, arrays)
     if not stored and not parts.keys() & {"extractor", "composition"}:
         _check_size(data)
+    _check_image_settings(config, data.shape)
+    limit = earlier["config"]["eval_samples"] if earlier and not config.eval_samples else None
+    if (
+        limit
+        and limit >= data.samples[1]
+        and earlier
+        and earlier["data_checksums"] == data.checksums
+    ):
+        # That run scores the whole test set too, so it is resumed and not taken for another.
+        return prepare(config.replace(eval_samples=limit), kernels, parts, stored)
     model = make_model(config, data.shape, data.classes, kernels, parts)
     micro_batch = search_micro_batch(data.shape, kernels)
     # Micro-batches would change a batch norm's statistics, and the masks of dropout.
@@ -183,12 +189,16 @@ def prepare(
     if config.recombine:
         _check_form(config.recombine, data)
         experiment, chooser = recombining(config, experiment, "extractor" in parts)
+    tracers = own_parts.tracers(model, data.shape, parts)
+    composer = hashes(tracers, ["composition"])["composition"] if "composition" in parts else None
     return Job(
         config,
         experiment,
         chunk=5 if micro_batch else 50,
         describe=functools.partial(_describe, data, config.black),
-        answers=functools.partial(_answers, data),
+        answers=functools.partial(identity.answers, data),
+        test_set=identity.test_set(data, config.task, composer),
+        data_use=functools.partial(identity.data_use, data),
         layout=("label_names", "input_shape", "divisor"),
         checksums=data.checksums,
         manifest={
@@ -201,5 +211,5 @@ def prepare(
         arrays={**(arrays or {}), "seen_combinations": data.seen_combinations},
         notes=data.notes,
         chooser=chooser,
-        tracers=own_parts.tracers(model, data.shape, parts),
+        tracers=tracers,
     )

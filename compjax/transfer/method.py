@@ -29,9 +29,9 @@ class Transfer(Method):
     config = TransferConfig
     summary = "Train with a decoder, and search latents at inference time."
     parts: ClassVar[Mapping[str, Part]] = {
-        "extractor": Part(predicts=True),
+        "extractor": Part(predicts=True, overrides=("latent_size", "pool_stride", "padding")),
         "predictor": Part(predicts=True),
-        "decoder": Part(predicts=True),
+        "decoder": Part(predicts=True, overrides=("additive",)),
         "composition": Part(replaces="task"),
         "is_seen": Part(),
         "optimizer": Part(rate="learning_rate"),
@@ -45,6 +45,13 @@ class Transfer(Method):
         from compjax.transfer.job import prepare
 
         return prepare(config, kernels, parts, manifest)
+
+    def prepare_from(
+        self, config: TransferConfig, kernels: Any, parts: Parts, earlier: Mapping[str, Any]
+    ) -> "Job":
+        from compjax.transfer.job import prepare
+
+        return prepare(config, kernels, parts, None, earlier)
 
     def load(self, stored: "StoredSeed") -> "StoredRun":
         from compjax.transfer.prediction import TransferRun

@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree, Shaped
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree, Shaped, UInt32
 
 from compjax.errors import InputError
 from compjax.experiment import static
+from compjax.ops.dropout import scramble
 from compjax.transfer.composition import Composer
+
+_HASHED_BITS = 10  # of the mantissa of each of a sample's values
 
 Batch = tuple[Float[Array, "samples ..."], Int[Array, "samples components"]]
 Index = Int[Array, " samples"]
@@ -85,6 +88,13 @@ class Composed(struct.PyTreeNode):
         x = jax.vmap(self.composer.compose, axes)(*arguments)
         return (x, labels), jax.vmap(show, axes)(*arguments) if show else None
 
+    def identify(self, key: PRNGKeyArray, index: Index, x: Array) -> UInt32[Array, "samples 2"]:
+        """Hashes the samples `x`, after rounding them so that all devices agree."""
+        rounded = jax.lax.reduce_precision(x.reshape(len(x), -1, 1), 8, _HASHED_BITS) + 0.0
+        bits = jax.lax.bitcast_convert_type(rounded, jnp.uint32)
+        salts = scramble(jnp.arange(2 * bits.shape[1], dtype=jnp.uint32)).reshape(1, -1, 2)
+        return scramble(bits ^ salts).sum(axis=1, dtype=jnp.uint32)
+
 
 class ReadyMade(struct.PyTreeNode):
     """Samples as they stand, with the methods of `Composed`."""
@@ -101,9 +111,13 @@ class ReadyMade(struct.PyTreeNode):
         return self._take(jax.vmap(row)(index))
 
     def sample_evenly(self, key: PRNGKeyArray, index: Index) -> tuple[Batch, None]:
+        return self._take(self.identify(key, index)), None
+
+    def identify(self, key: PRNGKeyArray, index: Index, x: Array | None = None) -> Index:
+        """Returns the rows that `sample_evenly` takes for this key."""
         order_key, _ = jax.random.split(key)
         order = jax.random.permutation(order_key, np.shape(self.labels)[0])
-        return self._take(order[index % len(order)]), None
+        return order[index % len(order)]
 
     def _take(self, rows: Index) -> Batch:
         x = jnp.asarray(self.x)[rows].astype(jnp.float32)

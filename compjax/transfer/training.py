@@ -168,6 +168,7 @@ class TransferExperiment(Experiment, kw_only=True):
         }
         scores = evaluation.count(path, labels, counted, self.seen_combinations)
         answers = {"labels": labels[1], "predictions": path[1, :, -1], "counted": counted[1]}
+        answers["places"] = self.unseen_data.identify(stream(key, "unseen"), index, x[1])
         return scores._replace(finite=finite, items=items, answers=answers)
 
     def _stream(self, state: State, name: str) -> PRNGKeyArray:

@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
+from compjax import host_work
 from compjax.meta.grammar.rules import SENTENCE, Rule, Symbols, slots_before, whole_command
 
 LONGEST = 200  # symbols of a command that is searched at all
 _MOST_STEPS = 20_000  # of one search, after which the rule counts as new
+_REPORTED = 10_000  # steps between two reports of progress
 
 
 @dataclasses.dataclass
@@ -17,6 +19,8 @@ class Budget:
     steps: int
 
     def spend(self, steps: int) -> bool:
+        if (self.steps - steps) // _REPORTED != self.steps // _REPORTED:
+            host_work.report(f"inducing a grammar, with at most {self.steps:,} search steps left")
         self.steps -= steps
         return self.steps >= 0
 

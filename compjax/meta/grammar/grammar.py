@@ -11,6 +11,8 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from compjax import host_work
+from compjax.datasets.conflicts import with_commonest_targets
 from compjax.datasets.corpus import Text, from_memory
 from compjax.meta.grammar.alignment import find_lexicon
 from compjax.meta.grammar.cuts import find_brackets
@@ -93,6 +95,13 @@ class Grammar:
         return self._parsed["is_complete"]
 
     @property
+    def summary(self) -> str:
+        """One sentence on its kind and its size."""
+        kind = "loose" if self.is_loose else "exact"
+        network = "needs no network" if self.is_complete else "has a network beside it"
+        return f"The grammar is {kind}, has {len(self.rules):,} rules, and {network}."
+
+    @property
     def checksum(self) -> str:
         return hashlib.sha256(self.stored.encode()).hexdigest()
 
@@ -169,7 +178,8 @@ def induce_grammar(pairs: Iterable[tuple[Text, Text]], *, phrases: bool = True) 
     """Finds the words and phrases that can replace each other. It draws no random numbers.
 
     Args:
-        pairs: Commands with their targets, each a string or a sequence of words.
+        pairs: Commands with their targets, each a string or a sequence of words. Where a
+            command has several targets, only its commonest are used.
         phrases: Without them, only single words get slots.
 
     Examples:
@@ -182,7 +192,8 @@ def induce_grammar(pairs: Iterable[tuple[Text, Text]], *, phrases: bool = True) 
               2  C1 -> dax => RED
               2  C1 -> wif => BLUE
     """
-    lines = sorted(set(from_memory(pairs, "pairs").pairs))
+    lines = sorted(set(with_commonest_targets(from_memory(pairs, "pairs").pairs)))
+    host_work.report("inducing a grammar, aligning words with tokens")
     found = lines, find_lexicon(lines), find_brackets([target for _, target in lines]), phrases
     roots = induce_exact(*found)
     uses = Counter(node.rule for root in roots for node in root.walk())

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from compjax import host_work
 from compjax.datasets.pairs import Pair
 from compjax.meta.grammar.alignment import Link, template
 from compjax.meta.grammar.cuts import Cut
@@ -99,6 +100,9 @@ class Inventory:
         """Categories that replace each other often enough become one, until no two do."""
         self._lift_fragments()
         while merged := self._mergers():
+            host_work.report(
+                f"inducing a grammar, merging the categories of {len(self.uses):,} rules"
+            )
             before, self.uses = self.uses, {}
             for (category, phrase), nodes in before.items():
                 slots = [merged.get(x, x) for x in phrase.slots]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from compjax import host_work
 from compjax.datasets.pairs import Words
 from compjax.meta.grammar import loose
 from compjax.meta.grammar.grammar import Grammar
@@ -16,7 +17,8 @@ from compjax.meta.grammar.prefixes import Prefix, Step
 from compjax.meta.grammar.rules import SENTENCE, Node
 from compjax.meta.grammar.smoothing import Scores
 
-_MOST_STEPS = 1_000_000  # of one chart, after which the command has no derivation
+_MOST_STEPS = 1_000_000  # of one chart, after which a narrower chart is tried
+_NARROW = 3  # phrases that such a chart keeps for each start and each word that follows them
 _LOOSE_RULES, _BEAM = 300, 12  # a loose grammar uses its commonest rules, and the best in a span
 _STRANGER = 3.0  # what a phrase pays, beyond its improbability, to stand in another category
 _TEMPERATURE = 1.5  # of the derivations that are drawn beside the best
@@ -63,6 +65,7 @@ def _enter(table: dict[Any, _Entry], key: Hashable, scores: np.ndarray, way: Any
 class Parser:
     def __init__(self, grammar: Grammar, scores: Scores) -> None:
         self._grammar, self._scores = grammar, scores
+        self._parsed = 0  # commands so far, for reports of progress
         with_slots = [number for number, rule in enumerate(grammar.rules) if rule.phrase.slots]
         unused = set(with_slots[_LOOSE_RULES:] if grammar.is_loose else ())
         self._root = Prefix(grammar, scores, sorted(set(range(len(grammar.rules))) - unused), 0)
@@ -87,6 +90,7 @@ class Parser:
         A word of a rare category may stand in any. Where that leaves no derivation, so may all; and
         then, if no network is there to ask, so may sentences.
         """
+        self._parsed += 1
         if self._grammar.is_loose and len(words) > loose.LONGEST:
             return []
         sentences = self._chart(words, self._rare)
@@ -103,11 +107,27 @@ class Parser:
     def _chart(
         self, words: Words, strangers: set[Any], nests_sentences: bool = False
     ) -> list[tuple[np.ndarray, Any]]:
-        """The ways to a sentence of all the words, or else to any phrase of them all."""
+        """Returns the ways to a sentence of all the words, or else to any phrase of them all.
+
+        A long list such as `a and b and c …` has a phrase for almost every span, which takes cubic
+        time. If the chart grows too large for that reason, a narrow one is filled instead. Of the
+        phrases that start at one word and end before equal words, it keeps only the shortest few.
+        """
+        found = self._filled(words, strangers, nests_sentences, len(words))
+        if found is None:
+            found = self._filled(words, strangers, nests_sentences, _NARROW)
+        return found or []
+
+    def _filled(
+        self, words: Words, strangers: set[Any], nests_sentences: bool, width: int
+    ) -> list[tuple[np.ndarray, Any]] | None:
+        """Fills one chart, or returns None once that has taken too many steps."""
         end, steps = len(words), 0
         starting: list[list[tuple[int, _Phrases]]] = [[] for _ in range(end + 1)]
         for start in reversed(range(end)):
+            host_work.report(f"parsing command {self._parsed:,}, of {end:,} words")
             prefixes: dict[int, _Prefixes] = defaultdict(dict)
+            kept: Counter[Words] = Counter()
             self._read(
                 self._root, self._unread, words[start], prefixes[start + 1], skips=start == 0
             )
@@ -119,7 +139,8 @@ class Parser:
                     self._add_stranger(words[start], phrases)
                 if nests_sentences:
                     self._add_sentences(phrases)
-                if phrases:
+                if phrases and kept[words[stop : stop + 1]] < width:
+                    kept[words[stop : stop + 1]] += 1
                     starting[start].append((stop, phrases))
                     self._fill(self._root, self._unread, phrases, here)
                 for prefix, entry in here.items() if stop < end else ():
@@ -128,7 +149,7 @@ class Parser:
                         self._fill(prefix, entry, fillers, prefixes[further])
                     steps += len(starting[stop])
                 if steps > _MOST_STEPS:
-                    return []
+                    return None
         wholes = self._finished(prefixes[end], is_whole=True)
         sentences = [entry for (category, _), entry in wholes.items() if category == SENTENCE]
         if sentences or self._grammar.is_loose:

@@ -3,7 +3,9 @@
 import functools
 import logging
 from collections.abc import Sequence
+from typing import Any
 
+from compjax.datasets import pairs
 from compjax.datasets.pairs import Pair
 from compjax.meta.config import MetaConfig
 from compjax.meta.grammar.grammar import Grammar, induce_grammar
@@ -20,18 +22,29 @@ def _induced(train: tuple[Pair, ...], phrases: bool) -> Grammar:
 
 
 def prepare(
-    config: MetaConfig, train: Sequence[Pair], stored: Stored
-) -> tuple[Grammar, Sequence[Pair]]:
-    """With the lines that its network trains on, which a stored training has already."""
+    config: MetaConfig, train: Sequence[Pair], stored: Stored, earlier: Stored
+) -> tuple[Sequence[Pair], Grammar, dict[str, Any]]:
+    """Returns the lines that the grammar's network trains on, the grammar, and a hint to store.
+
+    The hint says what the grammar was induced from, so that a later run can tell that the grammar
+    of `earlier` is the one that it would induce.
+    """
     if stored:
-        return Grammar.from_arrays(stored["arrays"]), train
-    grammar = _induced(tuple(train), config.phrases)
+        return train, Grammar.from_arrays(stored["arrays"]), {}
+    source = [pairs.checksum(sorted(train)), config.phrases]
+    if earlier and earlier.get("grammar_source") == source:
+        grammar = Grammar.from_arrays(earlier["arrays"])
+    else:
+        grammar = _induced(tuple(train), config.phrases)
     added = recombine(grammar.derivations, train, config.recombined) if grammar.is_loose else []
     repeats = max(1, len(added) // len(train))  # so that real lines are about half, or more
-    return grammar, [*train] * repeats + added
+    return [*train] * repeats + added, grammar, {"grammar_source": source}
 
 
-def note(grammar: Grammar) -> str:
-    kind = "loose" if grammar.is_loose else "exact"
-    network = "needs no network" if grammar.is_complete else "has a network beside it"
-    return f"The grammar is {kind}, has {len(grammar.rules):,} rules, and {network}."
+def unused_settings(config: MetaConfig, grammar: Grammar) -> list[str]:
+    """Lists the given settings that turn out to have no effect with this grammar."""
+    names = [] if grammar.is_loose else ["recombined", "candidates"]
+    if grammar.is_complete:
+        names += ["width", "layers", "dropout", "attention", "support_loss", "train_support"]
+    usual = config.usual()
+    return [x for x in names if x in (config.given or {}) and getattr(config, x) != usual[x]]

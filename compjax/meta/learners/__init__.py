@@ -11,18 +11,14 @@ class LearnerSpec(NamedTuple):
     quick_episodes: Mapping[str, int]  # for the `usual` families, the `long` rows and `auto`
     defaults: Mapping[str, Any] = {}
     traced: tuple[str, ...] = ()  # settings that reach its module as leaves of the experiment
-    takes: tuple[str, ...] = ()  # of the settings `OWN_SETTINGS`
+    takes: tuple[str, ...] = ()  # those of the settings that only some learners have
     is_plain: bool = False  # whether it trains on one task, unless a family is named
     # The most that the longest command times the target vocabulary may be: it holds that table.
     max_word_tokens: int | None = None
 
 
-# Settings that only some learners have, each with the value that it has for the others.
-_OF_GRAMMARS = {"phrases": True, "subcategories": 12, "recombined": 3_000, "candidates": 8}
-OWN_SETTINGS = {
-    **{"dropout": 0, "memory": True, "attention": True, "heads": 4, "shared_layers": False},
-    **_OF_GRAMMARS,
-}
+_OF_GRAMMARS = ("phrases", "subcategories", "recombined", "candidates")
+_OF_ROLES = ("role_size", "role_penalty")
 _ABLATIONS = ("dropout", "memory", "attention")
 ONE_TASK = {
     "command_words": "none",
@@ -68,6 +64,7 @@ LEARNERS = {
         _COPYING_EPISODES,
         {"clip_norm": 1.0, "dropout": 0},
         traced=("role_penalty",),
+        takes=_OF_ROLES,
         max_word_tokens=500_000,
     ),
     "fit": LearnerSpec(
@@ -75,10 +72,17 @@ LEARNERS = {
         _COPYING_EPISODES,
         {"clip_norm": 1.0, "dropout": 0, "support_loss": False},
         traced=("role_penalty", "fit_rate"),
+        takes=(*_OF_ROLES, "fit_steps", "fit_rate"),
         max_word_tokens=500_000,
     ),
 }
 PAPERS, GRAMMAR, BEST_READER = "meta-seq2seq", "grammar", "align"
+OWN_SETTINGS = {
+    name: [learner for learner, spec in LEARNERS.items() if name in spec.takes]
+    for each in LEARNERS.values()
+    for name in each.takes
+}
+"""For each setting that only some learners have, those learners."""
 _OF_SUPPORTS = (
     *("row", "command_words", "target_words", "lexicon"),
     *("train_support", "test_support", "mismatched_support"),

@@ -1,0 +1,132 @@
+"""The metrics by name. A metric is a function from a prediction and its target to a verdict."""
+
+import contextlib
+import hashlib
+import importlib.util
+import inspect
+import re
+import site
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from compjax.errors import InputError, nearest
+from compjax.scoring.clauses import conjuncts
+from compjax.scoring.official import recogs, slog
+
+Metric = Callable[[str, str], bool]
+_TRIED = 200  # targets on which a built-in metric is tried before a run
+
+
+def exact(prediction: str, target: str) -> bool:
+    """Returns whether a prediction has exactly the target's words, in the target's order.
+
+    Args:
+        prediction: A model's answer.
+        target: The right answer.
+
+    Examples:
+        >>> from compjax import scoring
+        >>> scoring.exact("JUMP  JUMP", "JUMP JUMP"), scoring.exact("JUMP", "JUMP JUMP")
+        (True, False)
+    """
+    return prediction.split() == target.split()
+
+
+METRICS: dict[str, Metric] = {each.__name__: each for each in (exact, recogs, slog, conjuncts)}
+
+
+def check_name(name: str) -> None:
+    """Refuses a name that is neither a built-in metric's nor of the form `module:function`."""
+    if name not in METRICS and not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+        raise InputError(
+            f"--metric must be {', '.join(METRICS)} or module:function, not {name!r}."
+            f"{nearest(name, METRICS)}"
+        )
+
+
+@contextlib.contextmanager
+def _current_folder_importable() -> Iterator[None]:
+    before = list(sys.path)
+    sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = before
+
+
+def find(name: str) -> Metric:
+    """Returns a built-in metric, or imports the user's own, from the current folder if need be."""
+    if name in METRICS:
+        return METRICS[name]
+    module, _, function = name.partition(":")
+    try:
+        with _current_folder_importable():
+            found = getattr(importlib.import_module(module), function, None)
+    except (ImportError, SyntaxError) as error:
+        raise InputError(f"--metric {name}: cannot import {module} ({error}).") from error
+    if not callable(found):
+        raise InputError(f"--metric {name}: {module} has no function {function}.")
+    return found
+
+
+def check_stored(name: str) -> None:
+    """Refuses to call a function of Python or of an installed package that a stored run names.
+
+    Runs get shared, and scoring somebody else's must not run any code of their choice.
+    """
+    if name in METRICS or (module := name.partition(":")[0].partition(".")[0]) == "__main__":
+        return
+    with _current_folder_importable():
+        spec = importlib.util.find_spec(module)
+    libraries = {sys.prefix, sys.base_prefix, site.getuserbase()}
+    places = spec and [*(spec.submodule_search_locations or ()), *filter(None, [spec.origin])]
+    if module in sys.stdlib_module_names or any(
+        Path(place).is_relative_to(folder) for place in places or () for folder in libraries
+    ):
+        raise InputError(f"This run names the metric {name}. To call that, pass --metric {name}.")
+
+
+def version(name: str) -> str | None:
+    """Hashes the source of a user's metric, so that an edited one counts as another metric."""
+    if name in METRICS:
+        return None
+    try:
+        source = inspect.getsource(find(name))
+    except (OSError, TypeError):  # a built-in function, or one that was typed at a prompt
+        return None
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+def verdict(metric: Metric, prediction: str, target: str) -> bool:
+    """Applies a metric. An empty prediction is wrong, and a metric never sees one."""
+    found: Any = bool(prediction) and metric(prediction, target)
+    if found not in (True, False):
+        raise InputError(f"A metric must return True or False, and yours returned {found!r}.")
+    return bool(found)
+
+
+def check_fits(name: str, targets: Sequence[str]) -> None:
+    """Tries a metric on the targets, so that one which cannot score them fails before training."""
+    metric = find(name)
+    if name in METRICS:
+        tried = targets[:: -(-len(targets) // _TRIED)]
+        rejected = [target for target in tried if not metric(target, target)]
+        if 2 * len(rejected) > len(tried):
+            raise InputError(
+                f"--metric {name} cannot read the notation of these targets: it rejects even a "
+                f"perfect answer, such as {rejected[0][:80]!r}. Try --metric conjuncts."
+            )
+        return
+    for prediction in (targets[0], targets[-1]):
+        try:
+            verdict(metric, prediction, targets[0])
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"--metric {name} must take a prediction and a target, both as strings. On a test "
+                f"target it raised {error!r}."
+            ) from error

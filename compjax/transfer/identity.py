@@ -1,0 +1,80 @@
+"""Ids for a transfer run's samples: its test set, its leak checks and its predictions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from compjax.runner.predictions import Answer
+from compjax.scoring import test_sets
+from compjax.scoring.leaks import DataUse, as_numbers
+from compjax.scoring.test_sets import TestSet, content_id
+from compjax.transfer.data import TransferData
+from compjax.transfer.sampling import Distribution, ReadyMade, Source
+
+
+def _named(data: TransferData, labels: Sequence[int]) -> list[str]:
+    return [known[label] for known, label in zip(data.names, labels, strict=True)]
+
+
+def spell(data: TransferData, labels: np.ndarray) -> str:
+    """Returns the names of one sample's labels, separated by spaces."""
+    return " ".join(_named(data, labels.tolist()))
+
+
+def _content_ids(data: TransferData, test: ReadyMade) -> list[str]:
+    rows = zip(np.asarray(test.x), np.asarray(test.labels).tolist(), strict=True)
+    return [content_id(x.tobytes(), *_named(data, labels)) for x, labels in rows]
+
+
+def test_set(data: TransferData, task: str | None, composer: str | None) -> TestSet:
+    """Describes a fixed test set by its samples, and a composed one by what it is composed from.
+
+    `composer` is a hash of the user's own composition, if there is one.
+    """
+    if isinstance(data.unseen, ReadyMade):
+        return TestSet.of(_content_ids(data, data.unseen))
+    combinations = np.asarray(data.unseen.combinations).tolist()
+    recipe = [task, composer, data.checksums["test"], data.names, combinations]
+    return TestSet.of([content_id(repr(recipe))])
+
+
+def data_use(data: TransferData) -> DataUse:
+    """Lists the combinations and the samples, or source images, that training and the test use."""
+
+    def items(distribution: Distribution) -> dict[str, np.ndarray]:
+        if isinstance(distribution, ReadyMade):
+            combinations = np.unique(np.asarray(distribution.labels), axis=0)
+            raw: Mapping[str, Any] = {"samples": distribution.x}
+        else:
+            combinations, source = np.asarray(distribution.combinations), distribution.source
+            has_images = isinstance(source, Source) and np.ndim(source.items) > 2
+            raw = {"images": source.items} if has_images else {}
+        found = {kind: (content_id(x.tobytes()) for x in each) for kind, each in raw.items()}
+        found["combinations"] = (content_id(*_named(data, row)) for row in combinations.tolist())
+        return {kind: as_numbers(ids) for kind, ids in found.items()}
+
+    return DataUse(trained=items(data.train), tested=items(data.unseen))
+
+
+def answers(data: TransferData, batches: Sequence[Any]) -> Iterator[Answer]:
+    """Yields a prediction for each scored sample. Those of a fixed test set are in its order."""
+    labels, predictions, places = (
+        np.concatenate([batch[name][batch["counted"]] for batch in batches])
+        for name in ("labels", "predictions", "places")
+    )
+    if isinstance(data.unseen, ReadyMade):
+        every = test_sets.numbered(_content_ids(data, data.unseen))
+        indexes, ids = places.tolist(), [every[place] for place in places]
+    else:
+        each = zip(places, labels.tolist(), strict=True)
+        ids = test_sets.numbered(content_id(x.tobytes(), *_named(data, row)) for x, row in each)
+        indexes = list(range(len(ids)))
+    for row in np.argsort(indexes).tolist():
+        target, right = spell(data, labels[row]), (labels[row] == predictions[row]).tolist()
+        shown = {"target": target, "prediction": spell(data, predictions[row])}
+        components = (("component", k, is_right) for k, is_right in enumerate(right, start=1))
+        yield Answer(
+            {"id": ids[row], "index": indexes[row], **shown, "correct": all(right)},
+            [*components, ("combination", target, all(right))],
+        )
