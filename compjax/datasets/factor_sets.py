@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,12 +10,14 @@ import numpy as np
 
 from compjax.datasets import pictures, samples
 from compjax.datasets.files import too_large
+from compjax.datasets.npz_rows import NpzRows
 from compjax.errors import InputError
 
 MAX_FILE_BYTES = 2**33  # unpacked, which takes in the whole of Shapes3D
 MAX_IMAGES = 5_000_000
 _KEPT_BYTES = 2**30, 2**27, 2**27  # to train on, and to score of seen and of unseen combinations
 _BLOCK_BYTES = 2**26
+_SCALED_AT_ONCE = 256  # images, which are held as floats meanwhile
 _IMAGES = ("imgs", "images")
 _LABELS = ("latents_classes", "latents/classes", "labels")
 _HELD_BACK = 6  # one image in so many is for scoring
@@ -51,30 +52,52 @@ class FactorSplit(NamedTuple):
     notes: tuple[str, ...]
 
 
+def _missing(path: object, stored: Any, has_images: bool) -> InputError:
+    """Explains which array the file lacks, and how to add it."""
+    holds = f"It holds {', '.join(stored) or 'nothing'}."
+    if "train_x" in stored or "x_train" in stored:
+        advice = "Samples that are already split go to --data."
+        return InputError(f"{path} has no array `images` or `labels`. {holds} {advice}")
+    if not has_images:
+        advice = "Save the images as `images`, and their factors as `labels`."
+        return InputError(f"{path} has no array of images. {holds} {advice}")
+    return InputError(
+        f"{path} has images, but no array of labels. {holds} Save it again with an array `labels` "
+        "that has a row for each image and a column for each factor. If the images run through "
+        "every combination in order, with the last factor changing fastest, that array is "
+        "numpy.indices(sizes).reshape(len(sizes), -1).T, where `sizes` lists each factor's number "
+        "of values."
+    )
+
+
 @contextlib.contextmanager
 def _arrays(path: str | Path) -> Iterator[tuple[Any, Any]]:
-    """The images and the labels. Those of an HDF5 file are read when they are sliced."""
+    """Opens the images and the labels. The images stay in the file, for `_blocks` to read."""
     import h5py
-
-    def pick(stored: Any, names: Sequence[str]) -> Any:
-        for name in filter(stored.__contains__, names):
-            if hasattr(found := stored[name], "shape"):
-                return found
-        has = ", ".join(stored) or "nothing"
-        advice = " Samples that are already split go to --data." if "train_x" in stored else ""
-        raise InputError(f"{path} has no array {' or '.join(names)}. It holds {has}.{advice}")
 
     with samples.opened(path, "an .npz or an HDF5 file") as file:
         is_hdf5 = h5py.is_hdf5(Path(path).expanduser())
-        if not is_hdf5:
-            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-            if size > MAX_FILE_BYTES:
-                raise too_large(path, MAX_FILE_BYTES)
         with h5py.File(file) if is_hdf5 else np.lib.npyio.NpzFile(file) as stored:
-            labels, images = pick(stored, _LABELS), pick(stored, _IMAGES)
+
+            def is_array(name: str) -> bool:
+                return name in stored and (not is_hdf5 or isinstance(stored[name], h5py.Dataset))
+
+            image_name, label_name = (next(filter(is_array, x), None) for x in (_IMAGES, _LABELS))
+            if not (image_name and label_name):
+                raise _missing(path, stored, bool(image_name))
+            images, labels = (
+                stored[name] if is_hdf5 else NpzRows(stored.zip, name)
+                for name in (image_name, label_name)
+            )
             if images.nbytes + labels.nbytes > MAX_FILE_BYTES:
                 raise too_large(path, MAX_FILE_BYTES)
-            yield images, labels
+            yield images, stored[label_name]
+
+
+def _blocks(images: Any, rows: int) -> Iterator[np.ndarray]:
+    if isinstance(images, NpzRows):
+        return images.blocks(rows)
+    return (images[start : start + rows] for start in range(0, len(images), rows))
 
 
 def _factors(
@@ -114,20 +137,33 @@ def _names(values: np.ndarray) -> tuple[str, ...]:
     return short if len(set(short)) == len(short) else tuple(map(str, values))
 
 
+def _scaled(images: np.ndarray, size: int | None) -> np.ndarray:
+    return pictures.fit_all(images, size) if size else images
+
+
 def _take(
-    images: Any, chosen: Sequence[np.ndarray], size: int | None, where: str
+    images: Any, chosen: Sequence[np.ndarray], size: int | None, like: np.ndarray, where: str
 ) -> list[np.ndarray]:
-    """The images of each set of sorted rows. The file is read once, a block at a time."""
+    """Reads the file once, a block at a time, and returns the images of each set of sorted rows.
+
+    `like` is the first image, already scaled, as a batch of one.
+    """
     whole = (getattr(images, "chunks", None) or [1])[0]  # an HDF5 chunk unpacks only as a whole
-    step = whole * max(1, _BLOCK_BYTES * len(images) // (images.nbytes * whole))
-    found: list[list[np.ndarray]] = [[] for _ in chosen]
-    for start in range(0, len(images), step):
-        block = samples.as_inputs(images[start : start + step], where, first_row=start)
-        for rows, blocks in zip(chosen, found, strict=True):
+    step = whole * max(1, _BLOCK_BYTES * images.shape[0] // (images.nbytes * whole))
+    # Filling these in place saves the second copy that joining the blocks would need.
+    found = [np.zeros((len(rows), *like.shape[1:]), like.dtype) for rows in chosen]
+    for number, stored in enumerate(_blocks(images, step)):
+        start = number * step
+        block = samples.as_inputs(stored, where, first_row=start)
+        for k, rows in enumerate(chosen):
+            # Whole numbers are bytes until a block has one that is not.
+            dtype = np.promote_types(found[k].dtype, _scaled(block[:1], size).dtype)
+            found[k] = found[k].astype(dtype, copy=False)
             first, last = np.searchsorted(rows, [start, start + step])
-            taken = block[rows[first:last] - start]
-            blocks.append(pictures.fit_all(taken, size) if size else taken)
-    return list(map(np.concatenate, found))
+            for low in range(first, last, _SCALED_AT_ONCE):
+                high = min(low + _SCALED_AT_ONCE, last)
+                found[k][low:high] = _scaled(block[rows[low:high] - start], size)
+    return found
 
 
 def read_factors(
@@ -168,10 +204,10 @@ def read_factors(
                 f"{(~is_seen).sum():,} unseen, and each side needs two. They count classes from 0, "
                 f"and the factors have {', '.join(str(len(known)) for known in names)}."
             )
-        one = samples.as_inputs(images[:1], where := f"{path}: the images")
+        one = samples.as_inputs(next(_blocks(images, 1)), where := f"{path}: the images")
         if image_size and one.ndim != 4:
             raise InputError(f"--image-size needs images, and {path} holds vectors.")
-        each = (pictures.fit_all(one, image_size) if image_size else one).nbytes
+        one = _scaled(one, image_size)
 
         order = np.random.RandomState(0).permutation(len(labels))  # whose draws never change
         sides = order[is_seen[order]], order[~is_seen[order]]
@@ -179,10 +215,10 @@ def read_factors(
         is_trained = (is_seen[order] | all_combinations) & ~np.isin(order, np.concatenate(scored))
         wanted = [order[is_trained], *scored]
         chosen = [
-            np.sort(rows[: max(1, limit // each)])
+            np.sort(rows[: max(1, limit // one.nbytes)])
             for rows, limit in zip(wanted, _KEPT_BYTES, strict=True)
         ]
-        x = _take(images, chosen, image_size, where)
+        x = _take(images, chosen, image_size, one, where)
     notes = [
         f"The thresholds leave {len(sides[0]):,} images seen and {len(sides[1]):,} unseen. "
         "A sixth of each is held back for scoring."

@@ -1,10 +1,12 @@
+import tracemalloc
+
 import h5py
 import numpy as np
 import pytest
 from helpers import assert_close
 
 from compjax import InputError, datasets
-from compjax.datasets import factor_sets, pictures
+from compjax.datasets import factor_sets, pictures, samples
 
 LABELS = np.array(list(np.ndindex(3, 4, 5)) * 2)
 IMAGES = np.arange(len(LABELS), dtype=np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
@@ -86,6 +88,8 @@ def test_a_set_too_large_to_hold_is_thinned_and_says_so(grid, monkeypatch):
         ({"images": IMAGES * np.nan}, THRESHOLDS, None, "NaN"),
         ({"labels": LABELS * np.nan}, THRESHOLDS, None, "NaN"),
         ({"labels": LABELS[:, 0]}, (2,), None, "one column for each"),
+        ({"images": None}, THRESHOLDS, None, "no array of images. It holds labels"),
+        ({"images": np.array([{}] * 120)}, THRESHOLDS, None, "pickled"),
         ({"labels": None, "train_x": IMAGES}, THRESHOLDS, None, "has no array.*--data"),
     ],
 )
@@ -102,3 +106,60 @@ def test_a_cut_off_file_is_refused(tmp_path, kind):
     path.write_bytes(path.read_bytes()[:3_000])
     with pytest.raises(InputError, match=r"damaged|truncated"):
         datasets.read_factors(path, THRESHOLDS)
+
+
+@pytest.mark.parametrize("size", [None, 12])
+@pytest.mark.parametrize(
+    "images",
+    [
+        IMAGES,
+        np.asfortranarray(IMAGES),
+        IMAGES.astype(">i4") * 3,  # only the first blocks fit in bytes
+        np.stack([IMAGES / 7] * 3, axis=1),
+    ],
+)
+def test_blocks_of_an_archive_give_exactly_the_whole_array_s_images(
+    grid, tmp_path, monkeypatch, images, size
+):
+    chosen = [half[0][:, 0, 0, 0] for half in datasets.read_factors(grid, THRESHOLDS)[:3]]
+    np.savez_compressed(tmp_path / "packed.npz", images=images, labels=LABELS)
+    monkeypatch.setattr(factor_sets, "_BLOCK_BYTES", 2_000)
+    monkeypatch.setattr(factor_sets, "_SCALED_AT_ONCE", 3)
+    found = datasets.read_factors(tmp_path / "packed.npz", THRESHOLDS, image_size=size)
+    for (x, _), rows in zip(found[:3], chosen, strict=True):
+        expected = samples.as_inputs(images, "")[rows]
+        expected = pictures.fit_all(expected, size) if size else expected
+        if images.dtype.kind == "i" and size:  # bytes are scaled to half floats
+            np.testing.assert_allclose(x, expected, rtol=1e-3)
+        else:
+            np.testing.assert_array_equal(x, expected, strict=True)
+
+
+@pytest.mark.parametrize("size", [None, 32])
+def test_reading_holds_little_more_than_the_images_that_are_kept(tmp_path, monkeypatch, size):
+    labels = np.tile(LABELS, (100, 1))
+    images = np.ones((len(labels), 64, 64), np.uint8)
+    np.savez_compressed(tmp_path / "large.npz", imgs=images, latents_classes=labels)
+    monkeypatch.setattr(factor_sets, "_BLOCK_BYTES", 2**18)
+    tracemalloc.start()
+    try:
+        found = datasets.read_factors(tmp_path / "large.npz", THRESHOLDS, image_size=size)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.3 * sum(x.nbytes for x, _ in found[:3])
+
+
+def test_damage_inside_the_images_of_an_archive_is_noticed(grid):
+    content = bytearray(grid.read_bytes())
+    content[5_000] ^= 1
+    grid.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        datasets.read_factors(grid, THRESHOLDS)
+
+
+def test_images_without_labels_get_a_recipe_that_works(tmp_path):
+    with pytest.raises(InputError, match="has images, but no array of labels") as refusal:
+        datasets.read_factors(saved(tmp_path, images=IMAGES[:60]), THRESHOLDS)
+    assert "numpy.indices(sizes).reshape(len(sizes), -1).T" in str(refusal.value)
+    np.testing.assert_array_equal(np.indices((3, 4, 5)).reshape(3, -1).T, LABELS[:60])
