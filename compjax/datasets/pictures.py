@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from compjax.datasets import deep_pictures
+from compjax.datasets.deep_pictures import DeepPicture
 from compjax.errors import InputError
 
 SUFFIXES = (
@@ -25,10 +27,13 @@ SUFFIXES = (
     ".ppm",
     ".pbm",
 )
+MAX_SIDE = 128  # past which the extractor's linear layers take gigabytes
 _NEARLY_WHITE = 192
 
 Source = Path | IO[bytes]
 Levels = tuple[float, float]  # the values of black and of white
+OWN_LEVELS: Levels = (0, 0)
+"""The levels of a set with no deep picture. A deep picture that comes later is read by its own."""
 
 
 def is_picture(shape: tuple[int, ...]) -> bool:
@@ -36,35 +41,58 @@ def is_picture(shape: tuple[int, ...]) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(source: Source) -> Iterator[Image.Image]:
+def _opened(source: Source) -> Iterator[IO[bytes]]:
+    """Opens a picture's file, and turns whatever goes wrong in decoding it into a message."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(source) as picture:
-                yield picture
+            with (
+                source.open("rb")
+                if isinstance(source, Path)
+                else contextlib.nullcontext(source) as file
+            ):
+                yield file
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        limit = f"the limit of {Image.MAX_IMAGE_PIXELS:,} pixels"
-        raise InputError(f"{source} is past {limit}.") from error
-    except (OSError, ValueError, SyntaxError) as error:
-        is_empty = isinstance(source, Path) and source.is_file() and not source.stat().st_size
-        cause = "it is an empty file" if is_empty else error
+        raise InputError(
+            f"{source} has more than {Image.MAX_IMAGE_PIXELS:,} pixels, which is too many to "
+            f"decode. Replace it with a copy of at most {MAX_SIDE} a side."
+        ) from error
+    except (OSError, ValueError, SyntaxError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        if isinstance(source, Path) and source.is_file() and not source.stat().st_size:
+            cause = "it is an empty file"
+        elif isinstance(error, UnidentifiedImageError):
+            cause = "it is damaged, or its format is unknown"
         raise InputError(
             f"Cannot read {source} as a picture: {cause}. Replace or remove it."
         ) from error
 
 
-def _is_deep(picture: Image.Image) -> bool:
-    """Whether it is grey with more than 8 bits, whose white the file does not tell."""
-    return picture.mode.startswith(("I", "F"))
+def _decode(file: IO[bytes], upper_bytes: bool = False) -> Image.Image | DeepPicture:
+    """Decodes a deep picture. Any other is only opened, and is decoded when its pixels are used."""
+    try:
+        picture = Image.open(file)
+    except UnidentifiedImageError:
+        if deep := deep_pictures.decode_tiff(file):
+            return deep
+        raise
+    if upper_bytes and not deep_pictures.is_plain_grey(picture):
+        return picture
+    return deep_pictures.decode(picture, file) or picture
 
 
-def _levels(pictures: Iterable[Image.Image]) -> Levels | None:
-    """Black is 0 unless a value is lower. White is 1 for floats, or else 8, 10, 12... bits."""
-    ranges = [
-        (min(float(x.min()), 0), float(x.max()), picture.mode == "F")
-        for picture in filter(_is_deep, pictures)
-        for x in [np.nan_to_num(np.asarray(picture), posinf=0, neginf=0)]
-    ]
+def shared_levels(pictures: Iterable[DeepPicture]) -> Levels | None:
+    """Returns the values of black and white that these pictures share, or None for no pictures.
+
+    Black is 0 unless a value is lower. White is 1 for floats, or else the largest value of 8, 10,
+    12 or more bits, as the brightest visible pixel needs.
+    """
+    ranges = []
+    for values, alpha, *_ in pictures:
+        visible = np.nan_to_num(values if alpha is None else values[alpha > 0], posinf=0, neginf=0)
+        if visible.size:
+            low, high = float(visible.min()), float(visible.max())
+            ranges.append((min(low, 0), high, values.dtype.kind == "f"))
     if not ranges:
         return None
     lows, highs, floats = zip(*ranges, strict=True)
@@ -75,31 +103,51 @@ def _levels(pictures: Iterable[Image.Image]) -> Levels | None:
     return black, black + 2 ** (bits + bits % 2) - 1
 
 
-def levels(paths: Iterable[Path]) -> Levels | None:
-    """The values of black and white that these pictures share, if any has more than 8 bits."""
-
-    def each() -> Iterator[Image.Image]:
-        for path in paths:
-            with _opened(path) as picture:
-                if _is_deep(picture):
-                    yield picture.copy()
-
-    return _levels(each())
+def read_deep(source: Source) -> DeepPicture | None:
+    """Returns a picture's stored values if they have more than 8 bits, and otherwise None."""
+    with _opened(source) as file:
+        picture = _decode(file)
+    return picture if isinstance(picture, DeepPicture) else None
 
 
-def read(source: Source, shared: Levels | None = None) -> np.ndarray:
+def _channel_to_bytes(channel: np.ndarray, black: float, white: float) -> np.ndarray:
+    values = np.nan_to_num(channel.astype(np.float64)) - black
+    if white - black < 255:
+        return to_bytes(values / (white - black))
+    return np.clip(values * 256 // (white - black + 1), 0, 255).astype(np.uint8)
+
+
+def _to_eight_bits(deep: DeepPicture, shared: Levels | None) -> Image.Image:
+    black, white = shared if shared and shared != OWN_LEVELS else shared_levels([deep]) or (0, 1)
+    channels = [_channel_to_bytes(x, black, white) for x in np.moveaxis(deep.values, 2, 0)]
+    mode = "L" if len(channels) == 1 else "RGB"
+    if deep.alpha is not None:
+        # Beside 12-bit values, some programs write 4,095 for opaque, and others 65,535.
+        opaque = 1 if deep.alpha.dtype.kind == "f" else np.iinfo(deep.alpha.dtype).max
+        is_like_values = deep.alpha.dtype.kind != "f" and deep.alpha.max() <= white
+        channels.append(_channel_to_bytes(deep.alpha, 0, white if is_like_values else opaque))
+        mode += "a" if deep.is_premultiplied else "A"
+    picture = Image.frombytes(mode, deep.values.shape[1::-1], np.dstack(channels).tobytes())
+    picture.getexif()[ExifTags.Base.Orientation] = deep.orientation
+    return picture
+
+
+def read(source: Source, shared: Levels | None = None, upper_bytes: bool = False) -> np.ndarray:
     """What a viewer shows, as bytes (height, width, channels): one channel if it has no colour.
 
     Transparent parts are white, unless what is drawn is nearly white itself.
+
+    Args:
+        source: The picture's file.
+        shared: The values of black and white for a picture of more than 8 bits. By default, the
+            picture's own values decide.
+        upper_bytes: Whether a picture of 16 bits with several channels is cut to its upper 8 bits
+            instead, whatever its levels.
     """
-    with _opened(source) as opened:
-        picture = ImageOps.exif_transpose(opened)
-        if _is_deep(picture):
-            black, white = shared or _levels([picture]) or (0, 1)
-            values = np.nan_to_num(np.asarray(picture, np.float64)) - black
-            if white - black < 255:
-                return to_bytes(values / (white - black))[..., None]
-            return np.clip(values * 256 // (white - black + 1), 0, 255).astype(np.uint8)[..., None]
+    with _opened(source) as file:
+        decoded = _decode(file, upper_bytes)
+        picture = _to_eight_bits(decoded, shared) if isinstance(decoded, DeepPicture) else decoded
+        picture = ImageOps.exif_transpose(picture)
         picture = picture.convert("LA") if picture.mode == "La" else picture
         if picture.has_transparency_data:
             drawn = picture.convert("RGBA")

@@ -1,16 +1,27 @@
 """Labelled images from a data set that tensorflow-datasets has prepared on this disk."""
 
+import contextlib
 import io
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from compjax.datasets import pictures
+from compjax.datasets.deep_pictures import DeepPicture
 from compjax.errors import InputError
+
+
+class Prepared(NamedTuple):
+    """A prepared data set, whose images are decoded as its splits are iterated."""
+
+    names: Sequence[str]  # of the classes
+    splits: list[Iterable[tuple[object, np.ndarray, int]]]  # for training, and any for testing
+    largest_split: int  # its number of images
+    levels: pictures.Levels | None  # those of the training split
 
 
 def _records(path: Path) -> Iterator[bytes]:
@@ -26,8 +37,8 @@ def _records(path: Path) -> Iterator[bytes]:
             yield file.read(size + 4)[:size]
 
 
-def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarray, int]]]]:
-    """The class names, and the images of the training split and of any test split.
+def load(name: str) -> Prepared:
+    """Finds a data set's training split and any test split.
 
     It only looks at files, under `TFDS_DATA_DIR` or `~/tensorflow_datasets`.
     """
@@ -68,16 +79,30 @@ def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarr
             cause = str(error).partition("\n")[0]
             raise InputError(f"Cannot read the {split} split of tfds:{name}: {cause}") from error
 
+    @contextlib.contextmanager
+    def decoding(split: str, where: str) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, TypeError) as error:
+            raise InputError(f"Cannot read the {split} split: {where} is damaged.") from error
+
+    def deep_training_images() -> Iterator[DeepPicture]:
+        for number, example in enumerate(examples("train")):
+            with decoding("train", f"tfds:{name}, train image {number}"):
+                deep = pictures.read_deep(io.BytesIO(example[image]))
+            if deep:
+                yield deep
+
+    levels = pictures.shared_levels(deep_training_images())
+
     def stream(split: str) -> Iterator[tuple[object, np.ndarray, int]]:
         count, promised = 0, info.splits[split].num_examples
         for count, example in enumerate(examples(split), start=1):
             where = f"tfds:{name}, {split} image {count - 1}"
             if example[label] < 0:
                 raise InputError(f"{where} has no label.")
-            try:
-                pixels = pictures.read(io.BytesIO(example[image]))
-            except (InputError, TypeError) as error:
-                raise InputError(f"Cannot read the {split} split: {where} is damaged.") from error
+            with decoding(split, where):
+                pixels = pictures.read(io.BytesIO(example[image]), levels)
             yield where, pixels, int(example[label])
         if count != promised:
             raise InputError(
@@ -89,4 +114,6 @@ def load(name: str) -> tuple[Sequence[str], list[Iterable[tuple[object, np.ndarr
         return split in info.splits and next(examples(split), {label: 0})[label] >= 0
 
     test = next(filter(has_labels, ("test", "validation")), None)
-    return info.features[label].names, [stream(split) for split in ("train", test) if split]
+    splits = ["train", test] if test else ["train"]
+    largest = max(info.splits[split].num_examples for split in splits)
+    return Prepared(info.features[label].names, list(map(stream, splits)), largest, levels)

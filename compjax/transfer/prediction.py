@@ -215,7 +215,10 @@ class TransferRun(StoredRun):
             return pkgutil.resolve_name(encoder)(str(item), self.input_shape)[None]
         if not pictures.is_picture(self.input_shape):
             raise InputError(f"This run's samples are not pictures. Give {item} as an .npy file.")
-        pixels = pictures.fit(pictures.read(Path(item), self._levels), *self.input_shape[:2])
+        # A run on --images that stores no levels was trained on the upper bytes of deep colour.
+        upper_bytes = bool(self.config.images) and self._levels is None
+        pixels = pictures.read(Path(item), self._levels and tuple(self._levels), upper_bytes)
+        pixels = pictures.fit(pixels, *self.input_shape[:2])
         if pixels.shape[2] != self.input_shape[2]:
             grey = pixels.mean(axis=2, keepdims=True).round().astype(np.uint8)
             pixels = np.broadcast_to(grey, self.input_shape)

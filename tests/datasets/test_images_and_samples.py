@@ -3,6 +3,7 @@
 import io
 import struct
 
+import imagecodecs
 import numpy as np
 import pytest
 from helpers import write_idx
@@ -34,7 +35,7 @@ def with_palette(pixels):
     return file.getvalue()
 
 
-def write_prepared(folder, file_format):
+def write_prepared(folder, file_format, encode=with_palette):
     """As `tfds build` leaves a data set."""
     import tensorflow_datasets as tfds
 
@@ -47,7 +48,7 @@ def write_prepared(folder, file_format):
     home = folder / "things" / "1.0.0"
     home.mkdir(parents=True)
     records = [
-        features.serialize_example({"image": with_palette(x), "label": str(label)})
+        features.serialize_example({"image": encode(x), "label": str(label)})
         for x, label in zip(PIXELS, LABELS, strict=True)
     ]
     for split in ("train", "test"):
@@ -85,6 +86,23 @@ def test_every_form_gives_the_same_images(tmp_path, monkeypatch, form):
     for half in found[:2]:
         np.testing.assert_array_equal(half.pixels, PIXELS[..., None])
         np.testing.assert_array_equal(half.labels, np.repeat([0, 1, 2], 12))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_deep_pictures_of_a_prepared_set_share_their_white(tmp_path, monkeypatch, channels):
+    def deep(x):
+        is_dim = x.sum() % 2
+        values = np.dstack([x, 255 - x, x][:channels]).astype(np.uint16) * (1 if is_dim else 16)
+        expected.append(values // 16)
+        return bytes(imagecodecs.png_encode(values))
+
+    expected = []
+    monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    write_prepared(tmp_path, "tfrecord", deep)
+    found = image_sets.read_images("tfds:things")
+    assert found.levels == (0, 4095)
+    np.testing.assert_array_equal(found.test.pixels, expected)
 
 
 def without_last_record(content):
