@@ -11,6 +11,8 @@ import optax
 
 from compjax import modules
 from compjax.config import no_effect
+from compjax.datasets.image_sets import largest_side
+from compjax.datasets.pictures import MAX_SIDE
 from compjax.datasets.samples import MAX_VALUES
 from compjax.datasets.scaling import Scale
 from compjax.errors import InputError
@@ -34,7 +36,6 @@ _EVALUATION_BATCH = {
     "fused": 500,
     "plain": 500,
 }  # of each distribution, between signs of progress
-MAX_SIDE = 128  # past which the extractor's linear layers take gigabytes
 _EXAMPLES, _PLOTTED = 4, 500
 _SHARED_SETTINGS = (
     *("steps", "batch_size", "learning_rate", "schedule", "alpha", "beta", "eta"),
@@ -105,12 +106,25 @@ def _describe(data: TransferData, black: float, batches: Sequence[Any]) -> Findi
 
 def _check_size(data: TransferData) -> None:
     values, components = math.prod(data.shape), len(data.classes)
-    if networks.is_image(data.shape) and max(data.shape[:2]) > MAX_SIDE:
-        size, advice = "{1}x{0}".format(*data.shape), "Scale them down, as --image-size does"
-        raise InputError(f"The images are {size}, past the limit of {MAX_SIDE} a side. {advice}.")
-    if values * components > MAX_VALUES:
+    is_image = networks.is_image(data.shape)
+    if is_image and max(data.shape[:2]) > MAX_SIDE:
+        size = "{1}x{0}".format(*data.shape)
+        cause = f"The images are {size}, past the limit of {MAX_SIDE} a side."
+    elif values * components > MAX_VALUES:
         size = f"{values:,} values, times {components} components,"
-        raise InputError(f"A sample's {size} are past the limit of {MAX_VALUES:,}.")
+        cause = f"A sample's {size} are past the limit of {MAX_VALUES:,}."
+    else:
+        return
+    if not is_image:
+        raise InputError(cause)
+    side = min(MAX_SIDE, math.isqrt(MAX_VALUES // (components * data.shape[2])))
+    sources = [half.source for half in (data.train, data.seen) if hasattr(half, "source")]
+    if not sources:
+        advice = f"With --factors, pass --image-size {side}. With --data, save them at that size."
+        raise InputError(f"{cause} {advice}")
+    # Squares can take more bytes than narrow images did, and --validation leaves out a sixth.
+    count = sum(len(source.items) for source in sources) * 6 // 5
+    raise InputError(f"{cause} Pass --image-size {min(side, largest_side(count))}.")
 
 
 def _check_form(form: str, data: TransferData) -> None:
