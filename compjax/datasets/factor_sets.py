@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +87,7 @@ def _arrays(path: str | Path) -> Iterator[tuple[Any, Any]]:
             if not (image_name and label_name):
                 raise _missing(path, stored, bool(image_name))
             images, labels = (
-                stored[name] if is_hdf5 else NpzRows(stored.zip, name)
+                stored[name] if is_hdf5 else NpzRows(zipfile.ZipFile(file), name)
                 for name in (image_name, label_name)
             )
             if images.nbytes + labels.nbytes > MAX_FILE_BYTES:
