@@ -11,7 +11,7 @@ import numpy as np
 from compjax.datasets import idx, label_hints, pictures, prepared
 from compjax.datasets.files import MAX_ARRAY_BYTES, composed, natural_order, too_large
 from compjax.datasets.idx import Images
-from compjax.datasets.pictures import MAX_SIDE
+from compjax.datasets.limits import MAX_SIDE
 from compjax.datasets.splitters import hold_back
 from compjax.errors import InputError
 

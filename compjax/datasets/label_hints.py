@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from compjax.datasets import pictures
 from compjax.datasets.files import composed, natural_order, opened
+from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
@@ -30,7 +31,7 @@ _HOW_TO_READ_PAIRS = (
     "To predict the attribute and the object as two labels, number the attributes and the objects, "
     "and save an .npz file with numpy.savez for --data: the pictures of the training pairs in "
     "train_x and those of the test pairs in test_x, all of one size of at most "
-    f"{pictures.MAX_SIDE} a side, with one column for the attribute and one for the object in "
+    f"{MAX_SIDE} a side, with one column for the attribute and one for the object in "
     "train_y and test_y. Or save all pictures as `images` and the two columns as `labels`, for "
     "--factors to split by --thresholds."
 )

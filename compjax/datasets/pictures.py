@@ -12,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from compjax.datasets import deep_pictures
 from compjax.datasets.deep_pictures import DeepPicture
+from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
 
 SUFFIXES = (
@@ -27,7 +28,6 @@ SUFFIXES = (
     ".ppm",
     ".pbm",
 )
-MAX_SIDE = 128  # past which the extractor's linear layers take gigabytes
 _NEARLY_WHITE = 192
 
 Source = Path | IO[bytes]

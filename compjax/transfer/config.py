@@ -6,6 +6,7 @@ from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 
 from compjax.config import Config
+from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
 from compjax.settings import Numbers, Role, as_flag, flag, setting
 from compjax.transfer.tasks import OWN_DATA, TASKS, TaskSpec
@@ -23,7 +24,6 @@ Variant = Literal[
 Form = Literal["additive", "multiplicative", "concatenative", "occlusive", "factors", "auto"]
 L2 = Literal["norm", "sum", "mean"]
 
-MAX_SIDE = 128  # of an image; past this, the extractor's linear layers take gigabytes
 _SOURCES = "task", "data", "factors"
 _L2 = "the Euclidean norm, or the sum or mean of squares"
 

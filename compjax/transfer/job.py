@@ -12,7 +12,7 @@ import optax
 from compjax import modules
 from compjax.config import no_effect
 from compjax.datasets.image_sets import largest_side
-from compjax.datasets.pictures import MAX_SIDE
+from compjax.datasets.limits import MAX_SIDE
 from compjax.datasets.samples import MAX_VALUES
 from compjax.datasets.scaling import Scale
 from compjax.errors import InputError
