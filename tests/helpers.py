@@ -10,6 +10,7 @@ import numpy as np
 
 from compjax import meta_config, transfer_config
 from compjax.runner.build import prepare
+from compjax.transfer.config import TransferConfig
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 TINY_WORDS = {
@@ -23,10 +24,10 @@ TINY_META = {"width": 8, "episodes": 4, "support_size": 13, "query_size": 4, "ev
 
 
 def tiny_words(**settings):
-    searchless = (
-        {"inference_steps": 0} if settings.get("variant") in ("standard", "recombine") else {}
-    )
-    return transfer_config(**TINY_WORDS | searchless | settings)
+    """The settings of the search are left out for a variant that has none."""
+    tiny = TransferConfig.resolve_for_sweep(**TINY_WORDS | settings)
+    used = {name: x for name, x in TINY_WORDS.items() if name not in tiny.unused()}
+    return transfer_config(**used | settings)
 
 
 def tiny_meta(**settings):

@@ -113,11 +113,16 @@ PARTS = {
 }
 
 
-def make_config(method, settings, steps):
+def all_settings(method, settings, steps):
     if method == "meta":
-        return compjax.meta_config(**settings, episodes=steps)
+        return settings | {"episodes": steps}
     readings = {"reconstruction_l2": "norm", "inference_l2": "norm", "manifold_l2": "mean"}
-    return compjax.transfer_config(**readings | {"hidden_l2": "mean"} | settings, steps=steps)
+    return readings | {"hidden_l2": "mean"} | settings | {"steps": steps}
+
+
+def make_config(method, settings, steps):
+    make = compjax.meta_config if method == "meta" else compjax.transfer_config
+    return make(**all_settings(method, settings, steps))
 
 
 def default_settings():
@@ -136,12 +141,12 @@ def default_settings():
             yield "transfer", preset | variant | task
 
 
-def resolved_defaults():
+def resolved_defaults(named_settings):
     """Each method's whole default config, and for every named run what differs from it."""
     makers = {"meta": compjax.meta_config, "transfer": compjax.transfer_config}
     whole = {method: make().to_json() for method, make in makers.items()}
     named = []
-    for method, settings in default_settings():
+    for method, settings in named_settings:
         config = makers[method](**settings)
         differences = {k: v for k, v in config.to_json().items() if v != whole[method][k]}
         named.append([method, settings, differences, config.paper])
@@ -203,7 +208,7 @@ def main(folder):
     compjax.setup()
     write_data()
     for name, content in [
-        ("defaults", resolved_defaults()),
+        ("defaults", resolved_defaults(default_settings())),
         ("answers", {name: store(name) for name in STORED}),
         ("goldens", {name: golden(*case) for name, case in GOLDENS.items()}),
     ]:

@@ -142,16 +142,14 @@ def _variables(params: PyTree) -> dict[str, PyTree]:
     return {"params": trainable(params), **batch_stats}
 
 
-def as_learner(learner: Learner | nn.Module) -> Learner:
+def as_learner(learner: Any) -> Learner:
     """Wraps a Flax module as a learner, and refuses an object that lacks a learner's methods."""
-    if any(kind.__module__.startswith("flax.nnx") for kind in type(learner).__mro__) and not (
-        isinstance(learner, nn.Module)
-    ):
+    is_module = isinstance(learner, nn.Module)
+    if not is_module and any(x.__module__.startswith("flax.nnx") for x in type(learner).__mro__):
         raise InputError(
             "The learner is an NNX module. Give its class as "
             f"`nnx.bridge.to_linen({type(learner).__name__}, *arguments)`."
         )
-    is_module = isinstance(learner, nn.Module)
     definition = modules.definition(learner) if isinstance(learner, nn.Module) else learner
     for name in ("loss", "predict") if is_module else ("init", "loss", "predict"):
         if not hasattr(definition, name):

@@ -1,25 +1,23 @@
-"""Holds today's code to what commit 5384817 computed and stored. `released/make.py` recorded it."""
+"""Holds today's code to what commit 5384817 computed and stored. `make.py` recorded it."""
 
 import contextlib
 import shutil
 from pathlib import Path
 
 import flax.linen as nn
-import jax
-import numpy as np
 import optax
 import pytest
-from helpers import last_checkpoint, read_json
-from released import make
+from helpers import read_json
+from released import checks, make
+from released.checks import cases, upgraded
 
 import compjax
 from compjax.report import page, runs
 
-RELEASED = Path(__file__).parent / "released" / "5384817"
+RELEASED = Path(__file__).parent / "5384817"
 GOLDENS, ANSWERS, DEFAULTS = (
     read_json(RELEASED / f"{name}.json") for name in ("goldens", "answers", "defaults")
 )
-TOLERANCE = 2e-3  # another processor's rounding, over a few steps of Adam
 slow = pytest.mark.slow
 
 
@@ -30,32 +28,12 @@ def released(tmp_path):
         yield
 
 
-def cases(names, quick):
-    return [pytest.param(name, marks=() if name in quick else slow) for name in names]
-
-
-def named(tree):
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="/"): x for path, x in leaves}
-
-
 QUICK_GOLDENS = ("meta-seq2seq", "align", "words-proposed", "words-recombine", "overlap-proposed")
 
 
 @pytest.mark.parametrize("name", cases(make.GOLDENS, QUICK_GOLDENS))
 def test_golden_losses_and_weights(name, released):
-    """The goldens came from the tuned kernels, so this also holds the plain ones to them."""
-    config = make.make_config(*make.GOLDENS[name], make.GOLDEN_STEPS)
-    experiment, key = compjax.build(config, kernels="plain"), jax.random.key(1)
-    state, curves = experiment.train(key)
-    golden = GOLDENS[name]
-    assert curves.keys() == golden["curves"].keys()
-    for term, values in golden["curves"].items():
-        np.testing.assert_allclose(curves[term], values, TOLERANCE, 1e-6, err_msg=term)
-    norms = {name: np.linalg.norm(x) for name, x in named(state.params).items()}
-    assert norms == pytest.approx(golden["norms"], rel=10 * TOLERANCE, abs=1e-4)
-    if config.method == "transfer" and config.task == "words":
-        assert experiment.evaluate(key, state.params) == pytest.approx(golden["metrics"], abs=2.1)
+    checks.check_golden(upgraded(*make.GOLDENS[name], make.GOLDEN_STEPS), GOLDENS[name])
 
 
 def changed_defaults(config):
@@ -64,7 +42,8 @@ def changed_defaults(config):
         if config.row not in ("I", "5", "6") or config.learner != "meta-seq2seq":
             return {}
         return {"episodes": 160_000}
-    return dict(config.task_spec.readings) if config.alpha else {}
+    whole_test = {"eval_samples": None} if config.data else {}
+    return whole_test | (dict(config.task_spec.readings) if config.alpha else {})
 
 
 def test_named_configs_resolve_as_they_did():
@@ -72,6 +51,8 @@ def test_named_configs_resolve_as_they_did():
     for method, settings, differences, paper in DEFAULTS["named"]:
         if settings.get("learner") == "best" and "row" not in settings:
             settings = settings | {"learner": "align"}  # as the changelog says to
+        if settings.get("learner") == "seq2seq" and "row" in settings:
+            continue  # it permuted nothing, and is refused now
         if settings.get("variant") == "best":
             settings = settings | {"variant": "recombine"}  # likewise
         config, expected = makers[method](**settings), DEFAULTS["whole"][method] | differences
@@ -82,38 +63,21 @@ def test_named_configs_resolve_as_they_did():
 
 @pytest.mark.parametrize("name", cases(make.STORED, ("meta-seq2seq", "own-learner", "proposed")))
 def test_stored_runs_predict(name, released):
-    answers = make.answers(compjax.load_run(f"runs/{name}", **make.PARTS.get(name, {})))
-    assert answers["text"] == ANSWERS[name]["text"]
-    np.testing.assert_allclose(answers["numbers"], ANSWERS[name]["numbers"], TOLERANCE, 1e-3)
+    checks.check_answers(
+        compjax.load_run(f"runs/{name}", **make.PARTS.get(name, {})), ANSWERS[name]
+    )
 
 
 @pytest.mark.parametrize("name", cases(make.STORED, ("own-learner", "proposed")))
 def test_stored_runs_resume_and_score(name, released):
-    """From the last checkpoint but one, where there is one, to the release's result."""
-    out, parts = Path("runs", name), make.PARTS.get(name, {})
+    parts = make.PARTS.get(name, {})
     if name in ("align", "fit"):  # whose tuned kernels compile for long
         parts = {"kernels": "plain"}
-    config = make.make_config(*make.STORED[name], make.STORED_STEPS)
-    result, weights = read_json(out / "result.json"), last_checkpoint(out, 0)
-    assert compjax.run(config, out=out, **parts)["metrics"] == result["metrics"]
-    *earlier, last = sorted(out.glob("checkpoint/seed-0/step-*.npz"))
-    for path in (out / "result.json", out / "curves.json", last.with_name("outcome.json")):
-        path.unlink()
-    if earlier:
-        last.unlink()
-    resumed = compjax.run(config, out=out, **parts)
-    assert resumed["resumed_from_step"] == (44 if earlier else 55)
-    assert resumed["metrics"] == result["metrics"]
-    assert resumed["analysis"].items() >= result["analysis"].items()
-    again = last_checkpoint(out, 0)
-    assert again.keys() == weights.keys()
-    for key in (key for key in weights if key.startswith(("params/", "curves/", "key"))):
-        np.testing.assert_allclose(again[key], weights[key], 5 * TOLERANCE, 5e-3, err_msg=key)
-    assert compjax.evaluate(out, **parts)["metrics"] == result["metrics"]
+    checks.check_resuming(upgraded(*make.STORED[name], make.STORED_STEPS), f"runs/{name}", **parts)
 
 
 def test_a_stored_sweep_opens(released):
-    config = make.make_config(*make.STORED["own-learner"], make.STORED_STEPS)
+    config = upgraded(*make.STORED["own-learner"], make.STORED_STEPS)
     stored = read_json(Path("runs/sweep/sweep.json"))["cells"]
     found = compjax.sweep(config, make.SWEEP, seeds=2, out="runs/sweep", learner=make.Nearest())
     assert [cell["metrics"] for cell in found["cells"]] == [cell["metrics"] for cell in stored]
@@ -132,7 +96,7 @@ class Extractor(nn.Module):
     [("own-learner", {"optimizer": optax.sgd(0.5)}), ("own-modules", {"extractor": Extractor()})],
 )
 def test_a_stored_run_refuses_edited_parts(name, edited, released):
-    config = make.make_config(*make.STORED[name], make.STORED_STEPS)
+    config = upgraded(*make.STORED[name], make.STORED_STEPS)
     with pytest.raises(compjax.InputError, match="other parts"):
         compjax.run(config, seeds=2, out=f"runs/{name}", **make.PARTS[name] | edited)
 
