@@ -27,6 +27,7 @@ class Config(Settings):
         method: The method's name, which is also its command.
         naming: The settings, besides the preset, from which `resolve` fills in others.
         rescored_with: Settings that an evaluation may change, besides those of that role.
+        common: The settings that `--help` shows. If there are none, it shows all.
 
     Examples:
         >>> import compjax, dataclasses
@@ -42,6 +43,7 @@ class Config(Settings):
     method: ClassVar[str]
     naming: ClassVar[tuple[str, ...]] = ()
     rescored_with: ClassVar[tuple[str, ...]] = ()
+    common: ClassVar[tuple[str, ...]] = ()
 
     preset: Literal["quick", "paper"] = setting(
         "paper", "sizes and training length (default: quick)", Role.DEFAULTS
@@ -67,6 +69,12 @@ class Config(Settings):
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """What the preset and the `naming` settings among these fill in."""
         return {}
+
+    @classmethod
+    def help_groups(cls) -> dict[str, list[str]]:
+        """Returns the settings under each heading of `--help-all`."""
+        training = cls.names(Role.DEFAULTS, Role.TRAINING)
+        return {"training": training, "evaluation": cls.names(Role.EVALUATION)}
 
     @classmethod
     def _from_given(cls, given: Mapping[str, Any]) -> Self:

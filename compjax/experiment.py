@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import jax
@@ -54,10 +54,10 @@ def has_batch_stats(params: PyTree) -> bool:
     return isinstance(params, Mapping) and BATCH_STATS in params
 
 
-def trainable(params: PyTree) -> PyTree:
-    """The parameters without any batch statistics."""
-    if has_batch_stats(params):
-        return {name: value for name, value in params.items() if name != BATCH_STATS}
+def trainable(params: PyTree, fixed: Collection[str] = ()) -> PyTree:
+    """Returns the parameters without any batch statistics, and without the `fixed` entries."""
+    if has_batch_stats(params) or fixed:
+        return {name: x for name, x in params.items() if name not in (BATCH_STATS, *fixed)}
     return params
 
 
@@ -69,6 +69,7 @@ class State(NamedTuple):
         step: The number of updates so far, of shape `()`.
         params: The parameters. Any batch statistics are their entry `batch_stats`.
         opt_state: The optimizer's state.
+        best: Under `keep_best`, the `params`, `accuracy` and `step` of the best weights so far.
 
     Examples:
         >>> import compjax, jax, jax.numpy as jnp, optax
@@ -83,17 +84,28 @@ class State(NamedTuple):
     step: Int[Array, ""]
     params: PyTree
     opt_state: optax.OptState
+    best: PyTree = None
 
     @classmethod
     def start(
-        cls, key: PRNGKeyArray, params: PyTree, optimizer: optax.GradientTransformation
+        cls,
+        key: PRNGKeyArray,
+        params: PyTree,
+        optimizer: optax.GradientTransformation,
+        fixed: Collection[str] = (),
     ) -> "State":
-        """The state before the first update."""
-        return cls(key, jnp.zeros((), jnp.int32), params, optimizer.init(trainable(params)))
+        """Returns the state before the first update.
+
+        `fixed` names any entries of `params` that hold statistics of the data. No optimizer sees
+        those, so pass the same names to `update`.
+        """
+        opt_state = optimizer.init(trainable(params, fixed))
+        return cls(key, jnp.zeros((), jnp.int32), params, opt_state)
 
     def params_with(self, weights: PyTree) -> PyTree:
-        """Other trainable weights, joined with this state's batch statistics, if it has any."""
-        return {**self.params, **weights} if has_batch_stats(self.params) else weights
+        """Returns `params` with other trainable weights, and with all its statistics unchanged."""
+        has_statistics = isinstance(weights, Mapping) and weights.keys() < self.params.keys()
+        return {**self.params, **weights} if has_statistics else weights
 
     def update(
         self,
@@ -102,6 +114,7 @@ class State(NamedTuple):
         loss: Float[Array, ""],
         grads: PyTree,
         batch_stats: PyTree = None,
+        fixed: Collection[str] = (),
     ) -> "State":
         """One step of the optimizer.
 
@@ -111,15 +124,16 @@ class State(NamedTuple):
             loss: Its value at this state.
             grads: Its gradient there.
             batch_stats: The new batch statistics, if there are any.
+            fixed: The entries of `params` that are not trained, as for `start`.
         """
-        weights = trainable(self.params)
+        weights = trainable(self.params, fixed)
         updates, opt_state = optax.with_extra_args_support(optimizer).update(
             grads, self.opt_state, weights, value=loss, grad=grads, value_fn=loss_fn
         )
         params = self.params_with(optax.apply_updates(weights, updates))
         if batch_stats:
             params = {**params, BATCH_STATS: batch_stats}
-        return State(self.key, self.step + 1, params, opt_state)
+        return self._replace(step=self.step + 1, params=params, opt_state=opt_state)
 
 
 class Scores(NamedTuple):

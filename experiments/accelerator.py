@@ -26,8 +26,8 @@ import optax
 
 import compjax
 from compjax.config import Config
-from compjax.runner import environment
-from compjax.runner.files import write_json
+from compjax.runner.store import environment
+from compjax.runner.store.formats import write_json
 
 # The accelerator's own form first. For images, `fused` is XLA's convolutions, and `tuned` matmuls.
 FORMS = {"meta_training": ("fused", "plain"), "overlap_training": ("fused", "tuned")}

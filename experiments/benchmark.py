@@ -36,7 +36,7 @@ def useful_flops(work: str) -> float:
     """The matmuls of one step, without padding. A backward pass is twice a forward one."""
     work, _, preset = work.partition("_at_")
     if work == "meta_training":
-        from compjax.datasets import scan_splits
+        from compjax.datasets.named import scan_splits
 
         lines, config = (
             scan_splits.load("addprim_jump").train,
@@ -116,13 +116,13 @@ def describe_machine() -> dict[str, Any]:
 
 def count_launches(target: Path, plugin: Path, out: Path) -> None:
     device = launches.absent_device(target, plugin)
-    from compjax.runner import environment, files
+    from compjax.runner.store import environment, formats
 
     report = {"environment": environment.describe(), "target": target.stem, "counts": {}}
     counts: dict[str, Any] = {}
     for name, found in launches.measure(device):
         counts[name] = found
-        files.write_json(out, report | {"counts": counts})
+        formats.write_json(out, report | {"counts": counts})
     print(tables.launches(report | {"counts": counts}))
 
 

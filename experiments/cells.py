@@ -24,8 +24,9 @@ import compjax
 from compjax.config import Config
 from compjax.meta.config import MetaConfig
 from compjax.report.runs import Run
-from compjax.runner.configs import config_from_json
-from compjax.runner.files import default_path
+from compjax.runner import methods
+from compjax.runner.derived_configs import default_path
+from compjax.runner.store.configs import config_from_json
 from compjax.settings import Role
 from compjax.transfer.config import TransferConfig
 
@@ -44,7 +45,7 @@ class Cell(NamedTuple):
             return None
         run = Run(results / self.folder, self.title)
         stored = config_from_json(run.config)
-        is_current = run.result["environment"]["numerics"] == run.method.numerics
+        is_current = run.result["environment"]["numerics"] == methods.of(stored).numerics
         return run if is_current and not self.config.differences(stored) else None
 
     def missing(self, results: Path) -> list[int]:
@@ -215,7 +216,7 @@ def main(
     write_data: Callable[[], None] | None = None,
 ) -> None:
     """Runs a script's cells, prints its table, and writes its page."""
-    from compjax.report import page
+    from compjax.report import page, sections
 
     arguments = parser(about, preset)
     flags = arguments.parse_args(given)
@@ -237,6 +238,6 @@ def main(
     except KeyboardInterrupt:
         sys.exit("Stopped. Run the same command again to resume.")
     if runs := [run for cell in chosen if (run := cell.run(flags.results))]:
-        print(next(iter(runs[0].method.tables(runs))).markdown())
+        print(sections.tables(runs)[0].markdown())
         report = flags.out / f"{name or Path(sys.argv[0]).stem}-{flags.preset}.html"
         print(f"The report is {report}, with its tables and figures in {page.write(runs, report)}")

@@ -22,11 +22,11 @@ from benchmarking.tables import markdown
 from cells import RESULTS, Cell
 from studies import STUDIES, baselines
 
-from compjax.meta import reporting as meta_tables
+from compjax.report import meta as meta_tables
 from compjax.report import summaries
 from compjax.report.runs import Run
+from compjax.report.transfer import tables as transfer_tables
 from compjax.settings import spelled
-from compjax.transfer.report import tables as transfer_tables
 
 ROOT = Path(__file__).parents[1]
 _FAR = 5  # points from the paper's test accuracy, past which the README shows a cell
@@ -320,9 +320,11 @@ def pages() -> dict[Path, str]:
 
 
 def pictures() -> dict[str, bytes]:
+    from cost_chart import costs
+
     from compjax.report import drawing
     from compjax.report.charts import accuracies, learning_curves
-    from compjax.transfer.report import charts, illustrations
+    from compjax.report.transfer import charts, illustrations
 
     standard, proposed = (
         Run(RESULTS / "transfer" / f"overlap-{name}") for name in ("standard", "proposed")
@@ -334,7 +336,7 @@ def pictures() -> dict[str, bytes]:
         drawn = {
             "table2": accuracies(_runs(meta_table2.plan("quick"))),
             "row-j": next(learning_curves(*_runs(STUDIES["every-word"].plan("quick")))),
-            "cost": charts.costs({task: _costs(task) for task in ("overlap", "colored")}),
+            "cost": costs({task: _costs(task) for task in ("overlap", "colored")}),
             "search": next(charts.search(proposed, [standard])),
             "memory": next(charts.memory_sweeps(_runs(transfer_memory.plan("paper")))),
             "components": next(illustrations.recovered(proposed.illustrations)),

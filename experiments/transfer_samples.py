@@ -8,8 +8,8 @@ import numpy as np
 
 import compjax
 from compjax.report import drawing, page
+from compjax.report.transfer import illustrations
 from compjax.transfer import data
-from compjax.transfer.report import illustrations
 
 
 def draw(task: str, count: int, seed: int) -> dict[str, np.ndarray]:

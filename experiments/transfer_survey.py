@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
+import survey
 from transfer_samples import draw
 
 import compjax
 from compjax.report import page
 from compjax.report.text import mean_std
 from compjax.transfer import paper
-from compjax.transfer.report import survey
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def no_downloads(monkeypatch):
     """A download from anywhere but loopback fails the test."""
-    from compjax.datasets import download
+    from compjax.datasets.named import download
 
     real = download._download
 
@@ -68,7 +68,7 @@ def optimized(monkeypatch):
 
 
 def _needs(path):
-    from compjax.datasets import download
+    from compjax.datasets.named import download
 
     if not download.provided(path):
         pytest.skip(f"COMPJAX_DATA_DIR holds no {path}")
@@ -118,7 +118,8 @@ def start():
 @pytest.fixture
 def fake_digits(monkeypatch):
     """Noise in the place of MNIST."""
-    from compjax.datasets import Images, ImageSet, mnist_files
+    from compjax.datasets import Images, ImageSet
+    from compjax.datasets.named import mnist_files
 
     pixels = np.random.default_rng(0).integers(0, 256, (30, 28, 28, 1), np.uint8)
     images = Images(pixels, np.arange(30) % 10)

@@ -9,17 +9,13 @@ from beartype import BeartypeConf, beartype
 
 KERNELS = [
     *("compjax.experiment", "compjax.keys", "compjax.latents", "compjax.ops"),
-    *("compjax.datasets.corpus", "compjax.meta.learners", "compjax.transfer.tasks"),
-    *(
-        f"compjax.meta.{name}"
-        for name in ("episodes", "evaluation", "families", "replay", "training")
-    ),
+    *("compjax.datasets.text.corpus", "compjax.meta.learners", "compjax.meta.tasks"),
+    *("compjax.meta.evaluation", "compjax.meta.training"),
     *(
         f"compjax.transfer.{name}"
         for name in (
-            *("evaluation", "forms", "inference", "loss", "model", "networks"),
-            *("neighbours", "occlusion", "pose_extractor", "poses"),
-            *("recombination", "recombined_training", "sampling", "training"),
+            *("evaluation", "latent_search", "loss", "model", "networks"),
+            *("recombination", "sampling", "tasks", "training"),
         )
     ),
 ]

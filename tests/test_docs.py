@@ -15,8 +15,8 @@ from helpers import TINY_META, TINY_WORDS, as_flags, tiny_meta, tiny_words, writ
 
 import compjax
 from compjax.cli.flags import parse
-from compjax.datasets import benchmarks
-from compjax.runner.configs import for_evaluation
+from compjax.datasets.named import benchmarks
+from compjax.runner.derived_configs import for_evaluation
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -9,7 +9,7 @@ import pytest
 from helpers import EXAMPLES, read_json
 
 import compjax
-from compjax import methods
+from compjax.runner import methods
 
 
 @pytest.fixture

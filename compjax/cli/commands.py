@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import compjax
-from compjax import methods
+from compjax.cli import demo as demo_runs
+from compjax.cli import inspection, split
 from compjax.config import Config
 from compjax.errors import InputError
-from compjax.methods import Method
+from compjax.interface.method import Method
+from compjax.output_files import local, to_json
 from compjax.report import runs, text
-from compjax.runner.configs import config_from_json, relocated
-from compjax.runner.files import default_path, to_json
-from compjax.runner.options import ProcessOptions, RunOptions
-from compjax.runner.outputs import local
+from compjax.runner import methods
+from compjax.runner.derived_configs import default_path
+from compjax.runner.execution.options import ProcessOptions, RunOptions
+from compjax.runner.store.configs import config_from_json, relocated
 from compjax.settings import Role, flag, take
 
 Flags = dict[str, Any]
@@ -26,7 +28,7 @@ _log = logging.getLogger(__name__)
 def _start(process: Flags) -> bool:
     """Starts JAX, and says whether this is the process that prints."""
     compjax.setup(**process)
-    from compjax.runner.hosts import is_leader
+    from compjax.runner.execution.hosts import is_leader
 
     if not is_leader():
         logging.getLogger("compjax").setLevel(logging.ERROR)
@@ -40,7 +42,7 @@ def _options(flags: Flags) -> tuple[Flags, Flags]:
 
 def _as_before(method: Method, run_dir: str, flags: Flags) -> tuple[Config, list[int]]:
     """A finished run's settings, but for the flags, and its seeds."""
-    from compjax.runner.store import RunDir
+    from compjax.runner.store.directory import RunDir
 
     manifest = RunDir(Path(run_dir)).manifest()
     stored = relocated(config_from_json(manifest["config"]), manifest)
@@ -126,13 +128,13 @@ def demo(flags: Flags) -> str:
     process, options = _options(flags)
     out = flags.get("out", Path("runs", "demo"))
     prints = _start(process)
-    demos = list(filter(None, (method.demo() for method in methods.every())))
+    demos = demo_runs.demos()
     names, sections = [name for each in demos for name in each.runs], []
     for each in demos:
         sections.append(each.heading)
         for name, config in each.runs.items():
             _log.info("Run %d of %d: %s", names.index(name) + 1, len(names), name)
-            result = compjax.run(config, seeds=each.seeds, out=out / name, **options)
+            result = compjax.run(config, seeds=demo_runs.SEEDS, out=out / name, **options)
             sections.append(text.summary(result))
         sections.append(text.examples(result))
     if not prints:
@@ -145,8 +147,8 @@ def every() -> dict[str, Callable[[Flags], str | Iterable[str]]]:
     """Each takes the flags that were given, and returns what to print."""
     found: dict[str, Callable[[Flags], str | Iterable[str]]]
     found = {"demo": demo, "evaluate": evaluate, "predict": predict, "report": report}
-    found["compare"] = compare
+    found |= {"compare": compare, "split": split.run, "audit": inspection.run_audit}
+    found |= {"episodes": inspection.run_episodes, "rules": inspection.run_rules}
     for method in methods.every():
         found[method.config.method] = functools.partial(_train, method)
-        found |= {command.name: command.run for command in method.commands}
     return found

@@ -1,87 +1,52 @@
-"""The parser. Flags are made from the configs' fields, so that every setting has one."""
+"""The commands and their flags. Every setting of a config gets a flag of the same name."""
 
 import argparse
 import dataclasses
 import functools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import compjax
-from compjax import methods
+from compjax.cli import inspection, split
+from compjax.cli.parser import Parser, add_settings
 from compjax.errors import InputError
-from compjax.runner.configs import evaluation_settings
-from compjax.runner.options import ProcessOptions, RunOptions
+from compjax.interface.method import Method
+from compjax.meta.config import MetaConfig
+from compjax.runner import methods
+from compjax.runner.derived_configs import evaluation_settings
+from compjax.runner.execution.options import ProcessOptions, RunOptions
 from compjax.settings import (
-    Columns,
-    Files,
-    Groups,
-    Numbers,
     Role,
     Settings,
-    base_type,
-    choices,
-    flag,
     from_text,
 )
 
-_SEVERAL = {Files: "FILE", Columns: "COLUMN", Numbers: "N"}
-
-
-class _Parser(argparse.ArgumentParser):
-    """Leaves out flags that were not given, so that rows and presets can fill them in."""
-
-    def __init__(self, **options: Any) -> None:
-        # No abbreviations: a later flag would make a script's abbreviation ambiguous.
-        super().__init__(**options, allow_abbrev=False, argument_default=argparse.SUPPRESS)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
-
-
-def _add(group: Any, settings: type[Settings], names: Iterable[str], defaults: bool = True) -> None:
-    fields = {field.name: field for field in dataclasses.fields(settings)}
-    for field in (fields[name] for name in names):
-        kind, text = base_type(field), field.metadata["help"]
-        options: dict[str, Any]
-        if choices(field):
-            options = {"choices": list(choices(field))}
-        elif field.name == "json":
-            options, defaults = {"action": "store_true"}, False
-        elif kind is bool:
-            options = {"action": argparse.BooleanOptionalAction}
-        elif kind == Groups:
-            options = {"action": "append", "nargs": "+", "metavar": "WORD"}
-        elif kind in _SEVERAL:
-            options = {"nargs": "+", "metavar": _SEVERAL[kind]}
-        else:
-            name = "PATH" if field.metadata["path"] else {int: "N", float: "X", str: "TEXT"}[kind]
-            options = {"type": kind, "metavar": name}
-        if defaults and field.default is not None and kind != Groups and "(default" not in text:
-            text += f" [{field.default}]"
-        group.add_argument(flag(field.name), help=text, **options)
+_COMMON = ("out", "seeds", "sweep", "name", "json")  # which `--help` shows for every method
 
 
 def _add_running(parser: argparse.ArgumentParser, out_help: str) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help=out_help)
-    _add(parser.add_argument_group("running"), RunOptions, RunOptions.names(*Role))
-    _add(
+    add_settings(parser.add_argument_group("running"), RunOptions, RunOptions.names(*Role))
+    add_settings(
         parser.add_argument_group("devices and hosts"), ProcessOptions, ProcessOptions.names(*Role)
     )
 
 
 def _add_by_method(
-    parser: argparse.ArgumentParser, flags: dict[methods.Method, tuple[type[Settings], list[str]]]
+    parser: argparse.ArgumentParser, flags: dict[Method, tuple[type[Settings], list[str]]]
 ) -> None:
     """Each method's flags in a group of its own. One that several have stands once, outside."""
     owners = Counter(name for _, names in flags.values() for name in names)
     added: set[str] = set()
     for method, (settings, names) in flags.items():
         group = parser.add_argument_group(f"{method.config.method} runs")
-        _add(group, settings, [name for name in names if owners[name] == 1], defaults=False)
+        add_settings(
+            group, settings, [name for name in names if owners[name] == 1], show_defaults=False
+        )
         shared = [name for name in names if owners[name] > 1 and name not in added]
-        _add(parser, settings, shared, defaults=False)
+        add_settings(parser, settings, shared, show_defaults=False)
         added.update(shared)
 
 
@@ -94,7 +59,7 @@ def _sweep(config: type[Settings], text: str) -> tuple[str, list[Any]]:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="compjax", description="Compositional generalization in JAX.")
+    parser = Parser(prog="compjax", description="Compositional generalization in JAX.")
     parser.add_argument("--version", action="version", version=f"compjax {compjax.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -106,6 +71,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "Run both methods in a few minutes, with no download.")
     _add_running(demo, "where its runs go (default: runs/demo)")
+    demo.show_only(["out"])
 
     epilog = "[Brackets] give the paper's values, which a preset, a row or a variant may replace."
     out_help = "where the run goes, and resumes from (default: a folder in runs/)"
@@ -114,7 +80,6 @@ def make_parser() -> argparse.ArgumentParser:
     for each in methods.every():
         config = each.config
         method = command(config.method, each.summary, epilog=epilog)
-        _add(method, config, config.names(Role.DEFAULTS))
         method.add_argument("--seeds", type=int, metavar="N", help="seeds to run (default: 1)")
         method.add_argument("--first-seed", type=int, metavar="S", help="the first (default: 0)")
         method.add_argument(
@@ -132,17 +97,30 @@ def make_parser() -> argparse.ArgumentParser:
         )
         method.add_argument("--name", metavar="TEXT", help=name_help)
         method.add_argument("--json", action="store_true", help=json_help)
-        _add(method.add_argument_group("training"), config, config.names(Role.TRAINING))
-        _add(method.add_argument_group("evaluation"), config, config.names(Role.EVALUATION))
+        for title, names in config.help_groups().items():
+            add_settings(method.add_argument_group(title), config, names)
         _add_running(method, out_help)
+        method.show_only([*_COMMON, *(config.common or config.names(*Role))])
 
-    for each in methods.every():
-        for extra in each.commands:
-            own = command(extra.name, extra.summary, "FILE " if extra.files else "")
-            if extra.files:
-                own.add_argument("files", nargs="+", metavar="FILE", help=extra.files)
-            _add(own, each.config, extra.config_flags)
-            _add(own, extra.options, extra.options.names(*Role))
+    family, supports = inspection.FAMILY_SETTINGS, ["train_support", "support_size", "query_size"]
+    audit = command("audit", "Measure how much of the test set a family of tasks can reveal.")
+    episodes = command("episodes", "Print the episodes that a seed trains on, for other models.")
+    splitter = command("split", "Split your own pairs into training and test files.", "FILE ")
+    splitter.add_argument(
+        "files", nargs="+", metavar="FILE", help="one file of pairs, or two parallel files"
+    )
+    each_command: list[tuple[Parser, list[str], type[Settings]]] = [
+        (audit, family, inspection.AuditOptions),
+        (episodes, [*family, *supports], inspection.EpisodeOptions),
+        (splitter, split.READING, split.SplitOptions),
+    ]
+    for own, names, settings in each_command:
+        add_settings(own, settings, settings.names(*Role))
+        add_settings(own, MetaConfig, names)
+    for own in (audit, episodes):
+        own.show_only([*MetaConfig.common, "command_words", "target_words", "seed", "json"])
+    rules = command("rules", "Print a run's grammar, or the words that it permutes.", "RUN_DIR ")
+    rules.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
 
     evaluate = command(
         "evaluate",
@@ -159,6 +137,7 @@ def make_parser() -> argparse.ArgumentParser:
         evaluate, {m: (m.config, evaluation_settings(m.config)) for m in methods.every()}
     )
     _add_running(evaluate, "where the new result goes (default: it is only printed)")
+    evaluate.show_only([*_COMMON, "test", "metric", "row", "variant", "eval_samples"])
 
     predict = command("predict", "Answer new inputs with a stored run.", "RUN_DIR [INPUT ...] ")
     predict.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")

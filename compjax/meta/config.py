@@ -6,24 +6,17 @@ from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 
 from compjax.config import Config, no_effect
-from compjax.datasets.benchmark_files import SOURCES
-from compjax.datasets.tokenization import Rule, Tokenizer
+from compjax.datasets.named.benchmark_sources import SOURCES
+from compjax.datasets.text.tokenization import Rule, Tokenizer
 from compjax.errors import InputError
 from compjax.in_memory import InMemory
-from compjax.meta.learners import (
-    GRAMMAR,
-    LEARNERS,
-    ONE_TASK,
-    OWN_SETTINGS,
-    PAPERS,
-    best,
-)
+from compjax.meta import learners
+from compjax.meta.learners import DEFAULT, LEARNERS, LearnerSettings, best, readers_of
+from compjax.meta.learners.spec import ONE_TASK, LearnerSpec
+from compjax.meta.paper import ACCURACIES, HARD_ROWS, ROWS, Row
+from compjax.meta.tasks.kinds import HoldOut, Support
 from compjax.scoring import metrics
 from compjax.settings import Columns, Files, Groups, Role, setting
-
-Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
-Support = Literal["uniform", "safe", "primitives"]
-HoldOut = Literal["meaning", "identity", "none"]
 
 AUTO = (("auto",),)
 """Groups that are to be found from the data. As a word, it would be alone in its group, so no
@@ -37,16 +30,20 @@ _WORDS = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MetaConfig(Config):
+class MetaConfig(LearnerSettings, Config):
     """Every setting of a meta run. `meta_config` makes one; the defaults here are the paper's."""
 
     method: ClassVar[str] = "meta"
     naming: ClassVar[tuple[str, ...]] = ("row", "learner", "dataset")
     rescored_with: ClassVar[tuple[str, ...]] = ("test", "header", "columns")
+    common: ClassVar[tuple[str, ...]] = (
+        *("learner", "row", "preset", "dataset", "split", "train", "test", "dev"),
+        *("tokenize", "metric", "episodes"),
+    )
 
     row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
     learner: str | None = setting(
-        PAPERS,
+        DEFAULT,
         "the paper's; the baselines seq2seq and transformer, with no permutations; or our align, "
         "fit and grammar. best is align for a row, a family or supports, and else grammar",
         choices=[*LEARNERS, "best"],
@@ -99,30 +96,6 @@ class MetaConfig(Config):
     )
     query_size: int = setting(20, "queries in an episode", at_least=1, at_most=4_096)
 
-    width: int = setting(200, "size of embeddings and hidden states", at_least=1, at_most=8_192)
-    layers: int = setting(2, "layers of each encoder and decoder", at_least=1, at_most=16)
-    heads: int = setting(4, "transformer: attention heads", at_least=1, at_most=256)
-    shared_layers: bool = setting(False, "transformer: one set of weights for a stack's layers")
-    dropout: float = setting(0.5, "dropout on embeddings and between layers", at_most=0.99)
-    memory: bool = setting(True, "read the support through a key-value memory")
-    attention: bool = setting(True, "let the decoder attend to every step of the command")
-    support_loss: bool = setting(True, "query the support's examples too")
-    role_size: int = setting(
-        16, "align and fit: units that say what a word does", at_least=1, at_most=1_024
-    )
-    role_penalty: float = setting(0.1, "align and fit: weight of a role's length in the loss")
-    fit_steps: int = setting(2, "fit: gradient steps on the roles, for each support", at_most=1_000)
-    fit_rate: float = setting(30.0, "fit: the largest learning rate in those steps")
-
-    phrases: bool = setting(True, "grammar: let phrases replace each other, and not only words")
-    subcategories: int = setting(
-        12, "grammar: latent ones in each category", at_least=1, at_most=64
-    )
-    recombined: int = setting(
-        3_000, "loose grammar: new pairs for its network to train on", at_most=100_000
-    )
-    candidates: int = setting(8, "loose grammar: answers that it offers its network", at_most=64)
-
     episodes: int = setting(10_000, "training episodes", at_least=1)
     tasks_per_step: int = setting(1, "episodes averaged in one update", at_least=1, at_most=4_096)
     learning_rate: float = setting(1e-3, "Adam's learning rate")
@@ -159,13 +132,14 @@ class MetaConfig(Config):
             object.__setattr__(self, "dataset", None)
         object.__setattr__(self, "metric", self.metric or self.official_metric)
         metrics.check_name(str(self.metric))
-        if not self.memory and self.learner not in (*OWN_SETTINGS["memory"], None):
+        if not self.memory and self.learner not in (*readers_of("memory"), None):
             raise InputError(no_effect("no_memory", _learners_with("memory")))
-        if "heads" in LEARNERS[self.learner or PAPERS].takes and self.width % (2 * self.heads):
-            raise InputError(f"--width must be a multiple of twice --heads: of {2 * self.heads}.")
+        self.spec.check(self)
         permutes = (self.command_words, self.target_words) != (NO_WORDS, NO_WORDS)
-        if self.learner == GRAMMAR and (self.memory or permutes):
-            raise InputError("--learner grammar reads no support, so it takes no family of tasks.")
+        if self.spec.has_one_task_only and (self.memory or permutes):
+            raise InputError(
+                f"--learner {self.learner} reads no support, so it takes no family of tasks."
+            )
         sources = [source for source in (self.dataset, self.split, self.train) if source]
         if (self.train is not None and self.test is None) or not sources:
             raise InputError("--train and --test go together.")
@@ -183,16 +157,17 @@ class MetaConfig(Config):
         defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
         is_benchmark = given.get("dataset") in SOURCES
         has_family = any(given.get(name) for name in ("row", "command_words", "target_words"))
-        # With one task, the paper's learner has nothing to read in a support.
-        name = given.get("learner") or ("seq2seq" if is_benchmark and not has_family else PAPERS)
+        usual = learners.DEFAULT_FOR_ONE_TASK if is_benchmark and not has_family else DEFAULT
+        name = given.get("learner") or usual
         learner = LEARNERS[name := best(given) if name == "best" else name]
         is_auto = AUTO in (given.get("command_words"), given.get("target_words"))
         if given["preset"] == "quick":
-            length = "long" if given.get("row") in _LONG_ROWS else "auto" if is_auto else "usual"
-            defaults["episodes"] = learner.quick_episodes[length]
-        if name == PAPERS:
-            defaults |= _BUDGETS.get(given.get("row", ""), {})
-        is_plain = (learner.is_plain and not has_family) or not learner.defaults.get("memory", True)
+            quick = learner.quick_episodes
+            length = quick.found_groups if is_auto else quick.usual
+            defaults["episodes"] = quick.hard_rows if given.get("row") in HARD_ROWS else length
+        defaults |= learner.row_defaults.get(given.get("row", ""), {})
+        has_no_memory = not learner.defaults.get("memory", True)
+        is_plain = (learner.is_baseline and not has_family) or has_no_memory
         if is_benchmark:
             defaults |= {"learner": name, "split": None, **ONE_TASK}
             defaults |= {} if is_plain else _ONE_SENTENCE
@@ -206,11 +181,20 @@ class MetaConfig(Config):
             defaults |= {"memory": False, **ONE_TASK}
         return defaults | dict(learner.defaults)
 
+    @classmethod
+    def help_groups(cls) -> dict[str, list[str]]:
+        groups = {title: names.split() for title, names in _HELP_GROUPS.items()}
+        for name in LearnerSettings.names(*Role):
+            is_shared = len(readers_of(name)) == len(LEARNERS)
+            title = "the size of every learner" if is_shared else _learners_with(name)
+            groups.setdefault(title, []).append(name)
+        return groups
+
     def unused(self) -> dict[str, str]:
         found = {
             name: _learners_with(name)
-            for name, learners in OWN_SETTINGS.items()
-            if self.learner not in (*learners, None)
+            for name in LearnerSettings.names(*Role)
+            if self.learner and not self.spec.reads(name)
         }
         files = [x for x in (self.train, self.test, self.dev) if x and not InMemory.names(x)]
         reads_support = self.memory or self.learner is None
@@ -233,7 +217,7 @@ class MetaConfig(Config):
         return found
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
-        if self.row and "command_words" in LEARNERS[self.learner or PAPERS].defaults:
+        if self.row and "command_words" in self.spec.defaults:
             raise InputError(
                 f"--row has no effect here: it names a family of permuted tasks, and --learner "
                 f"{self.learner} trains on one task. It applies only to the other learners. For "
@@ -254,6 +238,11 @@ class MetaConfig(Config):
         return super().training | ({"metric": self.metric} if self.has_dev else {})
 
     @property
+    def spec(self) -> LearnerSpec:
+        """The named learner's spec. A learner of the user's own gets the default learner's."""
+        return LEARNERS[self.learner or DEFAULT]
+
+    @property
     def has_dev(self) -> bool:
         return bool(self.dev or self.dataset)
 
@@ -271,7 +260,7 @@ class MetaConfig(Config):
         """Those that nobody chose, and that a user's data may therefore decide."""
         if self.given is None:
             return set()
-        implied = {*LEARNERS[self.learner or PAPERS].defaults, *ROWS.get(self.row or "", {})}
+        implied = {*self.spec.defaults, *ROWS.get(self.row or "", {})}
         return set(self.names(*Role)) - self.given.keys() - implied
 
     @property
@@ -315,33 +304,9 @@ class MetaConfig(Config):
         free = ("width", "layers", "episodes", "tasks_per_step", "eval_samples", "hold_out")
         if not self.row or self.hold_out == "none" or self.differs_from_presets(free, row=self.row):
             return {}
-        return dict(zip(["train_accuracy", "test_accuracy"], _TABLES[self.row][4:], strict=True))
+        return dict(zip(["train_accuracy", "test_accuracy"], ACCURACIES[self.row], strict=True))
 
 
-# W_c, W_t, the supports in training and at test time, and the paper's train and test accuracy.
-_TABLES: dict[str, tuple[str, str, str, str, float, float]] = {
-    "A": ("verbs", "verbs", "uniform", "primitives", 100, 99.7),
-    "B": ("walk run look", "WALK RUN LOOK", "uniform", "primitives", 100, 0),
-    "C": ("verbs", "none", "uniform", "primitives", 100, 0),
-    "D": ("none", "verbs", "uniform", "primitives", 100, 50.0),
-    "E": ("run look jump", "RUN LOOK JUMP", "uniform", "primitives", 100, 97.0),
-    "F": ("run look jump", "LOOK JUMP", "uniform", "primitives", 100, 100),
-    "G": ("look jump", "LOOK JUMP RUN", "uniform", "primitives", 100, 0),
-    "H": ("look jump", "LOOK JUMP", "uniform", "primitives", 100, 0),
-    "I": ("verbs and after", "verbs", "safe", "safe", 96.1, 94.3),
-    "J": ("all", "verbs", "safe", "safe", 92.5, 84.2),
-    "K": ("all", "all", "safe", "safe", 11.1, 0),
-    "1": ("verbs", "verbs", "uniform", "primitives", 99.8, 99.4),
-    "2": ("verbs", "verbs", "uniform", "uniform", 99.8, 84.7),
-    "3": ("verbs", "verbs", "uniform", "safe", 99.7, 100),
-    "4": ("verbs", "verbs", "safe", "safe", 99.7, 99.9),
-    "5": ("verbs and after", "verbs", "uniform", "uniform", 73.5, 48.3),
-    "6": ("verbs and after", "verbs", "safe", "safe", 97.0, 94.6),
-}
-_COLUMNS = ["command_words", "target_words", "train_support", "test_support"]
-ROWS: dict[str, dict[str, Any]] = {
-    row: dict(zip(_COLUMNS, cells[:4], strict=True)) for row, cells in _TABLES.items()
-}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "quick": {
@@ -352,11 +317,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "decay_after": 0.75,
     },
 }
-_LONG_ROWS = ("I", "J", "K", "5", "6")  # which permute more than the verbs
-
-
-# The paper gives neither its batch nor its length of training. Training accuracy chose these.
-_BUDGETS = {row: {"tasks_per_step": 4, "episodes": 160_000} for row in "I56"}
 # A benchmark's sentences have so many different words that a safe support serves only one.
 _ONE_SENTENCE = {
     "train_support": "safe",
@@ -366,11 +326,23 @@ _ONE_SENTENCE = {
 }
 
 
+_HELP_GROUPS = {
+    "what to run": "learner row preset",
+    "data": "dataset split train test dev header columns tokenize lowercase augment fragment_size",
+    "tasks and supports": (
+        "command_words target_words hold_out lexicon train_support support_size query_size"
+    ),
+    "training": (
+        "episodes tasks_per_step learning_rate decay_after decay clip_norm dev_checks keep_best "
+        "matmul_precision"
+    ),
+    "evaluation": "metric test_support mismatched_support eval_samples",
+}
 _LEXICON_USES = "--hold-out meaning, and to groups of words that auto finds"
 
 
 def _learners_with(name: str) -> str:
-    return f"--learner {' or '.join(OWN_SETTINGS[name])}"
+    return f"--learner {' or '.join(readers_of(name))}"
 
 
 def file_names(files: Sequence[str] | str | None, short: bool = False) -> str:

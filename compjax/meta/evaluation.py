@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int
 
-from compjax.datasets.corpus import Examples, Sequences
+from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.experiment import Share
-from compjax.meta.episodes import Episode
 from compjax.meta.learners.base import Prediction
+from compjax.meta.tasks.episodes import Episode
 from compjax.ops.batching import map_over
 
 _EXAMPLES = 4  # test lines that a result shows

@@ -2,36 +2,33 @@
 
 import functools
 import logging
-import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 import optax
 
-from compjax.datasets.benchmark_files import SOURCES
-from compjax.datasets.corpus import Corpus, Examples, make_examples
-from compjax.datasets.pairs import Lines, Words
-from compjax.datasets.tokenization import Tokenizer
+from compjax.datasets.named.benchmark_sources import SOURCES
+from compjax.datasets.text.corpus import Examples, make_examples
+from compjax.datasets.text.pairs import Lines, Words
+from compjax.datasets.text.tokenization import Tokenizer
 from compjax.errors import InputError
 from compjax.in_memory import InMemory
-from compjax.meta import findings, judging, language
+from compjax.interface.job import Job
+from compjax.interface.method import Parts
+from compjax.meta import answers
 from compjax.meta.config import AUTO, MetaConfig, file_names
-from compjax.meta.episodes import Episode, make_pool, safe_sizes
-from compjax.meta.learners import LEARNERS
+from compjax.meta.data import loading
+from compjax.meta.data.sources import Stored, to_array
 from compjax.meta.learners.base import Learner, as_learner
+from compjax.meta.learners.spec import Arrays
 from compjax.meta.long_lines import usual_widths
-from compjax.meta.sources import Stored, to_array
+from compjax.meta.tasks.episodes import Episode, make_pool, safe_sizes
 from compjax.meta.training import MetaExperiment
-from compjax.methods import Parts
-from compjax.runner.job import Job
 from compjax.scoring import metrics
+from compjax.scoring.answers import remarks
 from compjax.scoring.leaks import DataUse, as_numbers
 from compjax.scoring.test_sets import TestSet
-from compjax.settings import flag
-
-if TYPE_CHECKING:
-    from compjax.meta.grammar.grammar import Grammar
 
 _log = logging.getLogger(__name__)
 
@@ -41,15 +38,13 @@ def make_learner(
     vocabularies: tuple[Words, Words],
     kernels: str,
     parts: Parts,
-    grammar: "Grammar | None",
-) -> tuple[Learner, dict[str, float]]:
-    """The learner, and the attributes of its module that are to be leaves."""
+    arrays: Arrays,
+) -> tuple[Learner, dict[str, Any]]:
+    """Returns the learner, and those of its attributes that become leaves of the experiment."""
     if config.learner is None:
         return as_learner(parts["learner"]), {}
-    spec = LEARNERS[config.learner]
-    make, sizes = pkgutil.resolve_name(spec.maker), tuple(len(x) + 1 for x in vocabularies)
-    learner = make(config, sizes, kernels, *((grammar, vocabularies) if grammar else ()))
-    return learner, {name: getattr(config, name) for name in spec.traced}
+    learner = config.spec.make(config, vocabularies, kernels, arrays)
+    return learner, config.spec.leaves(config, arrays)
 
 
 def trace_learner(learner: Learner, train: Examples, config: MetaConfig, key: Any) -> Any:
@@ -70,30 +65,20 @@ def episode_like(train: Examples, config: MetaConfig) -> Episode:
     return Episode(*(jax.tree.map(lambda x, rows=rows: x[rows], train) for rows in halves))
 
 
-def _check_size(config: MetaConfig, corpus: Corpus) -> None:
-    longest = max(half.commands.tokens.shape[1] for half in (corpus.train, corpus.test)) - 1
-    limit, tokens = LEARNERS[str(config.learner)].max_word_tokens, len(corpus.target_vocabulary)
-    if limit and longest * tokens > limit:
-        raise InputError(
-            f"For --learner {config.learner}, the longest command times the target vocabulary, "
-            f"{longest:,} by {tokens:,}, is past the limit of {limit:,}."
-        )
-
-
-def _data_use(config: MetaConfig, found: language.Language) -> DataUse:
+def _data_use(config: MetaConfig, found: loading.Language) -> DataUse:
     """Compares pairs as tokens, so that a pair in another spelling counts as the same one."""
     read = found.read
     uses = set(read.train), found.generated, set(read.dev) if config.keep_best else (), read.test
-    return DataUse(*({"pairs": as_numbers(findings.content_ids(lines))} for lines in uses))
+    return DataUse(*({"pairs": as_numbers(answers.content_ids(lines))} for lines in uses))
 
 
 def _test_set(config: MetaConfig, written: Lines) -> TestSet:
-    cases = written.cases and [case or findings.NO_CASE for case in written.cases]
-    ids, metric = findings.content_ids(written.pairs), str(config.metric)
+    cases = written.cases and [case or answers.NO_CASE for case in written.cases]
+    ids, metric = answers.content_ids(written.pairs), str(config.metric)
     return TestSet.of(ids, cases, metric, config.tokenizer.ignores)
 
 
-def _stored_lines(config: MetaConfig, found: language.Language) -> dict[str, np.ndarray]:
+def _stored_lines(config: MetaConfig, found: loading.Language) -> dict[str, np.ndarray]:
     """Returns the lines that a checkpoint keeps as they were written, since it may need them."""
     is_needed = {
         "train": config.augment or found.generated or config.tokenizer != Tokenizer(),
@@ -111,12 +96,12 @@ def prepare(
     metric = metrics.find(str(config.metric))
     if config.learner is None and "learner" not in parts:
         raise InputError("This config names no learner. Give one of your own as `learner`.")
-    found = language.load(config, stored, earlier)
-    config, corpus, pool, family, grammar, *_ = found
+    found = loading.load(config, stored, earlier)
+    config, corpus, pool, family, arrays, *_ = found
     if config.learner and not stored:
-        _check_size(config, corpus)
+        config.spec.check_data(corpus)
     vocabularies = corpus.command_vocabulary, corpus.target_vocabulary
-    learner, attributes = make_learner(config, vocabularies, kernels, parts, grammar)
+    learner, attributes = make_learner(config, vocabularies, kernels, parts, arrays)
     sizes, notes = (config.support_size, config.query_size), found.notes
     if config.test_support == "safe":
         longest = max(len(x) for x, _ in [*found.read.test, *found.read.in_distribution])
@@ -133,17 +118,12 @@ def prepare(
     source = SOURCES.get(config.dataset or "")
     written = found.read.written["test"]
     metrics.check_fits(str(config.metric), [" ".join(target) for _, target in written.pairs])
-    judge = judging.TextJudge(metric, corpus.all_words[1], found.read.detokenizer)
+    judge = answers.TextJudge(metric, corpus.all_words[1], found.read.detokenizer)
     own_pool = None
     if found.generated:
         own_pool = make_pool(
             make_examples(sorted(found.read.train), *vocabularies), corpus.sizes[0]
         )
-    if grammar:
-        from compjax.meta.grammar.preparing import unused_settings
-
-        if unused := ", ".join(map(flag, unused_settings(config, grammar))):
-            notes += (f"With this grammar, these settings have no effect: {unused}.",)
     experiment = MetaExperiment.create(
         corpus,
         family,
@@ -170,28 +150,29 @@ def prepare(
         (None if stored else config.train, config.test), found.first_pairs, strict=True
     ):
         if files:
-            _log.info("The first pair of %s: %s", file_names(files), language.shown(pair))
+            _log.info("The first pair of %s: %s", file_names(files), loading.shown(pair))
     if (
         config.test
         or config.dataset
         or config.augment
-        or grammar
+        or arrays
         or AUTO in (config.command_words, config.target_words)
     ):
         for note in notes:
             _log.info("%s", note)
-    texts = findings.Texts(corpus.all_words, found.read, found.test_order, str(config.metric))
+    texts = answers.Texts(corpus.all_words, found.read, found.test_order, str(config.metric))
+    illustrate = functools.partial(config.spec.illustrations, arrays)
     return Job(
         config,
         experiment,
         describe=functools.partial(
-            findings.describe, texts, grammar, not (source and source.locked)
+            answers.describe, texts, illustrate, not (source and source.locked)
         ),
-        answers=functools.partial(findings.answers, texts),
-        remarks=functools.partial(judging.remarks, config.tokenizer.ignores),
+        answers=functools.partial(answers.answers, texts),
+        remarks=functools.partial(remarks, config.tokenizer.ignores),
         test_set=_test_set(config, written),
         data_use=functools.partial(_data_use, config, found),
-        layout=("command_vocabulary", "target_vocabulary", *(["grammar"] if grammar else [])),
+        layout=("command_vocabulary", "target_vocabulary", *arrays),
         checksums=found.checksums,
         rescored=("test",),
         manifest=found.manifest,
@@ -200,7 +181,7 @@ def prepare(
             "support_commands": np.asarray(corpus.train.commands.tokens),
             "support_targets": np.asarray(corpus.train.targets.tokens),
             **_stored_lines(config, found),
-            **(grammar.to_arrays() if grammar else {}),
+            **arrays,
         },
         notes=notes,
         tracers={"learner": functools.partial(trace_learner, learner, corpus.train, config)},

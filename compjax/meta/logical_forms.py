@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int, UInt32
 
-from compjax.datasets.pairs import END
+from compjax.datasets.text.pairs import END
 from compjax.ops.dropout import scramble
 
 CONSTANT, VARIABLE, SEPARATOR = range(3)

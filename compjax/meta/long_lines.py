@@ -6,8 +6,8 @@ from typing import TypeVar
 import numpy as np
 from jax import lax
 
-from compjax.datasets.corpus import Examples
-from compjax.meta.episodes import Episode
+from compjax.datasets.text.corpus import Examples
+from compjax.meta.tasks.episodes import Episode
 from compjax.ops.packing import shared_max
 
 T = TypeVar("T")

@@ -1,40 +1,36 @@
-"""Meta seq2seq, as the runner, the report and the command line see it. It loads no JAX."""
+"""The meta method, as the runner and the command line see it. This module imports no JAX."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from compjax.meta import reporting
-from compjax.meta.commands import COMMANDS
-from compjax.meta.config import MetaConfig, meta_config
-from compjax.meta.learners import OWN_SETTINGS
-from compjax.methods import Demo, Method, Part, Parts
-from compjax.report.runs import Run
-from compjax.report.tables import Table
-from compjax.settings import Settings, setting
+from compjax.interface.method import Method, Part, Parts
+from compjax.meta.config import MetaConfig
+from compjax.meta.learners import LearnerSettings
+from compjax.settings import Role, Settings, setting
 
 if TYPE_CHECKING:
-    from compjax.runner.job import Job
-    from compjax.runner.stored import StoredRun, StoredSeed
-
-
-_OF_OUR_LEARNERS = ("width", "layers", "support_loss", *OWN_SETTINGS)
+    from compjax.interface.job import Job
+    from compjax.interface.stored_run import StoredRun, StoredSeed
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _PredictOptions(Settings):
-    support: str | None = setting(None, "pairs that teach the words' meanings", path=True)
-    derivation: bool = setting(False, "of a grammar: show the rules behind each answer")
+    support: str | None = setting(None, "a file of pairs that teach the words' meanings", path=True)
+    derivation: bool = setting(False, "show the grammar rules behind each answer")
 
 
 class Meta(Method):
+    """Meta seq2seq and the other learners of command-target pairs."""
+
     config = MetaConfig
-    summary = "Meta-train seq2seq on a family of permuted tasks."
+    summary = "Train a sequence-to-sequence learner on SCAN, another benchmark, or your own pairs."
     parts: ClassVar[Mapping[str, Part]] = {
-        "learner": Part(replaces="learner", predicts=True, overrides=_OF_OUR_LEARNERS),
+        "learner": Part(
+            replaces="learner", predicts=True, overrides=tuple(LearnerSettings.names(*Role))
+        ),
         "optimizer": Part(rate="learning_rate"),
     }
-    commands = COMMANDS
     predict_options = _PredictOptions
 
     def prepare(
@@ -55,24 +51,6 @@ class Meta(Method):
         from compjax.meta.prediction import MetaRun
 
         return MetaRun(stored)
-
-    def demo(self) -> Demo:
-        heading = (
-            'META: training shows "jump" only on its own. Every test command combines it.\n'
-            "The paper's learner, trained briefly on permutations of the other verbs, fails. "
-            "Ours induces a grammar."
-        )
-        runs = {
-            "row-B": meta_config(row="B", episodes=1_500, eval_samples=1_000),
-            "grammar": meta_config(learner="grammar", eval_samples=1_000),
-        }
-        return Demo(heading, runs, seeds=2)
-
-    def tables(self, runs: Sequence[Run]) -> Iterable[Table]:
-        return [reporting.accuracies(runs), reporting.exposure(runs)]
-
-    def run_tables(self, run: Run) -> Iterable[Table]:
-        return [*reporting.attention(run), *reporting.grammar(run)]
 
 
 META = Meta()

@@ -12,20 +12,20 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from compjax.datasets import pairs
-from compjax.datasets.corpus import Examples, Sequences, make_examples
 from compjax.datasets.files import composed
-from compjax.datasets.pair_files import read_pairs
-from compjax.datasets.pairs import END, MAX_LENGTH, Words
+from compjax.datasets.text import pairs
+from compjax.datasets.text.corpus import Examples, Sequences, make_examples
+from compjax.datasets.text.pair_files import read_pairs
+from compjax.datasets.text.pairs import END, MAX_LENGTH, Words
 from compjax.errors import InputError, nearest
+from compjax.interface.stored_run import StoredRun, StoredSeed
 from compjax.keys import stream
 from compjax.meta.config import MetaConfig
-from compjax.meta.episodes import Episode, Pool, make_pool, sample_support
+from compjax.meta.data.sources import stored_detokenizer
 from compjax.meta.job import episode_like, make_learner, trace_learner
-from compjax.meta.learners import GRAMMAR
-from compjax.meta.learners.base import FlaxLearner, Prediction
-from compjax.meta.sources import stored_detokenizer
-from compjax.runner.stored import StoredRun, StoredSeed
+from compjax.meta.learners import BEST_WITH_SUPPORT
+from compjax.meta.learners.base import Prediction, with_attributes
+from compjax.meta.tasks.episodes import Episode, Pool, make_pool, sample_support
 
 _BATCH = 32
 _MAX_SUPPORT = 4_096  # as for --support-size
@@ -60,17 +60,10 @@ class MetaRun(StoredRun):
         self.target_vocabulary: Words = tuple(self._manifest["target_vocabulary"])
         arrays: dict[str, Any] = stored.arrays()
         self._detokenizer = stored_detokenizer(config, arrays)
-        self.grammar = None
-        if config.learner == GRAMMAR:
-            from compjax.meta.grammar.grammar import Grammar  # SciPy would slow every other load
-
-            self.grammar = Grammar.from_arrays(arrays)
         vocabularies = self.command_vocabulary, self.target_vocabulary
-        learner, attributes = make_learner(
-            config, vocabularies, "plain", stored.parts, self.grammar
-        )
-        is_flax = isinstance(learner, FlaxLearner) and attributes
-        self._learner: Any = learner.with_attributes(attributes) if is_flax else learner  # type: ignore[attr-defined]
+        learner, attributes = make_learner(config, vocabularies, "plain", stored.parts, arrays)
+        self._learner: Any = with_attributes(learner, attributes)
+        self.grammar = getattr(learner, "grammar", None) if config.learner else None
         sides = (arrays[f"support_{side}"] for side in Examples._fields)
         lines = Examples(*(Sequences(x, (x != END).sum(axis=1, dtype=np.int32) + 1) for x in sides))
         self._pool = make_pool(lines, len(self.command_vocabulary) + 1)
@@ -137,7 +130,7 @@ class MetaRun(StoredRun):
             if not self.config.memory and self.config.learner:
                 raise InputError(
                     f"This run's learner, {self.config.learner}, reads no support. For one that "
-                    "does, train with --learner align."
+                    f"does, train with --learner {BEST_WITH_SUPPORT}."
                 )
             if not 0 < len(support) <= _MAX_SUPPORT:
                 raise InputError(
@@ -197,7 +190,7 @@ class MetaRun(StoredRun):
 
     def _derivation(self, command: str, answer: Words) -> str:
         if self.grammar is None:
-            raise InputError("Only a run of --learner grammar has derivations.")
+            raise InputError("This run's learner has no grammar, so it has no derivations.")
         root = answer and self._learner.derive(self.params, self._words(command), answer)
         return "\n".join("  " * depth + rule for depth, rule, _ in (root.steps() if root else ()))
 

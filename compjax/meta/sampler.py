@@ -5,13 +5,13 @@ import dataclasses
 import jax
 from jaxtyping import PRNGKeyArray
 
-from compjax.datasets.corpus import Examples
-from compjax.datasets.pairs import Words
+from compjax.datasets.text.corpus import Examples
+from compjax.datasets.text.pairs import Words
 from compjax.errors import InputError
-from compjax.meta import language
 from compjax.meta.config import MetaConfig
-from compjax.meta.episodes import Episode, Pool, sample_episode
-from compjax.meta.families import Family
+from compjax.meta.data import loading
+from compjax.meta.tasks.episodes import Episode, Pool, sample_episode
+from compjax.meta.tasks.families import Family
 
 
 @jax.tree_util.register_dataclass
@@ -66,6 +66,6 @@ def episode_sampler(config: MetaConfig) -> EpisodeSampler:
     """
     if not isinstance(config, MetaConfig):
         raise InputError(f"Expected a config from meta_config, not {config!r}.")
-    config, corpus, pool, family, *_ = language.load(config.replace(test_support="uniform"))
+    config, corpus, pool, family, *_ = loading.load(config.replace(test_support="uniform"))
     vocabularies = corpus.command_vocabulary, corpus.target_vocabulary
     return jax.device_put(EpisodeSampler(pool, family, corpus.test, config, *vocabularies))

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
@@ -13,18 +12,17 @@ from compjax.experiment import State
 from compjax.ops.packing import shared_max
 
 
-class Selecting(NamedTuple):
-    """The `opt_state` of a training that keeps its best weights."""
+class Best(NamedTuple):
+    """The weights that have done best on the development set so far. It is a state's `best`."""
 
-    optimizer: optax.OptState
     params: PyTree
     accuracy: Float[Array, ""]
     step: Int[Array, ""]
 
 
-def start(state: State) -> State:
-    best = Selecting(state.opt_state, state.params, jnp.float32(-1), state.step)
-    return state._replace(opt_state=best)
+def start(state: State) -> Best:
+    """Returns the initial weights with an accuracy of -1, which the first check will beat."""
+    return Best(state.params, jnp.float32(-1), state.step)
 
 
 def check(
@@ -36,12 +34,12 @@ def check(
     return lax.cond(shared_max(is_due), measure, lambda _: jnp.float32(jnp.nan), state.params)
 
 
-def keep_best(state: State, best: Selecting, accuracy: Float[Array, ""], steps: int) -> State:
+def keep_best(state: State, accuracy: Float[Array, ""], steps: int) -> State:
     """Of equals, the later one is kept. The last step puts it in the place of the parameters."""
 
     def choose(condition: Array, first: PyTree, second: PyTree) -> PyTree:
         return jax.tree.map(lambda x, y: jnp.where(condition, x, y), first, second)
 
-    kept = choose(accuracy >= best.accuracy, (state.params, accuracy, state.step), tuple(best[1:]))
-    params = choose(state.step == steps, kept[0], state.params)
-    return state._replace(params=params, opt_state=Selecting(state.opt_state, *kept))
+    latest = Best(state.params, accuracy, state.step)
+    best = choose(accuracy >= state.best.accuracy, latest, state.best)
+    return state._replace(params=choose(state.step == steps, best.params, state.params), best=best)

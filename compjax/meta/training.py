@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import flax.linen as nn
 import jax
@@ -11,8 +11,8 @@ import optax
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, PyTree
 
-from compjax.datasets.corpus import Corpus, Examples
-from compjax.datasets.pairs import Words
+from compjax.datasets.text.corpus import Corpus, Examples
+from compjax.datasets.text.pairs import Words
 from compjax.experiment import (
     Experiment,
     Optimizer,
@@ -26,8 +26,10 @@ from compjax.experiment import (
 )
 from compjax.keys import stream
 from compjax.meta import evaluation, selection
-from compjax.meta.config import Support
-from compjax.meta.episodes import (
+from compjax.meta.learners.base import Learner, as_learner, with_attributes
+from compjax.meta.logical_forms import equivalent_forms
+from compjax.meta.long_lines import with_less_padding
+from compjax.meta.tasks.episodes import (
     Episode,
     Pool,
     make_pool,
@@ -35,11 +37,9 @@ from compjax.meta.episodes import (
     sample_episode,
     sample_support,
 )
-from compjax.meta.families import Family
-from compjax.meta.learners.base import FlaxLearner, Learner, as_learner
-from compjax.meta.logical_forms import equivalent_forms
-from compjax.meta.long_lines import with_less_padding
-from compjax.meta.replay import Catalogues, make_catalogues, replay
+from compjax.meta.tasks.families import Family
+from compjax.meta.tasks.kinds import Support
+from compjax.meta.tasks.replayed_exposure import Catalogues, make_catalogues, replay
 from compjax.ops.batching import map_over, sum_in_turn
 from compjax.ops.host import call_on_host
 
@@ -116,7 +116,7 @@ class MetaExperiment(Experiment, kw_only=True):
     target_vocabulary: Words = static()
 
     learner: Learner = static()
-    learner_attributes: dict[str, Scalar] = struct.field(default_factory=dict)
+    learner_attributes: dict[str, Any] = struct.field(default_factory=dict)
     train_support: Support = static(default="uniform")
     support_size: int = static(default=20)
     query_size: int = static(default=20)
@@ -190,24 +190,21 @@ class MetaExperiment(Experiment, kw_only=True):
 
     def start(self, key: PRNGKeyArray, params: PyTree) -> State:
         state = State.start(key, params, self._optimizer_at(0))
-        return selection.start(state) if self.keep_best else state
+        return state._replace(best=selection.start(state)) if self.keep_best else state
 
     @compiled
     def step(self, state: State) -> tuple[State, dict[str, Float[Array, ""]]]:
-        best = state.opt_state
-        state, loss = self._update(state._replace(opt_state=best[0]) if self.keep_best else state)
+        state, loss = self._update(state)
         if self.dev is None:
             return state, {"loss": loss}
         measure = functools.partial(self.dev_accuracy, state.key)
         accuracy = selection.check(measure, state, self.steps, self.dev_checks)
         if self.keep_best:
-            state = selection.keep_best(
-                state, cast(selection.Selecting, best), accuracy, self.steps
-            )
+            state = selection.keep_best(state, accuracy, self.steps)
         return state, {"loss": loss, "dev_accuracy": accuracy}
 
     def kept_step(self, state: State) -> Int[Array, ""]:
-        return cast(selection.Selecting, state.opt_state).step if self.keep_best else state.step
+        return state.best.step if self.keep_best else state.step
 
     @property
     def draws(self) -> int:
@@ -335,9 +332,7 @@ class MetaExperiment(Experiment, kw_only=True):
 
     @property
     def _learner(self) -> Learner:
-        if self.learner_attributes and isinstance(self.learner, FlaxLearner):
-            return self.learner.with_attributes(self.learner_attributes)
-        return self.learner
+        return with_attributes(self.learner, self.learner_attributes)
 
     def _groups_at_once(self, lines: Examples, support_size: int, group_size: int) -> int:
         if not self.parallel:

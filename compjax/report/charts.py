@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from compjax.report.drawing import BLUE, OURS, PAPERS, Picture, wrapped
 from compjax.report.runs import Run
-from compjax.runner.curves import is_occasional
+from compjax.runner.store.curves import is_occasional
 
 
 def accuracies(runs: Sequence[Run]) -> Picture:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from compjax.errors import InputError
-from compjax.report import statistics, text
+from compjax.report import text
 from compjax.report.runs import Run, find, name_apart
-from compjax.report.statistics import Verdicts
-from compjax.runner import predictions
-from compjax.scoring import test_sets
+from compjax.runner.store import predictions
+from compjax.scoring import statistics, test_sets
+from compjax.scoring.statistics import Verdicts
 from compjax.settings import spelled
 
 PathLike = str | os.PathLike[str]

@@ -11,14 +11,13 @@ from typing import Any, TypeVar
 
 import jinja2
 
-from compjax import methods
 from compjax.errors import InputError
-from compjax.report import charts, drawing, summaries
+from compjax.output_files import atomic, replace_files
+from compjax.report import charts, drawing, sections, summaries
 from compjax.report.drawing import Picture
 from compjax.report.runs import Run
-from compjax.report.tables import Table
-from compjax.runner.files import atomic
-from compjax.runner.outputs import replace_files
+from compjax.runner import methods
+from compjax.tables import Table
 
 T = TypeVar("T")
 _TITLE = b"<title>compjax report</title>"
@@ -96,24 +95,24 @@ def write(runs: Sequence[Run], path: Path) -> Path:
             return None
 
     def main_tables(run: Run) -> list[Table]:
-        return [summaries.seeds([run]), *summaries.breakdowns([run]), *run.method.tables([run])]
+        return [summaries.seeds([run]), *summaries.breakdowns([run]), *sections.tables([run])]
 
     runs = [run for run in runs if attempt(run, "the run is", functools.partial(main_tables, run))]
     if not runs:
         raise InputError(" ".join(faults))
     by_method = {
         method: own
-        for method in methods.every()
-        if (own := [r for r in runs if r.method is method])
+        for method in (each.config.method for each in methods.every())
+        if (own := [run for run in runs if run.method == method])
     }
 
     def section(prefix: str, run: Run) -> dict[str, Any]:
         def draw() -> list[tuple[str, bytes]]:
-            own = run.method.run_figures(run, by_method[run.method])
+            own = sections.run_figures(run, by_method[run.method])
             return pictures(prefix, charts.learning_curves(run), own)
 
         def tabulate() -> list[tuple[str, Table]]:
-            return tables(prefix, [*summaries.details(run), *run.method.run_tables(run)])
+            return tables(prefix, sections.run_tables(run))
 
         return {
             "run": run,
@@ -127,8 +126,8 @@ def write(runs: Sequence[Run], path: Path) -> Path:
             "report.html",
             overview=tables("", [summaries.overview(scored)] if scored else []),
             chart=pictures("", [charts.accuracies(scored)] if scored else []),
-            tables=tables("", (t for method, own in by_method.items() for t in method.tables(own))),
-            pictures=pictures("", *(method.figures(own) for method, own in by_method.items())),
+            tables=tables("", (t for own in by_method.values() for t in sections.tables(own))),
+            pictures=pictures("", *map(sections.figures, by_method.values())),
             breakdowns=tables("", summaries.breakdowns(runs)),
             seeds=tables("", [summaries.seeds(runs)]),
             sections=[section(f"{run.name}-", run) for run in runs],

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from compjax import methods
 from compjax.config import Config
 from compjax.errors import InputError
-from compjax.runner import migrations, predictions
-from compjax.runner.configs import config_from_json
-from compjax.runner.files import read_arrays, read_json, read_result
+from compjax.runner.store import migrations, predictions
+from compjax.runner.store.configs import config_from_json
+from compjax.runner.store.formats import read_arrays, read_json
+from compjax.runner.store.results import read_result
 from compjax.scoring.test_sets import TestSet
 from compjax.settings import Role, as_flag
+from compjax.transfer import paper
 
 _log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ class Run:
             raise InputError(f"{folder} holds no result.json.")
         config = config_from_json(result["config"])
         result["paper"] = {} if result["parts"] or result["started_from"] else config.paper
-        self.folder, self.result, self.method = folder, result, methods.of(config)
+        self.folder, self.result, self.method = folder, result, config.method
         self.config: dict[str, Any] = config.to_json()
         self.approach = ", ".join(
             filter(None, [config.approach, *(f"own {x}" for x in result["parts"])])
@@ -61,7 +62,9 @@ class Run:
 
     def paper_figure(self, name: str) -> tuple[float, float | None] | None:
         """The paper's mean and standard deviation for a metric, or for a figure of the analysis."""
-        return self.method.paper_figure(self, name)
+        if self.method == "transfer":
+            return paper.figure(self.result["paper"], self.config, name)
+        return (self.result["paper"][name], None) if name in self.result["paper"] else None
 
     def _choices(self, config: Config) -> list[str]:
         """Its preset, and as flags what differs from the defaults of its row or variant."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from compjax.datasets.files import natural_order
 from compjax.report.runs import Run
-from compjax.report.tables import Numbers, Table, number
 from compjax.report.text import in_order, mean_std, verdict
+from compjax.tables import Numbers, Table, number
 
 _WIDEST = 6  # data sets that a table has side by side, unless it has more methods
 SPLIT_GAP = 30  # points between two seeds with none between, which part successes from failures

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from compjax.runner.configs import config_from_json
+from compjax.runner.store.configs import config_from_json
 from compjax.settings import spelled
 
 Result = Mapping[str, Any]

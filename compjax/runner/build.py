@@ -6,19 +6,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import numpy as np
 
-from compjax import methods
 from compjax.config import Config
 from compjax.experiment import Experiment
-from compjax.methods import Parts
+from compjax.interface import part_hashes
+from compjax.interface.job import Job, with_typed_leaves
+from compjax.interface.method import Parts
 from compjax.ops.kernels import Kernels, choose_kernels
-from compjax.runner import hosts, stopping
+from compjax.runner import methods
 from compjax.runner import parts as own
-from compjax.runner.job import Choice, Job
+from compjax.runner.execution.choosing import settled
 from compjax.scoring import leaks, test_sets
-
-_NUMBERS = {bool: np.bool_, int: np.int32, float: np.float32}
 
 
 def build(
@@ -60,27 +58,6 @@ def _with_parts(config: Config, parts: Parts) -> Config:
     return config.replace(**dict.fromkeys(replaced))
 
 
-def _typed(experiment: Experiment) -> Experiment:
-    return jax.tree.map(lambda x: _NUMBERS[type(x)](x) if type(x) in _NUMBERS else x, experiment)
-
-
-def settled(job: Job, choice: Choice | None = None) -> Job:
-    """The job once it has chosen, if it has something to choose. An earlier `choice` stands."""
-    chooser = job.chooser
-    if chooser is None:
-        return job
-    choice = choice or hosts.on_leader(
-        lambda: stopping.interruptibly(lambda: chooser.choose(job.experiment))
-    )
-    return dataclasses.replace(
-        job,
-        experiment=_typed(chooser.apply(job.experiment, choice)),
-        chooser=None,
-        choice=choice,
-        notes=(*job.notes, choice["summary"]),
-    )
-
-
 def leak_checked(job: Job, *, is_new_training: bool = False, is_new_test: bool = False) -> Job:
     """Refuses a job whose weights have seen its test set, and adds any notes on that to others."""
     source = job.started_from["source"] if job.started_from else ""
@@ -110,14 +87,14 @@ def prepare(
         job = method.prepare_from(config, kernels, parts, earlier)
     else:
         job = method.prepare(config, kernels, parts, manifest)
-    experiment = _typed(job.experiment).replace(matmul_precision=config.matmul_precision)
+    experiment = with_typed_leaves(job.experiment).replace(matmul_precision=config.matmul_precision)
     if parts:
-        experiment = experiment.replace(fingerprint=own.fingerprint(job, parts, method))
+        experiment = experiment.replace(fingerprint=part_hashes.fingerprint(job, parts, method))
     checksum = test_sets.checksum_of(job.config.to_json(), job.checksums)
     return dataclasses.replace(
         job,
         experiment=experiment,
-        parts=own.describe(parts),
+        parts=part_hashes.describe(parts),
         numerics=method.numerics,
         test_set=dataclasses.replace(job.test_set, checksum=checksum),
         data_use=functools.cache(job.data_use),

@@ -10,31 +10,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from compjax import methods
 from compjax.config import Config, no_effect
 from compjax.errors import InputError
-from compjax.methods import Parts
+from compjax.interface.job import Callback, Job
+from compjax.interface.method import Parts
 from compjax.ops.kernels import Kernels, choose_kernels
-from compjax.runner import hosts, progress, starts, stopping
+from compjax.output_files import local
+from compjax.runner import methods, warm_start
 from compjax.runner import parts as own
 from compjax.runner.build import prepare
-from compjax.runner.configs import (
-    check_sweep,
-    config_from_json,
-    for_evaluation,
-    sweep_cells,
-    sweep_values,
-)
-from compjax.runner.execute import execute
-from compjax.runner.files import FORMAT, write_json
-from compjax.runner.job import Callback, Job
-from compjax.runner.loop import PlannedRun
-from compjax.runner.options import RunOptions
-from compjax.runner.outputs import local
-from compjax.runner.results import Result
-from compjax.runner.store import RunDir
-from compjax.runner.stored import prepare_again
-from compjax.runner.tensorboard import writer_class
+from compjax.runner.derived_configs import check_sweep, for_evaluation, sweep_cells, sweep_values
+from compjax.runner.execution import hosts, progress, stopping
+from compjax.runner.execution.loop import PlannedRun
+from compjax.runner.execution.options import RunOptions
+from compjax.runner.execution.planning import execute
+from compjax.runner.execution.tensorboard import writer_class
+from compjax.runner.load import prepare_again
+from compjax.runner.store.configs import config_from_json
+from compjax.runner.store.directory import RunDir
+from compjax.runner.store.formats import FORMAT, write_json
+from compjax.runner.store.outcomes import Result
 from compjax.settings import MAX_COUNT, Role, take
 
 PathLike = str | os.PathLike[str]
@@ -291,7 +286,7 @@ def _steered(
     name = _checked_name(name)
     if callback is not None and not callable(callback):
         raise InputError(f"`callback` must be a function, not {callback!r}.")
-    return dataclasses.replace(starts.attach(job, start, seeds), name=name, callback=callback)
+    return dataclasses.replace(warm_start.attach(job, start, seeds), name=name, callback=callback)
 
 
 def _options(**given: Any) -> RunOptions:

@@ -9,7 +9,8 @@ from compjax.config import Config
 from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
 from compjax.settings import Numbers, Role, as_flag, flag, setting
-from compjax.transfer.tasks import OWN_DATA, TASKS, TaskSpec
+from compjax.transfer.paper import ACCURACIES, MEMORY
+from compjax.transfer.task_table import OWN_DATA, TASKS, TaskSpec
 
 Variant = Literal[
     "proposed",
@@ -34,6 +35,9 @@ class TransferConfig(Config):
 
     method: ClassVar[str] = "transfer"
     naming: ClassVar[tuple[str, ...]] = ("task", "variant")
+    common: ClassVar[tuple[str, ...]] = (
+        *("variant", "task", "preset", "images", "data", "factors", "thresholds", "steps"),
+    )
 
     task: str | None = setting("overlap", "the data set", choices=TASKS)
     images: str | None = setting(
@@ -183,6 +187,10 @@ class TransferConfig(Config):
         has_decoder = {**defaults, **given}.get("alpha", cls.alpha) > 0
         return defaults | dict(task.readings) if has_decoder else defaults
 
+    @classmethod
+    def help_groups(cls) -> dict[str, list[str]]:
+        return {title: names.split() for title, names in _HELP_GROUPS.items()}
+
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
         old, new = (
             self.resolve(preset=self.preset, task=self.task, variant=variant).select(*Role)
@@ -273,7 +281,7 @@ class TransferConfig(Config):
     @property
     def paper(self) -> dict[str, float]:
         """The variant's figures, at any length of training, and under any of the readings."""
-        if self.task not in _TABLE.get(self.variant, {}):
+        if self.task not in ACCURACIES.get(self.variant, {}):
             return {}
         free = ["steps", "batch_size", "eval_samples", "pool_stride", "padding", "center_pixels"]
         free += ["reconstruction_l2", "hidden_l2", "inference_l2", "manifold_l2"]
@@ -287,20 +295,27 @@ class TransferConfig(Config):
             return {}
         if self.inference_steps and self.memory_size != TransferConfig.memory_size:
             return {"test_accuracy": MEMORY[self.memory_size][0]}
-        train, test = _TABLE[self.variant][self.task]
+        train, test = ACCURACIES[self.variant][self.task]
         return {"train_accuracy": train, "test_accuracy": test}
 
 
-# The paper's table 1: accuracy on seen and on unseen combinations.
-_TABLE: dict[str, dict[str, tuple[float, float]]] = {
-    "standard": {"overlap": (89.6, 49.3), "words": (100, 27.0), "colored": (99.0, 48.8)},
-    "no-noise": {"overlap": (79.8, 44.2), "words": (100, 11.3), "colored": (96.9, 37.7)},
-    "no-auxiliary": {"overlap": (88.7, 51.1), "words": (100, 46.8), "colored": (98.7, 10.6)},
-    "no-manifold": {"overlap": (69.8, 60.8), "words": (99.8, 51.9), "colored": (92.4, 81.8)},
-    "proposed": {"overlap": (81.1, 69.4), "words": (100, 51.2), "colored": (96.2, 91.2)},
+_HELP_GROUPS = {
+    "what to run": "variant task preset",
+    "data": "images image_size data factors thresholds columns seen validation center_pixels",
+    "networks and training, for every variant": (
+        "latent_size pool_stride padding steps batch_size learning_rate schedule all_combinations "
+        "matmul_precision eval_samples"
+    ),
+    "--variant proposed and its ablations: the training loss": (
+        "additive alpha beta eta reconstruction_l2 hidden_l2"
+    ),
+    "--variant proposed and its ablations: the search at inference time": (
+        "inference_steps inference_rate gamma memory_size inference_l2 manifold_l2"
+    ),
+    "--variant recombine and best": (
+        "recombine separator_width code_size code_penalty cohesion jitter real_share"
+    ),
 }
-# On overlap, its figure 8: the mean and the standard deviation by the memory's size.
-MEMORY = {100: (69.0, 0.6), 300: (68.2, 1.0), 500: (69.4, 0.3), 700: (69.6, 0.5), 900: (69.9, 0.4)}
 _STANDARD = {"alpha": 0, "beta": 0, "eta": 0, "inference_steps": 0}
 VARIANTS: dict[str, dict[str, Any]] = {
     "proposed": {},

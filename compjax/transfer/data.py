@@ -13,13 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from compjax.datasets.factor_sets import read_factors
-from compjax.datasets.samples import read_samples
-from compjax.datasets.scaling import BYTES, Scale
-from compjax.datasets.splitters import split_combinations
+from compjax.datasets.images.factor_sets import read_factors
+from compjax.datasets.images.samples import read_samples
+from compjax.datasets.images.scaling import BYTES, Scale
+from compjax.datasets.splits.combinations import split_combinations
 from compjax.errors import InputError
+from compjax.interface.method import Parts
 from compjax.keys import seed_key
-from compjax.methods import Parts
 from compjax.transfer.composition import Composition
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.sampling import Composed, Distribution, ReadyMade

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from compjax.runner.predictions import Answer
 from compjax.scoring import test_sets
+from compjax.scoring.answers import Answer
 from compjax.scoring.leaks import DataUse, as_numbers
 from compjax.scoring.test_sets import TestSet, content_id
 from compjax.transfer.data import TransferData

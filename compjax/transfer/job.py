@@ -9,24 +9,24 @@ import flax.linen as nn
 import numpy as np
 import optax
 
-from compjax import modules
+from compjax import flax_modules
 from compjax.config import no_effect
-from compjax.datasets.image_sets import largest_side
+from compjax.datasets.images.image_sets import largest_side
+from compjax.datasets.images.samples import MAX_VALUES
+from compjax.datasets.images.scaling import Scale
 from compjax.datasets.limits import MAX_SIDE
-from compjax.datasets.samples import MAX_VALUES
-from compjax.datasets.scaling import Scale
 from compjax.errors import InputError
 from compjax.in_memory import InMemory
-from compjax.methods import Parts
+from compjax.interface.job import Findings, Job
+from compjax.interface.method import Parts
+from compjax.interface.part_hashes import hashes
 from compjax.ops.kernels import Kernels
-from compjax.runner.job import Findings, Job
-from compjax.runner.parts import hashes
 from compjax.transfer import identity, networks, own_parts
-from compjax.transfer.best import recombining
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.data import TransferData, load
 from compjax.transfer.model import Model
-from compjax.transfer.occlusion import MAX_LAYERS
+from compjax.transfer.recombination.from_config import recombining
+from compjax.transfer.recombination.occlusion import MAX_LAYERS
 from compjax.transfer.training import TransferExperiment
 
 # The images whose activations stay in a CPU core's cache, as the benchmark found them.
@@ -181,7 +181,7 @@ def prepare(
     model = make_model(config, data.shape, data.classes, kernels, parts)
     micro_batch = search_micro_batch(data.shape, kernels)
     # Micro-batches would change a batch norm's statistics, and the masks of dropout.
-    needs_whole_batches = any(map(modules.has_modes, model.networks.values()))
+    needs_whole_batches = any(map(flax_modules.has_modes, model.networks.values()))
     fields: dict[str, Any] = {
         **{name: getattr(config, name) for name in _SHARED_SETTINGS},
         "model": model,

@@ -1,21 +1,16 @@
-"""Transfer, as the runner, the report and the command line see it. It loads no JAX."""
+"""The transfer method, as the runner and the command line see it. This module imports no JAX."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from compjax.methods import Demo, Method, Part, Parts
-from compjax.report.runs import Run
-from compjax.report.tables import Table
+from compjax.interface.method import Method, Part, Parts
 from compjax.settings import Settings, setting
-from compjax.transfer import paper
-from compjax.transfer.config import TransferConfig, transfer_config
-from compjax.transfer.report import tables
+from compjax.transfer.config import TransferConfig
 
 if TYPE_CHECKING:
-    from compjax.report.drawing import Picture
-    from compjax.runner.job import Job
-    from compjax.runner.stored import StoredRun, StoredSeed
+    from compjax.interface.job import Job
+    from compjax.interface.stored_run import StoredRun, StoredSeed
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,35 +52,6 @@ class Transfer(Method):
         from compjax.transfer.prediction import TransferRun
 
         return TransferRun(stored)
-
-    def demo(self) -> Demo:
-        runs = {
-            f"words-{variant}": transfer_config(
-                task="words", variant=variant, preset="paper", steps=1_000
-            )
-            for variant in ("proposed", "recombine")
-        }
-        heading = (
-            "TRANSFER: name two joined months. No test pair occurs in training.\n"
-            "The paper's search gets half of them, and our recombination all."
-        )
-        return Demo(heading, runs, seeds=2)
-
-    def tables(self, runs: Sequence[Run]) -> Iterable[Table]:
-        return [tables.accuracies(runs)]
-
-    def figures(self, runs: Sequence[Run]) -> Iterable["Picture"]:
-        from compjax.transfer.report import charts
-
-        return charts.memory_sweeps(runs)
-
-    def run_figures(self, run: Run, runs: Sequence[Run]) -> Iterable["Picture"]:
-        from compjax.transfer.report import charts, illustrations
-
-        return [*charts.search(run, runs), *illustrations.everything(run.illustrations)]
-
-    def paper_figure(self, run: Run, name: str) -> tuple[float, float | None] | None:
-        return paper.figure(run, name)
 
 
 TRANSFER = Transfer()

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from compjax import modules
+from compjax import flax_modules
 from compjax.experiment import BATCH_STATS
 from compjax.keys import stream
 from compjax.latents import L2, l2
@@ -50,8 +50,8 @@ class Model:
         """The initial parameters, for samples like these."""
         params, batch_stats, inputs = {}, {}, x
         for name, module in self.networks.items():
-            output, variables = modules.initialize(module, stream(key, name), inputs)
-            params[name], statistics = modules.split_variables(name, variables)
+            output, variables = flax_modules.initialize(module, stream(key, name), inputs)
+            params[name], statistics = flax_modules.split_variables(name, variables)
             if statistics:
                 batch_stats[name] = statistics
             if name == "extractor":
@@ -77,7 +77,7 @@ class Model:
     def recover(self, params: PyTree, latents: Latents) -> dict[str, Array]:
         """The `reconstructions`, and from a decoder with a `parts` method each one's components."""
         found = {"reconstructions": self.decode(params, latents)}
-        if hasattr(modules.definition(self.networks["decoder"]), "parts"):
+        if hasattr(flax_modules.definition(self.networks["decoder"]), "parts"):
             components = self._call("decoder", params, latents, method="parts")
             if len(components) > 1:
                 found["recovered_components"] = jnp.stack(components, axis=1)
@@ -88,11 +88,15 @@ class Model:
     ) -> tuple[Any, PyTree]:
         """One network's output with dropout on, and its new batch statistics or None."""
         variables = _variables(name, params)
-        return modules.call_in_training(self.networks[name], variables, stream(key, name), inputs)
+        return flax_modules.call_in_training(
+            self.networks[name], variables, stream(key, name), inputs
+        )
 
     def _call(self, name: str, params: PyTree, inputs: Array, method: str = "__call__") -> Any:
         variables = _variables(name, params)
-        return modules.call_in_evaluation(self.networks[name], variables, inputs, method=method)
+        return flax_modules.call_in_evaluation(
+            self.networks[name], variables, inputs, method=method
+        )
 
 
 def _variables(name: str, params: PyTree) -> dict[str, PyTree]:

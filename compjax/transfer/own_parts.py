@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from flax import errors
 
-from compjax import modules
+from compjax import flax_modules
 from compjax.errors import InputError
-from compjax.methods import Parts
-from compjax.runner.parts import trace_optimizer
+from compjax.interface.method import Parts
+from compjax.interface.part_hashes import trace_optimizer
 from compjax.transfer.model import Model
 
 _SAMPLES = 3  # in the batch with which shapes are tried
@@ -19,9 +19,9 @@ _SAMPLES = 3  # in the batch with which shapes are tried
 
 def _use(module: nn.Module, key: Any, inputs: Any) -> tuple[Any, Any]:
     """A network's output in evaluation, and all that it does in training."""
-    _, variables = modules.initialize(module, key, inputs)
-    trained = modules.call_in_training(module, variables, key, inputs)
-    return modules.call_in_evaluation(module, variables, inputs), (variables, trained)
+    _, variables = flax_modules.initialize(module, key, inputs)
+    trained = flax_modules.call_in_training(module, variables, key, inputs)
+    return flax_modules.call_in_evaluation(module, variables, inputs), (variables, trained)
 
 
 def check_networks(
@@ -43,7 +43,7 @@ def check_networks(
                 f"The {name} draws random numbers or changes its variables in evaluation too. "
                 "Give its `__call__` an argument `train`, and do so only where that is true."
             ) from error
-        modules.split_variables(name, variables)
+        flax_modules.split_variables(name, variables)
         return found
 
     def expect(name: str, found: Any, wanted: Any) -> None:
@@ -65,7 +65,7 @@ def tracers(model: Model, shape: tuple[int, ...], parts: Parts) -> dict[str, Cal
     x = jax.ShapeDtypeStruct((_SAMPLES, *shape), jnp.float32)
 
     def latents(key: Any) -> Any:
-        return jax.eval_shape(lambda x: modules.initialize(model.extractor, key, x)[0], x)
+        return jax.eval_shape(lambda x: flax_modules.initialize(model.extractor, key, x)[0], x)
 
     def network(name: str) -> Callable[[Any], Any]:
         traced = jax.make_jaxpr(lambda key, inputs: _use(parts[name], key, inputs))

@@ -1,7 +1,21 @@
-"""The transfer paper's figures beyond the means that a result stores."""
+"""The figures that the transfer paper reports, which results show beside ours."""
 
-from compjax.report.runs import Run
-from compjax.transfer.config import MEMORY
+from collections.abc import Mapping
+from typing import Any
+
+# The paper's table 1: accuracy on seen and on unseen combinations.
+ACCURACIES: dict[str, dict[str, tuple[float, float]]] = {
+    "standard": {"overlap": (89.6, 49.3), "words": (100, 27.0), "colored": (99.0, 48.8)},
+    "no-noise": {"overlap": (79.8, 44.2), "words": (100, 11.3), "colored": (96.9, 37.7)},
+    "no-auxiliary": {"overlap": (88.7, 51.1), "words": (100, 46.8), "colored": (98.7, 10.6)},
+    "no-manifold": {"overlap": (69.8, 60.8), "words": (99.8, 51.9), "colored": (92.4, 81.8)},
+    "proposed": {"overlap": (81.1, 69.4), "words": (100, 51.2), "colored": (96.2, 91.2)},
+}
+
+
+# On overlap, its figure 8: the mean and the standard deviation by the memory's size.
+MEMORY = {100: (69.0, 0.6), 300: (68.2, 1.0), 500: (69.4, 0.3), 700: (69.6, 0.5), 900: (69.9, 0.4)}
+
 
 # Its table 1: standard deviations on seen and on unseen combinations.
 _SPREADS = {
@@ -20,13 +34,15 @@ _ERROR_RATES = {
 HUMANS = (10.0, 7.7)  # its appendix B, over 27 people
 
 
-def figure(run: Run, name: str) -> tuple[float, float | None] | None:
+def figure(
+    means: Mapping[str, float], config: Mapping[str, Any], name: str
+) -> tuple[float, float | None] | None:
     """The paper's mean and standard deviation for one of a run's figures."""
-    means, task, variant = run.result["paper"], run.config["task"], run.config["variant"]
+    task, variant = config["task"], config["variant"]
     if not means or task is None:
         return (means[name], None) if name in means else None
     if task == "overlap":
-        size = run.config["memory_size"]
+        size = config["memory_size"]
         if variant == "proposed" and size != 500 and size in MEMORY:
             return MEMORY[size] if name == "test_accuracy" else None
         if (variant, name) in _ERROR_RATES:

@@ -15,19 +15,24 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from compjax.datasets import pictures, samples
-from compjax.datasets.scaling import Scale
+from compjax import output_files
+from compjax.datasets.images import pictures, samples
+from compjax.datasets.images.scaling import Scale
 from compjax.errors import InputError
+from compjax.interface.stored_run import StoredRun, StoredSeed
 from compjax.ops.kernels import choose_kernels
-from compjax.runner import outputs
-from compjax.runner.stored import StoredRun, StoredSeed
-from compjax.transfer import inference, own_parts
+from compjax.transfer import latent_search, own_parts
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.job import make_model, search_micro_batch
 from compjax.transfer.loss import loss_settings, training_loss
 from compjax.transfer.networks import Latents, Samples
-from compjax.transfer.recombination import Separator, init_separator, separate
-from compjax.transfer.recombiners import FACTORS, PLAIN, make_separator, with_pose_extractor
+from compjax.transfer.recombination.assembly import (
+    FACTORS,
+    PLAIN,
+    make_separator,
+    with_pose_extractor,
+)
+from compjax.transfer.recombination.separator import Separator, init_separator, separate
 from compjax.transfer.sampling import Batch
 
 _BATCH = 8
@@ -77,19 +82,19 @@ class TransferRun(StoredRun):
         )
         self.memory = stored.extras().get("memory")
         if self.memory is None and self.config.inference_steps:
-            where = f"Seed {stored.seed} in {stored.source.path}"
+            where = f"Seed {stored.seed} in {stored.folder}"
             raise InputError(f"{where} has no memory yet. Run its command again to finish.")
         self._jitted = jax.jit(self._answer, static_argnums=3)
 
     def extract(self, params: PyTree, x: Samples) -> Latents:
         """The extractor's latents, before any search."""
-        return inference.make_memory(self.model, params, x, self._micro_batch)
+        return latent_search.make_memory(self.model, params, x, self._micro_batch)
 
     def search(self, params: PyTree, memory: Array | None, x: Samples) -> Latents:
         """The latents after the run's search, if it has one."""
         how: dict[str, Any] = {"optimizer": self._optimizer, "micro_batch": self._micro_batch}
-        latents, _ = inference.search(
-            self.model, params, memory, x, **inference.settings_of(self.config) | how
+        latents, _ = latent_search.search(
+            self.model, params, memory, x, **latent_search.settings_of(self.config) | how
         )
         return latents
 
@@ -148,13 +153,13 @@ class TransferRun(StoredRun):
     ) -> list[dict[str, Any]]:
         """An .npy file may hold many samples, which get a row each. `components` is a folder."""
         given = [item for item in inputs if item.strip()]
-        folder = outputs.local(components, "--components") if components else None
+        folder = output_files.local(components, "--components") if components else None
         answers, rows = iter(self.predict(given) if given else []), []
         for item in inputs:
             for labels in [next(answers) for _ in self.encode([item])] if item.strip() else [()]:
                 rows.append({"input": item, "prediction": " ".join(labels), "labels": labels})
         if folder:
-            outputs.replace_files(folder, self._files(self.recover(given)), "--components")
+            output_files.replace_files(folder, self._files(self.recover(given)), "--components")
             _log.info("Components are in %s", folder)
         return rows
 

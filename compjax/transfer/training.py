@@ -22,7 +22,7 @@ from compjax.experiment import (
 from compjax.keys import seed_key, stream
 from compjax.latents import L2
 from compjax.ops.batching import mean_and_grad
-from compjax.transfer import evaluation, inference
+from compjax.transfer import evaluation, latent_search
 from compjax.transfer.loss import loss_settings, sample_losses, training_loss
 from compjax.transfer.model import Model
 from compjax.transfer.networks import Latents, Samples
@@ -95,6 +95,11 @@ class TransferExperiment(Experiment, kw_only=True):
         return self.train_data.sample(key, jnp.arange(self.batch_size))
 
     @property
+    def fixed(self) -> tuple[str, ...]:
+        """The entries of `params` that hold statistics of the data, which training leaves alone."""
+        return ()
+
+    @property
     def sample_shape(self) -> tuple[int, ...]:
         return jax.eval_shape(type(self).batch, self, seed_key(0))[0].shape[1:]
 
@@ -103,7 +108,7 @@ class TransferExperiment(Experiment, kw_only=True):
         return self.start(key, self._networks(key))
 
     def start(self, key: PRNGKeyArray, params: PyTree) -> State:
-        return State.start(key, params, self._optimizer_at(0))
+        return State.start(key, params, self._optimizer_at(0), self.fixed)
 
     @compiled
     def step(self, state: State) -> tuple[State, Terms]:
@@ -114,18 +119,21 @@ class TransferExperiment(Experiment, kw_only=True):
         return self.model.init(stream(key, "init"), x)
 
     def _descend(self, state: State, batch: Batch) -> tuple[State, Terms]:
-        terms, batch_stats, grads = self._measure(state, trainable(state.params), batch)
+        weights = trainable(state.params, self.fixed)
+        terms, batch_stats, grads = self._measure(state, weights, batch)
 
         def loss_fn(weights: PyTree) -> Array:
             return self._measure(state, weights, batch)[0]["loss"]
 
         optimizer = self._optimizer_at(state.step)
-        return state.update(optimizer, loss_fn, terms["loss"], grads, batch_stats), terms
+        return state.update(
+            optimizer, loss_fn, terms["loss"], grads, batch_stats, self.fixed
+        ), terms
 
     def memory(self, key: PRNGKeyArray, params: PyTree) -> Latents:
         """That of the seed with this key. A smaller memory is a prefix of a larger one."""
         x, _ = self.train_data.sample(stream(key, "memory"), jnp.arange(self.memory_size))
-        return inference.make_memory(self.model, params, x, self.search_micro_batch)
+        return latent_search.make_memory(self.model, params, x, self.search_micro_batch)
 
     def search(
         self, params: PyTree, memory: Array | None, x: Samples
@@ -135,7 +143,9 @@ class TransferExperiment(Experiment, kw_only=True):
             "optimizer": self.inference_optimizer,
             "micro_batch": self.search_micro_batch,
         }
-        return inference.search(self.model, params, memory, x, **inference.settings_of(self) | how)
+        return latent_search.search(
+            self.model, params, memory, x, **latent_search.settings_of(self) | how
+        )
 
     def recover(self, params: PyTree, x: Samples, latents: Latents) -> dict[str, Array]:
         """What `Model.recover` makes of samples' final latents, if there is a decoder."""

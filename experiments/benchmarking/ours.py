@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 import compjax
-from compjax.datasets.pairs import END
+from compjax.datasets.text.pairs import END
 from compjax.keys import from_data, seed_data
-from compjax.runner import build, devices
-from compjax.runner.devices import SeedBatch
+from compjax.runner import build
+from compjax.runner.execution import devices
+from compjax.runner.execution.devices import SeedBatch
 
 _BATCH = 500
 

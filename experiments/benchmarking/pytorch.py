@@ -15,7 +15,9 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import compjax
-from compjax.datasets import mnist, pairs, scan_splits
+from compjax.datasets import mnist
+from compjax.datasets.named import scan_splits
+from compjax.datasets.text import pairs
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 Step = Callable[[], Tensor]

@@ -18,13 +18,13 @@ from benchmarking.harness import MIB, RSS_UNIT, spread
 from cells import RESULTS
 
 import compjax
-from compjax.datasets import scan_splits
+from compjax.datasets.named import scan_splits
 from compjax.keys import seed_data
 from compjax.ops import choose_kernels
-from compjax.runner import devices
 from compjax.runner.build import prepare
-from compjax.runner.devices import SeedBatch
-from compjax.runner.environment import cpu_info
+from compjax.runner.execution import devices
+from compjax.runner.execution.devices import SeedBatch
+from compjax.runner.store.environment import cpu_info
 
 ROUNDS, TRAINED_SAMPLES = 5, 1_000
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import cells
 
 import compjax
-from compjax.meta import commands
-from compjax.runner.files import write_json
+from compjax.cli import inspection
+from compjax.runner.store.formats import write_json
 
 
 def hold_out(preset: str) -> list[cells.Cell]:
@@ -33,7 +33,7 @@ def audit(arguments: Sequence[str]) -> None:
     path = parser.parse_args(arguments).results / "audit.json"
     found = {
         hold_out: {
-            row: commands.audit(compjax.meta_config(row=row, hold_out=hold_out))
+            row: inspection.audit(compjax.meta_config(row=row, hold_out=hold_out))
             for row in "ABCDEFGHIJK"
         }
         for hold_out in ("meaning", "identity")

@@ -6,8 +6,8 @@ from typing import Any
 import cells
 
 import compjax
-from compjax.datasets import scan_grammar, scan_splits
-from compjax.datasets.pairs import scan_line
+from compjax.datasets.named import scan_grammar, scan_splits
+from compjax.datasets.text.pairs import scan_line
 
 ABLATIONS = {
     "the whole model": ("", {}),
@@ -56,6 +56,11 @@ def several_tasks(preset: str) -> list[cells.Cell]:
     """Whether rows D and G come nearer the paper with several tasks in a step."""
     settings = {"tasks_per_step": 4, "episodes": 16_000 if preset == "quick" else 12_000}
     return [cells.meta(f"{row}, {preset}", row, preset, "four-tasks", **settings) for row in "DG"]
+
+
+def larger_model(preset: str) -> list[cells.Cell]:
+    """Does row I come nearer the paper with a model twice as wide, and four tasks in a step?"""
+    return [cells.meta("I, width 128", "I", preset, "width-128", width=128)._replace(seeds=1)]
 
 
 def every_word(preset: str) -> list[cells.Cell]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import cells
 
-from compjax.datasets.pairs import scan_line
+from compjax.datasets.text.pairs import scan_line
 
 ROWS = "ABCDEFGHIJK123456"
 CONTROLS: dict[str, dict[str, Any]] = {

@@ -16,8 +16,8 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 import compjax
 from compjax import meta
-from compjax.datasets.pairs import Words, word_ids
-from compjax.runner.files import write_json
+from compjax.datasets.text.pairs import Words, word_ids
+from compjax.runner.store.formats import write_json
 
 EPISODES = 500
 

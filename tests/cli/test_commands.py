@@ -8,11 +8,11 @@ from helpers import TINY_META, TINY_WORDS, as_flags, job_of, read_json, tiny_met
 
 import compjax
 from compjax.cli.flags import make_parser
-from compjax.datasets.pairs import decode
+from compjax.datasets.text.pairs import decode
 from compjax.meta import method as meta_method
-from compjax.meta.config import ROWS
-from compjax.runner import loop
-from compjax.runner.configs import config_from_json
+from compjax.meta.paper import ROWS
+from compjax.runner.execution import loop
+from compjax.runner.store.configs import config_from_json
 from compjax.settings import Role
 from compjax.transfer import method as transfer_method
 

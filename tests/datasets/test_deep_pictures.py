@@ -12,7 +12,7 @@ from PIL import Image
 
 import compjax
 from compjax import InputError
-from compjax.datasets import image_sets, pictures
+from compjax.datasets.images import image_sets, pictures
 
 BYTES = np.random.default_rng(0).integers(0, 256, (8, 9, 3), np.uint8)
 TWELVE_BITS = BYTES.astype(np.uint16) * 16

@@ -6,7 +6,7 @@ import pytest
 from helpers import assert_close
 
 from compjax import InputError, datasets
-from compjax.datasets import factor_sets, pictures, samples
+from compjax.datasets.images import factor_sets, pictures, samples
 
 LABELS = np.array(list(np.ndindex(3, 4, 5)) * 2)
 IMAGES = np.arange(len(LABELS), dtype=np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)

@@ -9,7 +9,7 @@ from PIL import Image
 
 import compjax
 from compjax import InputError
-from compjax.datasets import image_sets
+from compjax.datasets.images import image_sets
 from compjax.transfer.data import load
 
 PAIRS = ["wet_rock", "dry_rock", "wet_leaf", "dry_leaf"]

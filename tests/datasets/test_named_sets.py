@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from compjax import InputError
-from compjax.datasets import benchmarks, download, mnist_files, pairs, scan_grammar, scan_splits
-from compjax.datasets.lexicons import find_lexicon, read_lexicon
+from compjax.datasets.named import benchmarks, download, mnist_files, scan_grammar, scan_splits
+from compjax.datasets.text import pairs
+from compjax.datasets.text.lexicons import find_lexicon, read_lexicon
 
 CONTENT = b"the data" * 1000
 

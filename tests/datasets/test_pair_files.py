@@ -14,8 +14,11 @@ from hypothesis import strategies as st
 
 import compjax
 from compjax import InputError
-from compjax.datasets import download, files, pair_files, pairs, scan_splits
-from compjax.meta import commands, language
+from compjax.cli import inspection
+from compjax.datasets import files
+from compjax.datasets.named import download, scan_splits
+from compjax.datasets.text import pair_files, pairs
+from compjax.meta.data import loading
 
 PAIRS = [(("café", "x"), ("É", "É")), (("b",), ("B",)), (("b",), ("B",))]
 SCAN = "IN: café x OUT: É É\nIN: b OUT: B\nIN: b OUT: B\n"
@@ -113,12 +116,12 @@ def test_columns_in_doubt_are_asked_for(read, content, columns):
 
 
 def test_parquet_and_parallel_files(tmp_path):
-    commands, targets = zip(*ROWS, strict=True)
-    table = pyarrow.table({"id": range(4), "output": targets, "input": commands})
+    inspection, targets = zip(*ROWS, strict=True)
+    table = pyarrow.table({"id": range(4), "output": targets, "input": inspection})
     pyarrow.parquet.write_table(table, tmp_path / "pairs")
     assert pair_files.read_pairs(tmp_path / "pairs") == SPLIT_ROWS
     both = tmp_path / "a.src", tmp_path / "a.tgt"
-    both[0].write_text("\n".join(commands))
+    both[0].write_text("\n".join(inspection))
     both[1].write_text("\r\n".join(targets) + "\n\n")
     assert pair_files.read_pairs(both) == SPLIT_ROWS
     both[1].write_text("\n".join(targets[1:]))
@@ -259,7 +262,7 @@ def test_scan_from_files_in_any_order_is_the_named_split(tmp_path):
         "".join(f"{' '.join(c)}\t{' '.join(t)}\n" for c, t in reversed(half))
         for half in scan_splits.load("addprim_jump")
     )
-    ours, named = (language.load(config) for config in (own(tmp_path, *halves), tiny_meta()))
+    ours, named = (loading.load(config) for config in (own(tmp_path, *halves), tiny_meta()))
     assert (ours.checksums, ours.manifest) == (named.checksums, named.manifest)
 
 
@@ -267,7 +270,7 @@ def test_what_the_test_shares_with_training_is_counted(tmp_path):
     config = own(
         tmp_path, TSV + "x\tX\n", "b\tB\nb\tB\nnew b\tNEW B\n", command_words=["cafe\u0301", "b"]
     )
-    found = commands.audit(config)
+    found = inspection.audit(config)
     assert (found["unseen_test_words"], found["test_pairs_in_training"]) == (2, 2)
     assert any("(NEW, new)" in note for note in found["notes"])
     assert config.paper == {}

@@ -9,7 +9,7 @@ from PIL import Image
 
 import compjax
 from compjax import InputError
-from compjax.datasets import image_sets, pictures
+from compjax.datasets.images import image_sets, pictures
 
 
 def write(folder, sizes):

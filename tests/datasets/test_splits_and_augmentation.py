@@ -9,9 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compjax import InputError, datasets
-from compjax.datasets import benchmark_files, benchmarks, download, scan_grammar, scan_splits
-from compjax.datasets.pair_files import read_with_cases
-from compjax.datasets.pairs import vocabulary
+from compjax.datasets.named import (
+    benchmark_sources,
+    benchmarks,
+    download,
+    scan_grammar,
+    scan_splits,
+)
+from compjax.datasets.text.pair_files import read_with_cases
+from compjax.datasets.text.pairs import vocabulary
 
 SCAN = scan_grammar.commands()
 
@@ -140,7 +146,7 @@ def test_a_benchmark_is_verified_in_either_form(tmp_path, monkeypatch):
     content = b"A cat .\tcat ( 1 )\tsome_case\n"
     identity = len(content), hashlib.sha256(content).hexdigest()
     files = dict.fromkeys(["train", "dev", "test", "gen"], identity)
-    monkeypatch.setitem(benchmarks.SOURCES, "cogs", benchmark_files.Source("unused", files))
+    monkeypatch.setitem(benchmarks.SOURCES, "cogs", benchmark_sources.Source("unused", files))
     monkeypatch.setenv(download.DATA_DIR, str(tmp_path))
     (tmp_path / "cogs").mkdir()
     for name in files:

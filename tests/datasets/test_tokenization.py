@@ -10,7 +10,7 @@ from toys import Constant, toy_run, write_tsv
 
 import compjax
 from compjax import datasets
-from compjax.datasets.tokenization import Detokenizer
+from compjax.datasets.text.tokenization import Detokenizer
 
 SUMS = [(f"{a}{sign}{b}", f"{sign}{a}{b}") for a in "123" for b in "456" for sign in "+-"]
 

@@ -2,7 +2,7 @@ import cells
 from helpers import tiny_words
 
 import compjax
-from compjax.runner import loop
+from compjax.runner.execution import loop
 
 
 def test_an_accelerator_trains_cells_of_one_shape_together(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from studies import shown_alone
 
 import compjax
-from compjax.datasets import scan_grammar
+from compjax.datasets.named import scan_grammar
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -13,12 +13,14 @@ from helpers import EXAMPLES, assert_close, random_like, tiny_meta
 
 import compjax
 from compjax import InputError
-from compjax.datasets import lexicons
-from compjax.datasets.corpus import make_examples
-from compjax.meta import exact_match, induction, language
-from compjax.meta.learners.align import align
+from compjax.datasets.text import lexicons
+from compjax.datasets.text.corpus import make_examples
+from compjax.meta import exact_match
+from compjax.meta.data import loading
 from compjax.meta.learners.copying import fertility, model
-from compjax.meta.learners.fit import fit_meanings
+from compjax.meta.learners.copying.align import align
+from compjax.meta.learners.copying.fit import fit_meanings
+from compjax.meta.tasks import word_groups
 
 KEY = jax.random.key(0)
 
@@ -149,7 +151,7 @@ def test_a_mismatched_support_teaches_the_wrong_meanings(tmp_path, mismatched, r
 
 def test_auto_finds_scans_verbs_and_directions():
     config = compjax.meta_config(command_words="auto", target_words="auto")
-    found = language.load(config)
+    found = loading.load(config)
     assert found.manifest["command_groups"] == [["jump", "look", "run", "walk"], ["left", "right"]]
     assert found.manifest["target_groups"][1] == ["I_TURN_LEFT", "I_TURN_RIGHT"]
     assert "jump, look, run, walk; left, right" in found.notes[0]
@@ -161,7 +163,7 @@ def test_auto_parts_words_by_their_places_in_another_grammar():
     lines = [f"{a} {v} {b}:{v}! {a}! {b}!" for a in nouns for v in verbs for b in nouns]
     lines += ["elk sees cat:sees! elk! cat!", "owl hears dog:hears! owl! dog!", "hi:hi!"]
     train = pairs(*lines)
-    assert induction.find_groups(train, lexicons.find_lexicon(train)) == [
+    assert word_groups.find_groups(train, lexicons.find_lexicon(train)) == [
         ["bites", "hears", "sees"],
         ["cat", "dog", "elk", "owl"],
     ]
@@ -170,11 +172,11 @@ def test_auto_parts_words_by_their_places_in_another_grammar():
 def test_auto_beside_other_words_is_a_word_and_may_find_nothing(tmp_path):
     (file := tmp_path / "pairs").write_text("auto\tCAR\nein haus\tHOUSE\nein\tONE\n")
     files = {"train": file, "test": file, "target_words": "none"}
-    found = language.load(compjax.meta_config(**files, command_words="auto haus"))
+    found = loading.load(compjax.meta_config(**files, command_words="auto haus"))
     assert found.manifest["command_groups"] == [["auto", "haus"]]
     file.write_text("auto\tCAR\nein haus\tHOUSE\n")
     with pytest.raises(InputError, match="no interchangeable words"):
-        language.load(compjax.meta_config(**files, command_words="auto"))
+        loading.load(compjax.meta_config(**files, command_words="auto"))
 
 
 def test_limits_and_settings_of_other_learners(monkeypatch):

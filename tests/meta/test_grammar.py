@@ -17,11 +17,11 @@ from languages import draw
 
 import compjax
 from compjax import InputError, datasets, meta
-from compjax.datasets import scan_splits
-from compjax.meta.grammar import induction, inventory, loose, parsing
-from compjax.meta.grammar.candidates import Proposer
-from compjax.meta.grammar.rules import SENTENCE
-from compjax.meta.grammar.weights import distributions
+from compjax.datasets.named import scan_splits
+from compjax.meta.learners.grammar import approximate, induction, inventory, parsing
+from compjax.meta.learners.grammar.candidates import Proposer
+from compjax.meta.learners.grammar.rules import SENTENCE
+from compjax.meta.learners.grammar.weights import distributions
 
 FOURTEEN = """
 ka > RED;  lo > TAN;  mi > JET;  zu > SKY;  mi du > JET JET;  ka du > RED RED
@@ -174,7 +174,7 @@ def test_a_loose_grammar_skips_idle_words_and_recombines(wordy):
     train, grammar = wordy
     assert grammar.is_loose and not grammar.is_complete
     assert accuracy(untrained(grammar), draw(languages.wordy, 20, [4], seed=1)) >= 0.8
-    added = loose.recombine(grammar.derivations, train, 50)
+    added = approximate.recombine(grammar.derivations, train, 50)
     assert len(dict(added).keys() - dict(train).keys()) == 50
     for command, target in added:
         meant = [word.upper() for word in command if not word.startswith("idle")]

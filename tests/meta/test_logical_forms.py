@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compjax import meta
-from compjax.datasets import pairs
+from compjax.datasets.text import pairs
 
 VARIABLES = ("1", "2", "3", "4")
 VOCABULARY = (*VARIABLES, "cat", "dog", "on", "(", ")", "AND", ";")

@@ -9,8 +9,8 @@ from toys import Constant, colour_language, toy_config, toy_run, write_tsv
 
 import compjax
 from compjax import datasets
-from compjax.datasets.lexicons import find_lexicon
-from compjax.meta.grammar import preparing
+from compjax.datasets.text.lexicons import find_lexicon
+from compjax.meta.learners.grammar import preparing
 
 TRAIN, TEST = colour_language()
 NOISY = [*TRAIN, ("zup", "RED")]

@@ -13,7 +13,7 @@ from helpers import job_of
 
 import compjax
 from compjax import InputError
-from compjax.datasets import download
+from compjax.datasets.named import download
 
 KEY = jax.random.key(0)
 TRAIN = "a\tA\nb\tB\na x\tA A\nb x\tB B\n"

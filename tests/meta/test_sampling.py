@@ -11,10 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from compjax import InputError
-from compjax.datasets import make_corpus, pairs, scan_splits
-from compjax.datasets.corpus import make_examples
-from compjax.meta import episodes, exposure, make_family
-from compjax.meta.families import count_tasks, family_of_ids, sample_task
+from compjax.datasets import make_corpus
+from compjax.datasets.named import scan_splits
+from compjax.datasets.text import pairs
+from compjax.datasets.text.corpus import make_examples
+from compjax.meta import exposure, make_family
+from compjax.meta.tasks import episodes
+from compjax.meta.tasks.families import count_tasks, family_of_ids, sample_task
 
 KEYS = jax.random.split(jax.random.key(0), 4000)
 draw_tasks = jax.jit(jax.vmap(sample_task, in_axes=(0, None)))

@@ -12,7 +12,7 @@ from helpers import EXAMPLES, assert_close, job_of, random_like, tiny_meta
 
 import compjax
 from compjax import Episode, Examples, Sequences
-from compjax.datasets.pairs import END
+from compjax.datasets.text.pairs import END
 from compjax.meta import exact_match
 
 KEY = jax.random.key(0)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from toys import colour_language, write_tsv
 
-from compjax.datasets.pair_files import read_with_cases
+from compjax.datasets.text.pair_files import read_with_cases
 
 PAIRS = sorted({pair for half in colour_language() for pair in half})
 

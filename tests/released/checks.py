@@ -9,7 +9,7 @@ from helpers import last_checkpoint, read_json
 from released import make
 
 import compjax
-from compjax import methods
+from compjax.runner import methods
 
 TOLERANCE = 2e-3  # another processor's rounding, over a few steps of Adam
 

@@ -8,16 +8,16 @@ import shutil
 import cells
 import numpy as np
 import pytest
+import survey
 import transfer_samples
 from helpers import read_json, tiny_words
 from playwright.sync_api import sync_playwright
 
 import compjax
 from compjax.report import page, runs, summaries
-from compjax.report.tables import Table
-from compjax.runner import loop
-from compjax.runner.results import summarize
-from compjax.transfer.report import survey
+from compjax.runner.execution import loop
+from compjax.runner.store.outcomes import summarize
+from compjax.tables import Table
 
 ODD = ["=1+1", "a|b *c* _d_ I_JUMP", r"50% $x$ \input{f} [1] a--b", "<img src=x onerror=alert(1)>"]
 

@@ -6,13 +6,13 @@ from cells import RESULTS
 from helpers import read_json, tiny_meta, tiny_words
 
 from compjax import build, meta_config, transfer_config
-from compjax.runner import checkpoint, migrations, results
-from compjax.runner.configs import config_from_json
-from compjax.runner.files import default_path
+from compjax.runner.derived_configs import default_path
+from compjax.runner.store import checkpoints, migrations, outcomes
+from compjax.runner.store.configs import config_from_json
 
 
 def array_names(config):
-    return set(checkpoint.named(jax.eval_shape(build(config).init, jax.random.key(0))))
+    return set(checkpoints.named(jax.eval_shape(build(config).init, jax.random.key(0))))
 
 
 def with_adam(weights, place):
@@ -87,5 +87,5 @@ def test_published_results_open():
         result = migrations.result(read_json(path))
         config = config_from_json(result["config"]).to_json()
         assert config == migrations.settings(result["config"]), path
-        outcomes = results.to_outcomes(result, read_json(path.with_name("curves.json")))
-        assert all(outcomes[seed].curves["loss"] for seed in result["seeds"])
+        found = outcomes.to_outcomes(result, read_json(path.with_name("curves.json")))
+        assert all(found[seed].curves["loss"] for seed in result["seeds"])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import compjax
-from compjax.runner import devices
+from compjax.runner.execution import devices
 
 CONFIGS = {
     "meta-uniform": compjax.meta_config(row="A"),

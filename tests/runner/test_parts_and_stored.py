@@ -19,7 +19,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import compjax
 from compjax import InputError
-from compjax.datasets.prepared import _records
+from compjax.datasets.images.tfds_images import _records
 from compjax.keys import storable
 from compjax.transfer.tasks.words import MONTHS
 
@@ -111,7 +111,7 @@ def test_a_stored_run_refuses_another_part(echo, action):
 
 def test_under_other_versions_the_same_parts_are_told_by_their_curve(echo, monkeypatch):
     monkeypatch.setattr(jax, "__version__", "99")
-    monkeypatch.setattr("compjax.runner.parts._constants", lambda traced: [1])
+    monkeypatch.setattr("compjax.interface.part_hashes._constants", lambda traced: [1])
     assert compjax.evaluate(echo, learner=Echo(), optimizer=optax.sgd(0.25))["seeds"] == [0]
     with pytest.raises(InputError, match="other parts"):
         compjax.evaluate(echo, learner=Echo(), optimizer=optax.sgd(0.3))

@@ -17,8 +17,9 @@ from helpers import last_checkpoint, read_json, tiny_meta, tiny_words
 import compjax
 from compjax import InputError
 from compjax.keys import seed_data
-from compjax.runner import curves, devices, execute, loop
-from compjax.runner.store import RunDir
+from compjax.runner.execution import devices, loop, planning
+from compjax.runner.store import curves
+from compjax.runner.store.directory import RunDir
 from compjax.transfer import data
 from compjax.transfer.method import Transfer
 
@@ -264,8 +265,8 @@ def test_a_sweep_grows_but_never_mixes_with_another_run(copy, tmp_path, trained)
 
 @pytest.mark.slow
 def test_a_sweep_takes_any_setting_and_rows_share_a_program(tmp_path, trained, monkeypatch):
-    plans, real = [], execute._plan
-    monkeypatch.setattr(execute, "_plan", lambda *both: plans.append(real(*both)) or plans[-1])
+    plans, real = [], planning._plan
+    monkeypatch.setattr(planning, "_plan", lambda *both: plans.append(real(*both)) or plans[-1])
     learner, options = (
         runpy.run_path(str(RELEASED))["Nearest"](),
         {"progress": False, "seeds_per_device": 2},

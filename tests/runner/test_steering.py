@@ -15,7 +15,7 @@ import pytest
 from helpers import read_json, tiny_words
 
 import compjax
-from compjax.datasets import benchmarks
+from compjax.datasets.named import benchmarks
 from compjax.report import page, runs
 
 TRAIN = [("a", "X"), ("b", "Y"), ("c", "Z")]

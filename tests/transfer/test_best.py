@@ -9,7 +9,7 @@ from helpers import read_json
 
 import compjax
 from compjax import InputError
-from compjax.transfer import best
+from compjax.transfer.recombination import from_config
 
 TINY = {"task": "words", "variant": "best", "steps": 2, "batch_size": 4, "separator_width": 2}
 
@@ -23,7 +23,7 @@ def answers(monkeypatch):
         chosen = forms.pop(0)
         return {"chosen": chosen, "fidelity": {chosen: 0.9}, "real_share": 0.5, "jitter": False}
 
-    monkeypatch.setattr(best, "choose_form", choose_form)
+    monkeypatch.setattr(from_config, "choose_form", choose_form)
     return forms
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from helpers import assert_close
 
 from compjax import transfer
-from compjax.transfer import neighbours, poses
+from compjax.transfer.recombination import neighbours, poses
 
 KEY = jax.random.key(0)
 

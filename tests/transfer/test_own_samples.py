@@ -7,7 +7,7 @@ from helpers import job_of
 
 import compjax
 from compjax import InputError
-from compjax.datasets.scaling import Scale
+from compjax.datasets.images.scaling import Scale
 
 Y = np.array([(a, b) for a in range(2) for b in range(2)])
 BITS = np.hstack([np.eye(2)[Y[:, 0]], np.eye(2)[Y[:, 1]]])

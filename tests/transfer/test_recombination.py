@@ -8,7 +8,8 @@ from helpers import assert_close, normal
 
 import compjax
 from compjax import InputError
-from compjax.transfer import forms, recombine, separate
+from compjax.transfer import recombine, separate
+from compjax.transfer.recombination import forms
 
 
 def bound(form, x, fields):

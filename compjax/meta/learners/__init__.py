@@ -1,98 +1,45 @@
-"""The table of learners. It imports none of them, so that a config needs no JAX."""
+"""The table of built-in learners. It imports their settings and no JAX, so `--help` is quick."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from compjax.meta.learners.copying import AlignSpec, FitSettings, FitSpec
+from compjax.meta.learners.grammar import GrammarSettings, GrammarSpec
+from compjax.meta.learners.seq2seq import MetaSeq2SeqSpec, Seq2SeqSpec
+from compjax.meta.learners.spec import LearnerSpec
+from compjax.meta.learners.transformer import TransformerSettings, TransformerSpec
 
-class LearnerSpec(NamedTuple):
-    """What a value of `--learner` stands for."""
-
-    maker: str  # the function that makes a `Learner`, for `job.make_learner`
-    quick_episodes: Mapping[str, int]  # for the `usual` families, the `long` rows and `auto`
-    defaults: Mapping[str, Any] = {}
-    traced: tuple[str, ...] = ()  # settings that reach its module as leaves of the experiment
-    takes: tuple[str, ...] = ()  # those of the settings that only some learners have
-    is_plain: bool = False  # whether it trains on one task, unless a family is named
-    # The most that the longest command times the target vocabulary may be: it holds that table.
-    max_word_tokens: int | None = None
-
-
-_OF_GRAMMARS = ("phrases", "subcategories", "recombined", "candidates")
-_OF_ROLES = ("role_size", "role_penalty")
-_ABLATIONS = ("dropout", "memory", "attention")
-ONE_TASK = {
-    "command_words": "none",
-    "target_words": "none",
-    "hold_out": "none",
-    "test_support": "uniform",
+LEARNERS: dict[str, LearnerSpec] = {
+    spec.name: spec()
+    for spec in (MetaSeq2SeqSpec, Seq2SeqSpec, TransformerSpec, GrammarSpec, AlignSpec, FitSpec)
 }
 
-# A small model needs longer to fit tasks that permute more than the verbs.
-_SEQ2SEQ_EPISODES = {"usual": 7_000, "long": 20_000, "auto": 20_000}
-_COPYING_EPISODES = {"usual": 3_000, "long": 6_000, "auto": 3_000}
+DEFAULT = MetaSeq2SeqSpec.name
+DEFAULT_FOR_ONE_TASK = Seq2SeqSpec.name  # with one task, a support has nothing to teach
+BEST_WITH_SUPPORT, BEST_WITHOUT_SUPPORT = AlignSpec.name, GrammarSpec.name
 
-LEARNERS = {
-    "meta-seq2seq": LearnerSpec(f"{__name__}.seq2seq:make", _SEQ2SEQ_EPISODES, takes=_ABLATIONS),
-    "seq2seq": LearnerSpec(
-        f"{__name__}.seq2seq:make",
-        _SEQ2SEQ_EPISODES,
-        {"memory": False, **ONE_TASK},
-        takes=_ABLATIONS,
-    ),
-    "transformer": LearnerSpec(
-        f"{__name__}.transformer.model:make",
-        _SEQ2SEQ_EPISODES,
-        {
-            "width": 128,
-            "layers": 2,
-            "dropout": 0.1,
-            "learning_rate": 1e-3,
-            "decay_after": 0.75,
-            "clip_norm": 1.0,
-        },
-        takes=("dropout", "memory", "heads", "shared_layers"),
-        is_plain=True,
-    ),
-    "grammar": LearnerSpec(
-        f"{__name__}.grammar:make",
-        dict.fromkeys(_SEQ2SEQ_EPISODES, 3_000),
-        {"dropout": 0.3, "memory": False, **ONE_TASK},
-        takes=(*_ABLATIONS, *_OF_GRAMMARS),
-    ),
-    "align": LearnerSpec(
-        f"{__name__}.align:make",
-        _COPYING_EPISODES,
-        {"clip_norm": 1.0, "dropout": 0},
-        traced=("role_penalty",),
-        takes=_OF_ROLES,
-        max_word_tokens=500_000,
-    ),
-    "fit": LearnerSpec(
-        f"{__name__}.fit:make",
-        _COPYING_EPISODES,
-        {"clip_norm": 1.0, "dropout": 0, "support_loss": False},
-        traced=("role_penalty", "fit_rate"),
-        takes=(*_OF_ROLES, "fit_steps", "fit_rate"),
-        max_word_tokens=500_000,
-    ),
-}
-PAPERS, GRAMMAR, BEST_READER = "meta-seq2seq", "grammar", "align"
-OWN_SETTINGS = {
-    name: [learner for learner, spec in LEARNERS.items() if name in spec.takes]
-    for each in LEARNERS.values()
-    for name in each.takes
-}
-"""For each setting that only some learners have, those learners."""
-_OF_SUPPORTS = (
+_SUPPORT_SETTINGS = (
     *("row", "command_words", "target_words", "lexicon"),
     *("train_support", "test_support", "mismatched_support"),
 )
 
 
-def best(given: Mapping[str, Any]) -> str:
-    """Where settings speak of tasks or supports, the best that reads one; and else the grammar.
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LearnerSettings(FitSettings, GrammarSettings, TransformerSettings):
+    """The settings of all learners together. A meta config inherits them."""
 
-    A given `memory` decides by itself, since it says whether a support is read.
+
+def readers_of(setting: str) -> list[str]:
+    """Returns the names of the learners that read a setting."""
+    return [name for name, spec in LEARNERS.items() if spec.reads(setting)]
+
+
+def best(given: Mapping[str, Any]) -> str:
+    """Returns the learner that `--learner best` stands for, given the user's other settings.
+
+    That learner reads a support if the user asked for `memory`, or gave a setting about tasks or
+    supports without turning `memory` off.
     """
-    reads_support = given.get("memory", any(given.get(name) for name in _OF_SUPPORTS))
-    return BEST_READER if reads_support else GRAMMAR
+    reads_support = given.get("memory", any(given.get(name) for name in _SUPPORT_SETTINGS))
+    return BEST_WITH_SUPPORT if reads_support else BEST_WITHOUT_SUPPORT

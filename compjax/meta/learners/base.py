@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 import flax.linen as nn
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from compjax import modules
-from compjax.datasets.corpus import Examples, Sequences
+from compjax import flax_modules
+from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.errors import InputError
 from compjax.experiment import BATCH_STATS, has_batch_stats, trainable
-from compjax.meta.episodes import Episode
+from compjax.meta.tasks.episodes import Episode
 
 
 class Prediction(NamedTuple):
@@ -102,8 +102,8 @@ class FlaxLearner:
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
         """The module's `params`, with any batch statistics as their entry `batch_stats`."""
         named = self._asked_key(key)
-        _, variables = modules.initialize(self.module, key, episode, method="loss", **named)
-        params, batch_stats = modules.split_variables("learner", variables)
+        _, variables = flax_modules.initialize(self.module, key, episode, method="loss", **named)
+        params, batch_stats = flax_modules.split_variables("learner", variables)
         params = self.redraw(key, params) if self.redraw else params
         return {**params, BATCH_STATS: batch_stats} if batch_stats else params
 
@@ -111,20 +111,20 @@ class FlaxLearner:
         self, key: PRNGKeyArray, params: PyTree, episode: Episode
     ) -> Float[Array, ""] | tuple[Float[Array, ""], PyTree]:
         """The module's `loss` in training, and its new batch statistics if it has any."""
-        loss, batch_stats = modules.call_in_training(
+        loss, batch_stats = flax_modules.call_in_training(
             self.module, _variables(params), key, episode, method="loss", **self._asked_key(key)
         )
         return (loss, batch_stats) if has_batch_stats(params) else loss
 
     def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
         """For each token of the queries' targets, given those before it. Dropout is off."""
-        return modules.call_in_evaluation(self.module, _variables(params), episode)
+        return flax_modules.call_in_evaluation(self.module, _variables(params), episode)
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
     ) -> Prediction:
         """The module's `predict`. Dropout is off."""
-        return modules.call_in_evaluation(
+        return flax_modules.call_in_evaluation(
             self.module, _variables(params), support, commands, limit, method="predict"
         )
 
@@ -133,13 +133,18 @@ class FlaxLearner:
         return dataclasses.replace(self, module=self.module.clone(**attributes))
 
     def _asked_key(self, key: PRNGKeyArray) -> dict[str, PRNGKeyArray]:
-        loss = modules.definition(self.module).loss
+        loss = flax_modules.definition(self.module).loss
         return {"key": key} if "key" in inspect.signature(loss).parameters else {}
 
 
 def _variables(params: PyTree) -> dict[str, PyTree]:
     batch_stats = {BATCH_STATS: params[BATCH_STATS]} if has_batch_stats(params) else {}
     return {"params": trainable(params), **batch_stats}
+
+
+def with_attributes(learner: Any, attributes: Mapping[str, Any]) -> Learner:
+    """Hands a learner the attributes that an experiment holds as leaves, if there are any."""
+    return learner.with_attributes(attributes) if attributes else learner
 
 
 def as_learner(learner: Any) -> Learner:
@@ -150,7 +155,7 @@ def as_learner(learner: Any) -> Learner:
             "The learner is an NNX module. Give its class as "
             f"`nnx.bridge.to_linen({type(learner).__name__}, *arguments)`."
         )
-    definition = modules.definition(learner) if isinstance(learner, nn.Module) else learner
+    definition = flax_modules.definition(learner) if isinstance(learner, nn.Module) else learner
     for name in ("loss", "predict") if is_module else ("init", "loss", "predict"):
         if not hasattr(definition, name):
             raise InputError(f"The learner has no method `{name}`.")

@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from compjax.datasets.pairs import END
+from compjax.datasets.text.pairs import END
 
 Model = TypeVar("Model", bound=nn.Module)
 

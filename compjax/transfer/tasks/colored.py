@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from compjax.datasets.splitters import in_band
+from compjax.datasets.splits.combinations import in_band
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.sampling import Batch, Composed, Source, by_class
 from compjax.transfer.tasks.images import load_images

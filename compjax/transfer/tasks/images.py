@@ -2,10 +2,10 @@
 
 import logging
 
-from compjax.datasets import image_sets, mnist_files, pictures
-from compjax.datasets.idx import Images
-from compjax.datasets.image_sets import ImageSet
-from compjax.datasets.splitters import hold_back
+from compjax.datasets.images import image_sets, pictures
+from compjax.datasets.images.idx import Images
+from compjax.datasets.images.image_sets import ImageSet, hold_back
+from compjax.datasets.named import mnist_files
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.networks import MIN_SIDE
 

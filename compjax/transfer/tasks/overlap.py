@@ -6,7 +6,7 @@ import chex
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from compjax.datasets.splitters import has_even_sum, in_band, in_two_blocks
+from compjax.datasets.splits.combinations import has_even_sum, in_band, in_two_blocks
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.sampling import Batch, Composed, Source, by_class
 from compjax.transfer.tasks.images import load_images

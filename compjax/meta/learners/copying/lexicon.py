@@ -11,8 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compjax.datasets.corpus import Examples, Sequences
-from compjax.datasets.pairs import END
+from compjax.datasets.text.corpus import Examples, Sequences
+from compjax.datasets.text.pairs import END
 
 NOTHING = END
 """The column of `Lexicon.meanings` for a word that stands for no token."""

@@ -1,23 +1,18 @@
 """A learner that infers a lexicon from the support, and translates with it."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import chex
 import flax.linen as nn
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from compjax.datasets.corpus import Examples, Sequences
-from compjax.errors import InputError
+from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.experiment import Scalar
-from compjax.meta.config import MetaConfig
-from compjax.meta.episodes import Episode
-from compjax.meta.learners.base import FlaxLearner, Prediction
-from compjax.meta.learners.copying.initialization import redraw
+from compjax.meta.learners.base import Prediction
 from compjax.meta.learners.copying.lexicon import Lexicon, Meanings, Prior, role_cost
 from compjax.meta.learners.copying.translator import Translator
+from compjax.meta.tasks.episodes import Episode
 from compjax.ops.kernels import Kernels
-
-MAX_LEXICON = 10_000_000  # 40 MB for each copy of the table of meanings
 
 Roles = Float[Array, "words role"]
 
@@ -72,16 +67,3 @@ class CopyingLearner(nn.Module):
     def predict(self, support: Examples, commands: Sequences, limit: int) -> Prediction:
         """Greedy decoding of up to `limit` tokens."""
         return self.translator.predict(self.posterior(support), commands, limit)
-
-
-def make_learner(
-    kind: type[CopyingLearner], config: MetaConfig, sizes: tuple[int, int], **attributes: Any
-) -> FlaxLearner:
-    words, tokens = (size - 1 for size in sizes)
-    if words * tokens > MAX_LEXICON:
-        raise InputError(
-            f"--learner {config.learner} keeps a table of words by tokens, and {words:,} by "
-            f"{tokens:,} is past its limit of {MAX_LEXICON:,} entries."
-        )
-    shape = config.width, config.layers, config.role_size
-    return FlaxLearner(kind(*sizes, *shape, support_loss=config.support_loss, **attributes), redraw)

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from compjax.datasets.corpus import Examples, Sequences
-from compjax.datasets.pairs import END
+from compjax.datasets.text.corpus import Examples, Sequences
+from compjax.datasets.text.pairs import END
 from compjax.meta.learners.base import Prediction
 from compjax.meta.learners.copying import fertility
 from compjax.meta.learners.copying.coverage import RECENT, Coverage

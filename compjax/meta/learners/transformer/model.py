@@ -9,10 +9,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PyTree
 
-from compjax.datasets.corpus import Examples, Sequences
-from compjax.meta.config import MetaConfig
-from compjax.meta.episodes import Episode
-from compjax.meta.learners.base import FlaxLearner, Prediction
+from compjax.datasets.text.corpus import Examples, Sequences
+from compjax.meta.learners.base import Prediction
 from compjax.meta.learners.decoding import Decoding, decode
 from compjax.meta.learners.transformer import rows
 from compjax.meta.learners.transformer.layers import (
@@ -23,6 +21,7 @@ from compjax.meta.learners.transformer.layers import (
     States,
 )
 from compjax.meta.learners.transformer.rows import Side
+from compjax.meta.tasks.episodes import Episode
 from compjax.ops.kernels import Kernels, is_tuned
 from compjax.ops.packing import take_rows
 from compjax.ops.token_sums import sum_over_tokens
@@ -180,9 +179,3 @@ class Transformer(nn.Module):
             command = block.cross_attention.memory(encoded, targets.sees(commands))
             x = block(x, causal, command, noise.at(depth))
         return self.output(self.decoder_norm(x))
-
-
-def make(config: MetaConfig, sizes: tuple[int, int], kernels: Kernels) -> FlaxLearner:
-    names = ["width", "layers", "heads", "shared_layers", "dropout", "memory", "support_loss"]
-    settings = {name: getattr(config, name) for name in names}
-    return FlaxLearner(Transformer(*sizes, **settings, kernels=kernels))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int, UInt32
 
-from compjax.datasets.corpus import Sequences
-from compjax.datasets.pairs import END
+from compjax.datasets.text.corpus import Sequences
+from compjax.datasets.text.pairs import END
 
 
 class Side(NamedTuple):

@@ -1,0 +1,78 @@
+"""The official files of COGS and its relatives. Configs import this, so it loads no NumPy."""
+
+from typing import NamedTuple
+
+from compjax.datasets.named.download import Resource
+
+_HOST = "https://raw.githubusercontent.com"
+_COGS = f"{_HOST}/najoungkim/COGS/165a7b669eade971fa47bf568a2e51925360fed8/data"
+_RECOGS = f"{_HOST}/frankaging/ReCOGS/1b6eca8ff4dca5fd2fb284a7d470998af5083beb"
+_SLOG = f"{_HOST}/bingzhilee/SLOG/1c55df85006d58b842520c79dcb8e1b43df2836f/data"
+SLOG_ARCHIVE = Resource(
+    "slog/generalization_sets.zip",
+    f"{_SLOG}/generalization_sets.zip",
+    1659834,
+    "99a13618b033b9f5721107f4c163d035d92a2fee340b217a5a1f6abc63842647",
+)
+SLOG_PASSWORD = b"SLOG"  # its authors publish it
+
+
+class Source(NamedTuple):
+    """Where a benchmark's files are."""
+
+    url: str
+    files: dict[str, tuple[int, str]]  # by name, each one's size and SHA-256
+    metric: str = "exact"  # the official one
+    # Its generalization set, in SLOG's archive, which is locked to keep it out of web crawls.
+    locked: str | None = None
+
+
+SOURCES = {
+    "cogs": Source(
+        _COGS,
+        {
+            "train": (4146574, "220b3804b562c0156ee986eff1bdd15c27e52142549362a64f57baf86e304c78"),
+            "dev": (522121, "ab66388a309c7ac1ad210c781a6a0ce12281a9ef24619a12422a752cef61bc21"),
+            "test": (521111, "68f8e51e9f6d9cd22d64efe68dd21d7ea5ba327e9a2359481030161aea757035"),
+            "gen": (5532102, "d013d9eee0bafc153f8decc85f42814ac97260f84964d980e1e2b84577b82361"),
+        },
+    ),
+    "cogs-variable-free": Source(
+        f"{_RECOGS}/variable_free",
+        {
+            "train": (2476525, "0d8429b2db4c9fd216ce2a80ca6ee20861f331f9d4ce6086b565dcbde7c2791d"),
+            "dev": (310419, "8fe6a76e2a3b0ebf26aff1e899076956c16f87396374a729dad439669b05b429"),
+            "test": (310329, "b312353b6f40fcd870dc2c75b70da8ea25bf32134884e9da2c9c98306e17b9d1"),
+            "gen": (3203248, "ce0be5c1e70139301b7cc77e6b94e7b23af0ae3db921ce935d2524fe68070159"),
+        },
+    ),
+    "recogs": Source(
+        f"{_RECOGS}/recogs_positional_index",
+        {
+            "train": (5167774, "943b4d5ccde4d6d6e421f34a117a8a543b77acfbacf835c5a775eb6e7329f624"),
+            "dev": (457745, "fb863a167667eff33c141241ceff546b78f2f8a4171a6902570a1817bfa63842"),
+            "test": (457319, "4eed77fbe78b2e786b34fcabf71a84021988a60e1c5528864e0a5999b20c919c"),
+            "gen": (4799834, "9cf742934e13833faccf7de8d2634eb640d3e98062ba39e35d6d2c39ad59056a"),
+        },
+        metric="recogs",
+    ),
+    "slog": Source(
+        f"{_SLOG}/cogs_LF",
+        {
+            "train": (6483566, "4cd17fc70cad89bd93304bb46bf5feae10c429680783b35c0bf57bd4d4d50c04"),
+            "dev": (807897, "177128c3f64be56732a102db119139bbec33a771c485a525ea0f9f4e45926a5c"),
+            "test": (807426, "b880e0b534f0b050ec43a8d7ede3e3113311561451806f6b72063f4561d3872f"),
+        },
+        metric="slog",
+        locked="gen_cogsLF.tsv",
+    ),
+    "slog-variable-free": Source(
+        f"{_SLOG}/varfree_LF",
+        {
+            "train": (3796762, "0afc442d1cfca446a3c356c58e979df631d19f863b62edd2c4d6cc70a34e0778"),
+            "dev": (472711, "8677b6b92f9649e74f9e99c2affc9a8a0c4810a612dd32fcd1b45448ca3647f9"),
+            "test": (472539, "2f2942a345507ef6af5885ccde48f08bf32a1dd2ba0e19da371d4bbd40b90644"),
+        },
+        locked="gen_varfreeLF.tsv",
+    ),
+}

@@ -1,0 +1,1 @@
+"""Splitting data into a training set and a test set, and measuring how far apart they are."""

@@ -1,0 +1,1 @@
+"""Pairs of a command and its target: reading them from files, and turning them into arrays."""

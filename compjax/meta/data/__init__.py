@@ -1,0 +1,1 @@
+"""Reading the data that a meta config names, and fitting default settings to it."""

@@ -1,1 +1,0 @@
-"""A synchronous grammar: its induction from pairs, its weights, and parsing with it."""

@@ -1,0 +1,113 @@
+"""The settings and defaults of the grammar learner, and its part in a run and in a report."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from compjax.meta.learners.seq2seq import Seq2SeqSettings, Seq2SeqSpec
+from compjax.meta.learners.spec import ONE_TASK, Arrays, LearnerSpec, Preparation, QuickEpisodes
+from compjax.settings import flag, setting
+from compjax.tables import Table, number
+
+if TYPE_CHECKING:
+    from compjax.meta.learners.grammar.grammar import Grammar
+
+_SHOWN_RULES = 30
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GrammarSettings(Seq2SeqSettings):
+    """The settings of `grammar`. It inherits those of the LSTM, which answers where it cannot."""
+
+    phrases: bool = setting(True, "let whole phrases replace each other, and not only words")
+    subcategories: int = setting(
+        12, "the number of latent subcategories in each category", at_least=1, at_most=64
+    )
+    recombined: int = setting(
+        3_000, "the new pairs that an approximate grammar makes for its network", at_most=100_000
+    )
+    candidates: int = setting(
+        8, "the answers that an approximate grammar offers its network", at_most=64
+    )
+
+
+def _grammar(arrays: Arrays) -> "Grammar":
+    from compjax.meta.learners.grammar.grammar import Grammar
+
+    return Grammar.from_arrays(arrays)
+
+
+class GrammarSpec(LearnerSpec):
+    """Our learner that induces a synchronous grammar from the training lines."""
+
+    name = "grammar"
+    settings = GrammarSettings
+    quick_episodes = QuickEpisodes(usual=3_000, hard_rows=3_000, found_groups=3_000)
+    defaults: ClassVar[Mapping[str, Any]] = {"dropout": 0.3, "memory": False, **ONE_TASK}
+    has_one_task_only = True
+    stored_arrays = ("grammar",)
+
+    def prepare(self, config: Any, lines: Any, earlier: Mapping[str, Any] | None) -> Preparation:
+        from compjax.meta.learners.grammar.preparing import prepare
+
+        return prepare(config, lines, earlier, Seq2SeqSpec.quick_episodes.usual)
+
+    def make(self, config: GrammarSettings, vocabularies: Any, kernels: Any, arrays: Arrays) -> Any:
+        from compjax.meta.learners.grammar.learner import GrammarLearner
+
+        grammar, (commands, targets) = _grammar(arrays), vocabularies
+        network = None
+        if not grammar.is_complete:
+            network = Seq2SeqSpec().make(config, vocabularies, kernels, {})
+        sizes = config.subcategories, config.candidates
+        return GrammarLearner(grammar, commands, targets, network, *sizes)
+
+    def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
+        return {"trees": _grammar(arrays).trees}
+
+    def notes(self, config: Any, arrays: Arrays) -> list[str]:
+        grammar, usual = _grammar(arrays), config.usual()
+        unused = [] if grammar.is_loose else ["recombined", "candidates"]
+        if grammar.is_complete:
+            unused += ["width", "layers", "dropout", "attention", "support_loss", "train_support"]
+        chosen = (x for x in unused if x in (config.given or {}) and getattr(config, x) != usual[x])
+        if flags := ", ".join(map(flag, chosen)):
+            return [grammar.summary, f"With this grammar, these settings have no effect: {flags}."]
+        return [grammar.summary]
+
+    def rules(self, arrays: Arrays) -> str:
+        return str(_grammar(arrays))
+
+    def illustrations(
+        self, arrays: Arrays, inputs: Sequence[str], items: Mapping[str, Any]
+    ) -> Arrays:
+        """Returns the commonest rules with slots, and the first derivation among the examples."""
+        import numpy as np
+
+        from compjax.meta.learners.grammar.rules import Node
+
+        grammar = _grammar(arrays)
+        shown = {str(rule): n for rule, n in grammar.listed()[:_SHOWN_RULES] if rule.phrase.slots}
+        found: dict[str, Any] = {"rules": list(shown), "uses": list(shown.values())}
+        for command, numbers in zip(inputs, items["derivation"].tolist(), strict=False):
+            if rules := [(grammar.rules[each], ()) for each in numbers if each >= 0]:
+                depths, steps, spans = zip(*Node.from_walk(rules).steps(), strict=True)
+                found |= {"derived": command, "depths": depths, "steps": steps, "spans": spans}
+                break
+        return {name: np.array(values) for name, values in found.items()}
+
+    def tables(self, illustrations: Arrays) -> Iterator[Table]:
+        shown = {name: values.tolist() for name, values in illustrations.items()}
+        if "derived" in shown:
+            steps = zip(shown["depths"], shown["steps"], shown["spans"], strict=True)
+            rows = [["· " * depth + rule, words] for depth, rule, words in steps]
+            caption = (
+                f"How seed {shown['seed']} derives the test command “{shown['derived']}”. Each "
+                "rule is indented below the rule whose slot it fills."
+            )
+            yield Table("derivation", caption, ["Rule", "Words that it covers"], rows)
+        if shown.get("rules"):
+            rules = zip(shown["rules"], shown["uses"], strict=True)
+            rows = [[rule, number(uses)] for rule, uses in rules]
+            caption = "The commonest rules with slots. The command compjax rules prints all rules."
+            yield Table("rules", caption, ["Rule", "Uses in training"], rows)

@@ -1,0 +1,42 @@
+"""Induces a run's grammar from its training lines, or reuses the one that an earlier run stored."""
+
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from compjax.datasets.text import pairs
+from compjax.datasets.text.pairs import Pair
+from compjax.meta.learners.grammar.approximate import recombine
+from compjax.meta.learners.grammar.grammar import Grammar, induce_grammar
+from compjax.meta.learners.spec import Preparation
+
+_log = logging.getLogger(__name__)
+
+
+@functools.lru_cache(1)  # the cells of a sweep, and the seeds of a script, mostly share one grammar
+def _induced(train: tuple[Pair, ...], phrases: bool) -> Grammar:
+    _log.info("Inducing a grammar from %s training lines.", f"{len(train):,}")
+    return induce_grammar(train, phrases=phrases)
+
+
+def prepare(
+    config: Any, train: Sequence[Pair], earlier: Mapping[str, Any] | None, network_episodes: int
+) -> Preparation:
+    """Returns the grammar, and for an approximate one the extra pairs that its network trains on.
+
+    The hint `grammar_source` says what the grammar was induced from. A later run that has the same
+    source reuses the grammar. `network_episodes` is how long the network would train by itself.
+    """
+    hints = {"grammar_source": [pairs.checksum(sorted(train)), config.phrases]}
+    if earlier and earlier.get("grammar_source") == hints["grammar_source"]:
+        grammar = Grammar.from_arrays(earlier["arrays"])
+    else:
+        grammar = _induced(tuple(train), config.phrases)
+    if not grammar.is_loose:
+        return Preparation(train, grammar.to_arrays(), hints)
+    added = recombine(grammar.derivations, train, config.recombined)
+    repeats = max(1, len(added) // len(train))  # so that about half the lines, or more, are real
+    is_large = len(train) > config.episodes
+    defaults = {"episodes": max(config.episodes, network_episodes)} if is_large else {}
+    return Preparation([*train] * repeats + added, grammar.to_arrays(), hints, defaults)

@@ -1,0 +1,181 @@
+"""Meta seq2seq (Lake 2019): an attentive LSTM encoder-decoder with a memory of the support."""
+
+import math
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Bool, Float, PyTree
+
+from compjax.datasets.text.corpus import Examples, Sequences
+from compjax.datasets.text.pairs import END
+from compjax.meta.learners.base import Prediction
+from compjax.meta.learners.decoding import Decoding, decode
+from compjax.meta.tasks.episodes import Episode
+from compjax.ops.kernels import Kernels, is_tuned
+from compjax.ops.layers import InlineDense, pytorch_uniform
+from compjax.ops.lstm import TokenLSTM
+from compjax.ops.token_sums import sum_over_tokens
+
+Contexts = Float[Array, "batch time width"]
+States = Float[Array, "batch steps width"]
+
+
+class MetaSeq2Seq(nn.Module):
+    """The learner of Lake 2019, *Compositional Generalization through Meta Sequence-to-Sequence
+    Learning*, section 3, which Mitchell, Finn and Manning train on families of tasks.
+
+    ```
+    h_t = biLSTM(command)_t                        the command, at each of its steps
+    K, V = biLSTM(support commands), biLSTM'(support targets)      one row for each example
+    m_t = softmax(h_t K^T / sqrt(width)) V         what the step reads from that memory
+    c_t = tanh(W_c [h_t; m_t])                     its context
+    g_i = LSTM(y_1 ... y_{i-1}; start c_T)         the decoder
+    u_i = softmax(g_i C^T / sqrt(width)) C         its attention over the contexts
+    p(y_i) = softmax(W_o tanh(W_a [g_i; u_i]))
+    ```
+
+    Attributes:
+        command_vocabulary: The number of ids in commands, counting the end.
+        target_vocabulary: The same for targets.
+        width: The size of embeddings and hidden states.
+        layers: Of each LSTM.
+        dropout: The rate on embeddings and between layers, in training.
+        memory: Without it, `c_t = h_t`: a plain seq2seq model, blind to the support.
+        attention: Without it, `p(y_i) = softmax(W_o g_i)`.
+        support_loss: Whether the loss queries the support's examples too.
+        kernels: `auto`, `tuned`, `fused` or `plain`.
+
+    Examples:
+        >>> import compjax, jax
+        >>> corpus = compjax.datasets.make_corpus([("dax", "RED")], [("dax twice", "RED RED")])
+        >>> episode = compjax.Episode(corpus.train, corpus.test)
+        >>> model = compjax.meta.MetaSeq2Seq(*corpus.sizes, width=8, layers=1, kernels="plain")
+        >>> logits, variables = jax.jit(model.init_with_output)(jax.random.key(0), episode)
+        >>> logits.shape
+        (1, 3, 2)
+    """
+
+    command_vocabulary: int
+    target_vocabulary: int
+    width: int = 200
+    layers: int = 2
+    dropout: float = 0.5
+    memory: bool = True
+    attention: bool = True
+    support_loss: bool = True
+    kernels: Kernels = "auto"
+
+    def setup(self) -> None:
+        def lstm(vocabulary: int, bidirectional: bool) -> TokenLSTM:
+            shape = self.width, self.layers, bidirectional
+            return TokenLSTM(*shape, self.dropout, self.kernels, vocabulary=vocabulary)
+
+        def dense(name: str, inputs: int, outputs: int) -> InlineDense:
+            uniform = pytorch_uniform(inputs)
+            return InlineDense(outputs, kernel_init=uniform, bias_init=uniform, name=name)
+
+        self.command_encoder = lstm(self.command_vocabulary, bidirectional=True)
+        self.target_encoder = lstm(self.target_vocabulary, bidirectional=True)
+        self.decoder = lstm(self.target_vocabulary, bidirectional=False)
+        self.context_layer = dense("context", 2 * self.width, self.width)
+        self.attention_layer = dense("attention", 2 * self.width, self.width)
+        self.output_layer = dense("output", self.width, self.target_vocabulary)
+
+    def __call__(self, episode: Episode, train: bool = False) -> Float[Array, "batch time tokens"]:
+        """The logits of each token of the queries' targets, given those before it."""
+        states, contexts, commands, _ = self._teacher_force(episode, False, train)
+        return self._logits(states, contexts, commands.valid)
+
+    def loss(self, episode: Episode, train: bool = False) -> Float[Array, ""]:
+        """The negative log-likelihood per target token."""
+        states, contexts, commands, targets = self._teacher_force(episode, self.support_loss, train)
+        if self.is_initializing():
+            return self._logits(states, contexts, commands.valid).sum()
+        # The tuned kernel takes a block of tokens at a time, and so only the weights that it needs.
+        model, variables = self.unbind()
+        weights = {k: v for k, v in variables["params"].items() if k.startswith(_LOGIT_LAYERS)}
+
+        def nll(weights: PyTree, per_token: PyTree, per_command: PyTree) -> Array:
+            states, tokens = per_token
+            logits = model.apply({"params": weights}, states, *per_command, method="_logits")
+            return optax.softmax_cross_entropy_with_integer_labels(logits, tokens)
+
+        inputs = weights, (states, targets.tokens), (contexts, commands.valid)
+        total = sum_over_tokens(nll, *inputs, targets.valid, tuned=is_tuned(self.kernels))
+        return total / targets.lengths.sum()
+
+    def predict(self, support: Examples, commands: Sequences, limit: int) -> Prediction:
+        """Greedy decoding of up to `limit` tokens, which stops once every sequence has ended."""
+        contexts, memory_attention = self._encode(support, commands, False, train=False)
+        decoder = self.decoder.stepper()
+
+        def advance(model: "MetaSeq2Seq", now: Decoding) -> Decoding:
+            state = decoder.step(now.state, now.token)
+            logits = model._logits(decoder.output(state), contexts, commands.valid)[:, 0]
+            return now.with_best(logits)._replace(state=state)
+
+        start = Decoding.start(len(contexts), limit, decoder.start(_last(contexts, commands)))
+        end = decode(self, advance, start, limit)
+        return Prediction(end.output, end.finite, memory_attention)
+
+    def _encode(
+        self, support: Examples, commands: Sequences, query_support: bool, train: bool
+    ) -> tuple[Contexts, Float[Array, "batch time support"] | None]:
+        """For each step of each command, its context `c_t` and its attention over the support.
+
+        `query_support` puts the support's commands first. Each is read once, and serves both as a
+        key and as a query.
+        """
+        chex.assert_rank([support.commands.tokens, support.targets.tokens, commands.tokens], 2)
+        if not (self.memory or query_support):
+            return self.command_encoder(*commands, train=train).steps, None
+        steps, final = self.command_encoder(*support.commands.followed_by(commands), train=train)
+        if not query_support:
+            steps = steps[support.size :, : commands.tokens.shape[1]]
+        if not self.memory:
+            return steps, None
+        keys = final[: support.size]
+        values = self.target_encoder(*support.targets, train=train).final
+        weights = _attention_weights(steps.reshape(-1, self.width), keys)
+        read = (weights @ values).reshape(steps.shape)
+        contexts = jnp.tanh(self.context_layer(jnp.concatenate([steps, read], axis=-1)))
+        return contexts, weights.reshape(*steps.shape[:2], -1)
+
+    def _teacher_force(
+        self, episode: Episode, query_support: bool, train: bool
+    ) -> tuple[States, Contexts, Sequences, Sequences]:
+        """`g_i` at every step of the targets, the contexts, and the commands and targets."""
+        support, queries = episode
+        contexts, _ = self._encode(support, queries.commands, query_support, train)
+        commands, targets = support.followed_by(queries) if query_support else queries
+        # END is never read as an input, so its embedding serves as the start token's.
+        previous = jnp.pad(targets.tokens[:, :-1], ((0, 0), (1, 0)), constant_values=END)
+        states = self.decoder(previous, targets.lengths, _last(contexts, commands), train=train)
+        return states.steps, contexts, commands, targets
+
+    def _logits(
+        self, states: States, contexts: Contexts, valid: Bool[Array, "batch time"]
+    ) -> Float[Array, "batch steps tokens"]:
+        if not self.attention:
+            return self.output_layer(states)
+        read = _attention_weights(states, contexts, valid[:, None]) @ contexts
+        features = jnp.concatenate([states, read], axis=-1)
+        return self.output_layer(jnp.tanh(self.attention_layer(features)))
+
+
+_LOGIT_LAYERS = ("attention_", "output_")
+
+
+def _attention_weights(
+    queries: Float[Array, "*batch queries width"],
+    keys: Float[Array, "*batch keys width"],
+    mask: Bool[Array, "*batch 1 keys"] | None = None,
+) -> Float[Array, "*batch queries keys"]:
+    return jax.nn.softmax(queries @ keys.mT / math.sqrt(keys.shape[-1]), where=mask)
+
+
+def _last(contexts: Contexts, commands: Sequences) -> Float[Array, "batch width"]:
+    return contexts[jnp.arange(len(contexts)), commands.lengths - 1]

@@ -1,0 +1,247 @@
+"""Families of tasks. A task is one permutation of command words and one of target tokens."""
+
+import math
+import typing
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
+
+from compjax.datasets.text.corpus import Corpus, Examples, Sequences
+from compjax.datasets.text.lexicons import find_lexicon
+from compjax.datasets.text.pairs import Words, word_ids
+from compjax.errors import InputError, nearest
+from compjax.meta.tasks.kinds import HoldOut
+
+NO_MEANING = -1
+_PARALLEL_TRIES = 48
+
+
+class Task(NamedTuple):
+    """A renaming of both vocabularies: the id that each id becomes.
+
+    Attributes:
+        commands: A permutation of shape `(words,)`, which keeps 0, the end.
+        targets: One of shape `(tokens,)`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from compjax import meta
+        >>> swap_two_words = meta.Task(commands=jnp.array([0, 2, 1]), targets=jnp.arange(3))
+    """
+
+    commands: Int[Array, " words"]
+    targets: Int[Array, " tokens"]
+
+
+class Family(NamedTuple):
+    """Which words may trade places, and which tasks are held out. `make_family` makes one.
+
+    All of it is data, so families over one vocabulary stack. A task is held out when it maps
+    `lexicon` onto itself and moves nothing else. With an empty lexicon, that is the identity alone.
+
+    Attributes:
+        command_groups: Of shape `(words,)`. Words with one group id are permuted together.
+        target_groups: The same, of shape `(tokens,)`.
+        lexicon: Each word's token, or -1, of shape `(words,)`.
+        holds_out: Whether any task is held out.
+
+    Examples:
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a b c", "X")], [("a", "X")])
+        >>> meta.make_family(corpus, [["a", "c"]], []).command_groups.tolist()
+        [0, 1, 2, 1]
+    """
+
+    command_groups: Int[ArrayLike, " words"]
+    target_groups: Int[ArrayLike, " tokens"]
+    lexicon: Int[ArrayLike, " words"]
+    holds_out: Bool[ArrayLike, ""]
+
+
+def make_family(
+    corpus: Corpus,
+    command_groups: Sequence[Sequence[str]],
+    target_groups: Sequence[Sequence[str]],
+    *,
+    lexicon: Mapping[str, str] | None = None,
+    hold_out: HoldOut = "meaning",
+) -> Family:
+    """The tasks that permute words within groups (Mitchell, Finn and Manning). It runs on the host.
+
+    Args:
+        corpus: Gives the vocabularies.
+        command_groups: Disjoint lists of words. One list is the paper's `W_c`.
+        target_groups: The same for targets: its `W_t`.
+        lexicon: The token of each word that has one. By default it is found in the training lines.
+        hold_out: Never train on tasks that keep every word's `meaning`, on the `identity`, or on
+            `none`.
+
+    Examples:
+        >>> from compjax import datasets, meta
+        >>> verbs = ["jump", "look", "run", "walk"]
+        >>> actions = [f"I_{verb.upper()}" for verb in verbs]
+        >>> meta.count_tasks(meta.make_family(datasets.scan(), [verbs], [actions]))
+        552
+    """
+    if hold_out not in typing.get_args(HoldOut):
+        raise InputError(f"`hold_out` must be meaning, identity or none, not {hold_out!r}.")
+    lexicon = find_lexicon(corpus.decode(corpus.train)) if lexicon is None else lexicon
+    (words,) = _ids([list(lexicon)], corpus.command_vocabulary)
+    (tokens,) = _ids([list(lexicon.values())], corpus.target_vocabulary)
+    return family_of_ids(
+        corpus.sizes,
+        _ids(command_groups, corpus.command_vocabulary),
+        _ids(target_groups, corpus.target_vocabulary),
+        dict(zip(words, tokens, strict=True)),
+        hold_out,
+    )
+
+
+def _ids(groups: Sequence[Sequence[str]], vocabulary: Words) -> list[list[int]]:
+    if any(isinstance(group, str) for group in groups):
+        raise InputError(f"Groups are lists of words, so give a list of lists, not {groups!r}.")
+    ids = word_ids(vocabulary)
+    for word, count in Counter(word for group in groups for word in group).items():
+        if word not in ids:
+            raise InputError(f"The corpus has no word {word!r}.{nearest(word, ids)}")
+        if count > 1:
+            raise InputError(f"{word!r} stands more than once in the groups, or in the lexicon.")
+    return [[ids[word] for word in group] for group in groups]
+
+
+def family_of_ids(
+    sizes: tuple[int, int],
+    command_groups: Sequence[Sequence[int]],
+    target_groups: Sequence[Sequence[int]],
+    lexicon: Mapping[int, int],
+    hold_out: HoldOut,
+) -> Family:
+    def group_ids(size: int, groups: Sequence[Sequence[int]]) -> np.ndarray:
+        ids = np.arange(size, dtype=np.int32)
+        for group in filter(None, groups):
+            ids[list(group)] = min(group)
+        return ids
+
+    meanings = np.full(sizes[0], NO_MEANING, np.int32)
+    if hold_out == "meaning":
+        meanings[list(lexicon)] = list(lexicon.values())
+    family = Family(
+        group_ids(sizes[0], command_groups),
+        group_ids(sizes[1], target_groups),
+        meanings,
+        np.asarray(hold_out != "none"),
+    )
+    if count_tasks(family) == 0:
+        raise InputError(
+            f"--hold-out {hold_out} leaves this family no task to train on. Permute at least two "
+            "words, or pass --hold-out none."
+        )
+    return family
+
+
+def count_tasks(family: Family) -> int:
+    """The exact number of tasks that training can draw. It runs on the host.
+
+    Args:
+        family: From `make_family`.
+
+    Examples:
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a b c", "X")], [("a", "X")])
+        >>> meta.count_tasks(meta.make_family(corpus, [["a", "b", "c"]], []))
+        5
+    """
+    commands, targets, lexicon = (np.asarray(field).tolist() for field in family[:3])
+
+    def permutations(groups: Sequence[object]) -> int:
+        return math.prod(math.factorial(size) for size in Counter(groups).values())
+
+    # A held-out task permutes the entries whose words share a group and whose tokens do too.
+    entries = [(commands[w], targets[t]) for w, t in enumerate(lexicon) if t != NO_MEANING]
+    held_out = permutations(entries) if family.holds_out else 0
+    return permutations(commands) * permutations(targets) - held_out
+
+
+def is_held_out(task: Task, family: Family) -> Bool[Array, ""]:
+    lexicon = jnp.asarray(family.lexicon)
+    words, tokens = jnp.arange(task.commands.size), jnp.arange(task.targets.size)
+    has_meaning = lexicon != NO_MEANING
+    word_kept = jnp.where(
+        has_meaning, lexicon[task.commands] == task.targets[lexicon], task.commands == words
+    )
+    is_meant = jnp.zeros(tokens.size, bool).at[lexicon].max(has_meaning)
+    return word_kept.all() & (is_meant | (task.targets == tokens)).all() & family.holds_out
+
+
+def _permute_within(key: PRNGKeyArray, groups: ArrayLike) -> Array:
+    groups = jnp.asarray(groups)
+    shuffled = jnp.lexsort((jax.random.bits(key, groups.shape), groups))
+    return jnp.zeros_like(shuffled).at[jnp.argsort(groups)].set(shuffled)
+
+
+def sample_task(key: PRNGKeyArray, family: Family, *, parallel: bool = False) -> Task:
+    """Draws uniformly from the tasks that are not held out.
+
+    Those held out are a proper subgroup, so at most half of all draws are rejected.
+
+    Args:
+        key: For this draw.
+        family: From `make_family`.
+        parallel: Makes the first 48 draws at once, so that an accelerator never waits for the host.
+            It gives the same task, unless all are rejected: at most once in 10^14.
+
+    Examples:
+        >>> import jax
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a b", "X")], [("a", "X")])
+        >>> family = meta.make_family(corpus, [["a", "b"]], [])
+        >>> meta.sample_task(jax.random.key(0), family).commands.tolist()
+        [0, 2, 1]
+    """
+    chex.assert_rank(family[:3], 1)
+
+    def draw(key: Array) -> tuple[Array, Task, Array]:
+        key, command_key, target_key = jax.random.split(key, 3)
+        task = Task(
+            _permute_within(command_key, family.command_groups),
+            _permute_within(target_key, family.target_groups),
+        )
+        return key, task, is_held_out(task, family)
+
+    if parallel:
+        _, keys = lax.scan(lambda key, _: (draw(key)[0], key), key, length=_PARALLEL_TRIES)
+        _, tasks, rejected = jax.vmap(draw)(keys)
+        return jax.tree.map(lambda x: x[rejected.argmin()], tasks)
+    identity = Task(*(jnp.arange(np.size(groups)) for groups in family[:2]))
+    start = key, identity, jnp.array(True)
+    return lax.while_loop(lambda carry: carry[2], lambda carry: draw(carry[0]), start)[1]
+
+
+def apply_task(task: Task, examples: Examples) -> Examples:
+    """The examples under a task's renaming, in the same shapes.
+
+    Args:
+        task: From `sample_task`.
+        examples: With tokens of shape `(batch, time)`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from compjax import datasets, meta
+        >>> corpus = datasets.make_corpus([("a b b", "X")], [("a", "X")])
+        >>> task = meta.Task(jnp.array([0, 2, 1]), jnp.arange(2))
+        >>> corpus.decode(meta.apply_task(task, corpus.train))
+        [(('b', 'a', 'a'), ('X',))]
+    """
+    chex.assert_rank(task, 1)
+
+    def rename(names: Array, side: Sequences) -> Sequences:
+        return side._replace(tokens=jnp.asarray(names)[side.tokens])
+
+    return Examples(*map(rename, task, examples))

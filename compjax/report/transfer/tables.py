@@ -1,0 +1,28 @@
+"""A report's table of transfer runs."""
+
+from collections.abc import Sequence
+
+from compjax.report.runs import Run
+from compjax.report.summaries import beside_paper, each_seed
+from compjax.tables import Table
+
+
+def accuracies(runs: Sequence[Run], before_search: bool = True) -> Table:
+    header = ["Run", "Seen", "Paper's", "Unseen", "Paper's", "Unseen, each seed"]
+    rows = []
+    for run in runs:
+        stages = {"": ""}
+        if before_search and run.config["variant"] == "proposed" and run.config["inference_steps"]:
+            stages["_before_search"] = ", before the search"
+        for suffix, words in stages.items():
+            train, test = f"train_accuracy{suffix}", f"test_accuracy{suffix}"
+            rate = beside_paper(run, f"transfer_error_rate{suffix}")
+            rows.append(
+                [run.name + words, *beside_paper(run, train, test), each_seed(run, test), *rate]
+            )
+    caption = (
+        "Transfer: accuracy in percent on seen and unseen combinations. The transfer error rate is "
+        "the percentage of errors on unseen ones that name a seen one."
+    )
+    header += ["Transfer error rate", "Paper's"]
+    return Table("transfer-accuracy", caption, header, rows).without_empty_columns()

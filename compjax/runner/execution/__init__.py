@@ -1,0 +1,1 @@
+"""Training and scoring seeds on devices and hosts, with progress and checkpoints."""

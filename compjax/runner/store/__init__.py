@@ -1,0 +1,1 @@
+"""The files of a run: writing them, reading them, and opening those of earlier releases."""

@@ -1,0 +1,72 @@
+"""Reading and atomically writing the files of a run."""
+
+import hashlib
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from compjax.errors import InputError
+from compjax.output_files import atomic, to_json
+
+FORMAT = 1
+
+
+def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
+    with atomic(path) as file:
+        file.write(to_json({"format": FORMAT, **content}, indent).encode())
+
+
+def foreign(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or compjax did not write it: move it away.")
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a NumPy archive is there, with the right checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+        return False
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    """A file from `write_json`, or None where there is none."""
+    if not path.is_file():
+        return None
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        raise foreign(path) from error
+    if version > FORMAT:
+        raise InputError(f"{path} has format {version}, which needs a newer compjax.")
+    return content
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    import numpy as np  # `--help` loads this module
+
+    with atomic(path) as file:
+        np.savez_compressed(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """A file from `write_arrays`; nothing where there is none."""
+    import numpy as np
+
+    if not path.is_file():
+        return {}
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            return dict(stored)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise InputError(f"{path} is damaged. Move it away, and run its command again.") from error
+
+
+def training_checksum(manifest: Mapping[str, Any]) -> str:
+    """Hashes a stored training's settings, data and parts, for the runs that start from it."""
+    identity = json.dumps([manifest[name] for name in ("config", "data_checksums", "parts")])
+    return hashlib.sha256(identity.encode()).hexdigest()

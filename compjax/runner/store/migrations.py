@@ -1,0 +1,218 @@
+"""All that older files need to open as today's do. Nothing else in the package knows their past."""
+
+import itertools
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from compjax.runner.store.formats import read_arrays, training_checksum
+from compjax.scoring import test_sets
+from compjax.scoring.test_sets import TestSet
+
+if TYPE_CHECKING:
+    from compjax.scoring.leaks import History
+
+# For each setting that a stored config may lack, the value that its run was made with.
+_IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
+    "meta": {
+        "columns": None,
+        "dataset": None,
+        "dev": None,
+        "dev_checks": 10,
+        "keep_best": False,
+        "augment": None,
+        "fragment_size": 1,
+        "heads": 4,
+        "shared_layers": False,
+        "tasks_per_step": 1,
+        "role_size": 16,
+        "role_penalty": 0.1,
+        "fit_steps": 2,
+        "fit_rate": 30.0,
+        "mismatched_support": False,
+        "phrases": True,
+        "subcategories": 12,
+        "recombined": 3_000,
+        "candidates": 8,
+        "tokenize": "whitespace",
+        "lowercase": False,
+    },
+    "transfer": {
+        "seen": "paper",
+        "schedule": "constant",
+        "all_combinations": False,
+        "recombine": None,
+        "separator_width": 256,
+        "code_size": 16,
+        "code_penalty": 1.5,
+        "real_share": 0.2,
+        "cohesion": 0.0,
+        "jitter": False,
+        "factors": None,
+        "thresholds": None,
+        "columns": None,
+    },
+}
+# Before `--metric`, SLOG was scored more leniently than by its official script.
+_IMPLIED_METRICS = {"recogs": "recogs", "slog": "conjuncts"}
+
+
+def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored config, with every setting of today's."""
+    found = _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
+    if stored["method"] == "meta" and "metric" not in stored:
+        found["metric"] = _IMPLIED_METRICS.get(found["dataset"], "exact")
+        if found["learner"] in ("seq2seq", "grammar"):
+            found["row"] = None  # it was accepted, and permuted nothing
+    return found
+
+
+def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """A stored manifest, with every entry of today's."""
+    config = stored["config"]
+    implied: dict[str, Any] = {}
+    if config["method"] == "transfer" and "divisor" not in stored:
+        divisor, peak = _implied_scale(config, folder)
+        implied = {"divisor": divisor, "peak": peak, "levels": None}
+    draws = config.get("episodes") or config.get("steps", 0)
+    return {"started_from": None, "draws": draws, "choice": None} | implied | dict(stored)
+
+
+def result(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored result, with every key of today's. A kept step of 0 stands for the last."""
+    kept = [0] * len(stored["seeds"])
+    implied = dict.fromkeys(["name", "started_from", "choice"])
+    return implied | {"group_sizes": {}, "kept_steps": kept} | dict(stored)
+
+
+def predictions(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Adds the `id` that an older prediction lacks. It is None unless the input was stored.
+
+    The `index` of an older transfer run is a position in one seed's own shuffle, and names no item.
+    """
+    copies: Counter[tuple[int, str]] = Counter()
+    for row in rows:
+        if "id" not in row and "input" in row:
+            item = test_sets.content_id(row["input"], row["target"])
+            copies[row["seed"], item] += 1
+            row = {"id": test_sets.of_copy(item, copies[row["seed"], item]), **row}
+        yield {"id": None} | row
+
+
+def test_set(stored: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> TestSet:
+    """Returns the test set of a result or a manifest. Older runs have cases only in `rows`."""
+    if stored.get("test_set"):
+        return TestSet.from_json(stored["test_set"])
+    config = settings(stored["config"])
+    checksums = stored.get("environment", stored)["data_checksums"]
+    labelled = frozenset(
+        (test_sets.without_number(row["id"]), row.get("case", ""))
+        for row in (rows if config["method"] == "meta" else ())
+    )
+    checksum = test_sets.checksum_of(config, checksums)
+    return TestSet(None, None, config.get("metric", "exact"), checksum=checksum, labelled=labelled)
+
+
+def history(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> "History":
+    """Works out what a run that stored no history was trained and selected on."""
+    from compjax.datasets.named import benchmarks  # `--help` loads this module
+    from compjax.datasets.text import pairs
+    from compjax.scoring.leaks import History, as_numbers
+
+    def ids(items: Iterable[Sequence[Sequence[str]]]) -> Any:
+        return as_numbers(test_sets.content_id(*map(" ".join, item)) for item in items)
+
+    config = settings(stored["config"])
+    if config["method"] == "meta":
+        sides = (
+            pairs.to_sequences(arrays[f"support_{side}s"], stored[f"{side}_vocabulary"])
+            for side in ("command", "target")
+        )
+        dev = []
+        if config["keep_best"] and config["dev"]:
+            dev = json.loads(arrays["dev_lines"].tobytes())[0]
+        elif config["keep_best"]:
+            dev = list(benchmarks.benchmark(config["dataset"]).dev)
+        return History({"pairs": ids(zip(*sides, strict=True))}, {"pairs": ids(dev)})
+    if config["method"] != "transfer":
+        return History()
+    names = stored["label_names"]
+    trained: Iterable[Sequence[str]] = (
+        [known[label] for known, label in zip(names, row, strict=True)]
+        for row in arrays["seen_combinations"].tolist()
+    )
+    if config["all_combinations"]:
+        trained = itertools.product(*names)
+    combinations = as_numbers(test_sets.content_id(*labels) for labels in trained)
+    return History({"combinations": combinations}, is_complete=config["task"] == "words")
+
+
+def history_of_start(
+    stored: Mapping[str, Any],
+    manifest_at: Callable[[Path], Mapping[str, Any] | None],
+    history_at: Callable[[Path], "History"],
+) -> "History":
+    """Looks up the history of an older run's first weights, if their folder is still there."""
+    from compjax.scoring.leaks import History
+
+    if not (origin := stored["started_from"]):
+        return History()
+    for folder in (Path(stored["started_in"], origin["source"]), Path(origin["source"])):
+        found = manifest_at(folder)
+        is_source = found and training_checksum(found) == origin["checksum"]
+        if found and is_source and found["draws"] < stored["draws"]:
+            return history_at(folder)
+    return History(is_complete=False)
+
+
+def arrays(manifest: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Flags the arrays of an older run that mixed generated pairs into its training lines."""
+    config = settings(manifest["config"])
+    if config["method"] != "meta" or "train_lines" in stored or "test_set" in manifest:
+        return dict(stored)
+    is_approximate = "grammar" in stored and json.loads(stored["grammar"].tobytes())["is_loose"]
+    is_mixed = config["augment"] or (is_approximate and config["recombined"])
+    return {**stored, **({"has_unmarked_generated_pairs": True} if is_mixed else {})}
+
+
+def checkpoint(stored: Mapping[str, Any], expected: Container[str]) -> dict[str, Any]:
+    """Renames the arrays of an older `--keep-best` run, whose best weights were in `opt_state`."""
+    if "best/step" in stored or "best/step" not in expected:
+        return dict(stored)
+
+    def renamed(name: str) -> str:
+        if name.startswith("opt_state/optimizer"):
+            return name.replace("/optimizer", "", 1)
+        return re.sub("^opt_state/", "best/", name)
+
+    return {renamed(name): array for name, array in stored.items()}
+
+
+def outcome(stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {"breakdowns": {}, "kept_step": 0} | dict(stored)
+
+
+def checksums(stored: Mapping[str, str], current: Mapping[str, str]) -> dict[str, str]:
+    """Version 0.1 has no checksum of the layout. Its manifest's shapes and labels stand in."""
+    return {name: current[name] for name in current.keys() & {"layout"}} | dict(stored)
+
+
+def _implied_scale(config: Mapping[str, Any], folder: Path) -> tuple[float | None, float]:
+    """Version 0.1 divided bytes by 255, and stored only a few samples as the networks saw them.
+
+    Bytes that reach past 16 and floats of 0 to 1 look alike there, and predict alike too. The
+    divisor of such a run is None: that of its data is right.
+    """
+    if not config["data"]:
+        return (255.0, 255.0) if config["task"] else (1.0, 0.0)
+    inputs = read_arrays(folder / "illustrations.npz").get("inputs")
+    if inputs is None:
+        return None, 1.0
+    raw = 255 * inputs.astype(float)
+    if raw.min() >= 0 and 0 < raw.max() < 16.5 and (abs(raw - raw.round()) < 0.01).all():
+        return 255.0, float(raw.max().round())
+    peak = float(abs(raw).max()) / 255
+    return None if 1 / 16 <= peak <= 1 else 1.0, peak

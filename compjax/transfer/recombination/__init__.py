@@ -1,0 +1,1 @@
+"""Our transfer variants, which train a classifier on samples with recombined parts."""
