@@ -48,6 +48,16 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
+def few_programs_in_memory():
+    """Frees compiled programs now and then. Each takes memory maps, and Linux allows 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
+
+
+@pytest.fixture(autouse=True)
 def no_downloads(monkeypatch):
     """A download from anywhere but loopback fails the test."""
     from compjax.datasets.named import download

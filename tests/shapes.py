@@ -9,7 +9,11 @@ from beartype import BeartypeConf, beartype
 
 KERNELS = [
     *("compjax.experiment", "compjax.keys", "compjax.latents", "compjax.ops"),
-    *("compjax.datasets.text.corpus", "compjax.meta.learners", "compjax.meta.tasks"),
+    *("compjax.datasets.text.corpus", "compjax.meta.tasks"),
+    *(
+        f"compjax.meta.learners.{name}"
+        for name in (*("base", "copying", "decoding", "seq2seq", "transformer"), "grammar.learner")
+    ),
     *("compjax.meta.evaluation", "compjax.meta.training"),
     *(
         f"compjax.transfer.{name}"

@@ -44,7 +44,7 @@ def test_every_planned_cell_follows_from_its_training(preset):
         cell for each in [*scripts, *studies.STUDIES.values()] for cell in each.plan(preset)
     ):
         training, scoring = cells._training(cell.config), cells._scoring(cell.config)
-        assert for_evaluation(training, scoring) == cell.config
+        assert not for_evaluation(training, scoring).differences(cell.config)
 
 
 def tiny_benchmark(name):

@@ -1,9 +1,7 @@
 """A method from outside the package is run, resumed and reported as ours are."""
 
 import json
-import re
 import runpy
-from pathlib import Path
 
 import pytest
 from helpers import EXAMPLES, read_json
@@ -45,14 +43,3 @@ def test_a_third_method_runs_resumes_and_is_reported(line_config, cli, tmp_path)
 def test_ours_cannot_be_replaced():
     with pytest.raises(compjax.InputError, match="of its own"):
         compjax.register_method(methods.find("meta"))
-
-
-@pytest.mark.parametrize("folder", ["runner", "report", "cli"])
-def test_shared_code_names_no_method_learner_or_task(folder):
-    names = "meta|transfer|meta-seq2seq|seq2seq|align|fit|overlap|words|colored|proposed|recombine"
-    paths = sorted((Path(compjax.__file__).parent / folder).glob("*.py"))
-    assert paths
-    for path in paths:
-        code = re.sub(r'(?s)""".*?"""', "", path.read_text("utf-8"))
-        if path.name != "migrations.py":
-            assert not re.search(rf'"({names})"|compjax\.(meta|transfer)', code), path

@@ -9,7 +9,7 @@ import pytest
 
 import compjax
 
-PACKAGES = [compjax, compjax.datasets, compjax.meta, compjax.ops, compjax.transfer]
+PACKAGES = [compjax, compjax.datasets, compjax.meta, compjax.ops, compjax.scoring, compjax.transfer]
 NAMES = {
     f"{package.__name__}.{name}": getattr(package, name)
     for package in PACKAGES

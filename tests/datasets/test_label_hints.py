@@ -33,7 +33,7 @@ def write(folder, classes=("a", "b"), files=None):
         ("metadata.csv", CSV),
         ("Table.TSV", "id\tplace\n0\t1\n"),
         ("a/metadata.jsonl", '{"file_name": "0.jpg", "place": 1}\n'),
-        ("table.csv.gz", gzip.compress(CSV.encode())),
+        ("table.csv.gz", gzip.compress(CSV.encode(), mtime=0)),
         ("list.txt", "a/0.jpg 1\na/1.jpg 0\n"),
         ("../table.csv", CSV.encode("utf-16")),
         ("../list_attr_celeba.txt", "2\nBald Young\n000001.jpg -1 1\n"),

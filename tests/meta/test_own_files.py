@@ -93,7 +93,7 @@ def test_one_training_scores_any_file_and_predicts_at_any_length(own, tmp_path, 
     assert run.predict(["a " * 40, " ", "a"]) == [" ".join("A" * 80), "", "A A"]
     assert "WARNING" not in caplog.text
     assert run.predict(["new", "x"])[0] == "A A"
-    assert "Training never had new" in caplog.text
+    assert "not seen in training (new)" in caplog.text
     assert "Answer 2 did not end" in caplog.text
 
 

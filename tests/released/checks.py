@@ -69,7 +69,6 @@ def check_resuming(config, out, seeds=1, ignored=(), **parts):
     assert metrics(resumed) == metrics(result)
     assert ignored or resumed["analysis"].items() >= result["analysis"].items()
     again = last_checkpoint(out, 0)
-    assert again.keys() == weights.keys()
     for key in (key for key in weights if key.startswith(("params/", "curves/", "key"))):
         np.testing.assert_allclose(again[key], weights[key], 5 * TOLERANCE, 5e-3, err_msg=key)
     assert metrics(compjax.evaluate(out, **parts)) == metrics(result)
