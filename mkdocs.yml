@@ -19,23 +19,30 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - Getting started: index.md
-  - Tutorial: tutorial.md
-  - A whole study: study.md
-  - Running: running.md
-  - meta: meta.md
-  - align and fit: learners.md
-  - grammar: grammar.md
-  - Baselines: baselines.md
-  - transfer: transfer.md
-  - best and recombine: recombine.md
-  - Your own data: own-data.md
-  - The library: library.md
-  - The papers' results: results.md
-  - Where we differ: differences.md
-  - Our methods' results: our-results.md
-  - Performance: performance.md
-  - Scaling: scaling.md
-  - File formats: formats.md
-  - API: api.md
-  - Architecture: architecture.md
+  - Start here:
+      - Getting started: index.md
+      - Concepts: concepts.md
+      - Tutorial: tutorial.md
+  - Guides:
+      - A whole study: study.md
+      - Running: running.md
+      - Your own data: own-data.md
+      - The library: library.md
+      - Scaling: scaling.md
+  - Methods:
+      - "meta: the paper's method": meta.md
+      - "meta: align and fit": learners.md
+      - "meta: grammar": grammar.md
+      - "meta: baselines": baselines.md
+      - "transfer: the paper's method": transfer.md
+      - "transfer: best and recombine": recombine.md
+  - Results:
+      - The papers' results: results.md
+      - Where we differ: differences.md
+      - Our methods' results: our-results.md
+      - Performance: performance.md
+  - Reference:
+      - File formats: formats.md
+      - API: api.md
+      - Architecture: architecture.md
+      - Every seed: seeds.md

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import cells
+import concept_figures
 import numpy as np
 import published
 import pytest
@@ -29,6 +30,35 @@ def blocks(page):
     return re.findall(
         r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
     )
+
+
+def shown_output(name):
+    """Returns the lines of a page's `text` blocks, which quote what its examples print."""
+    text = (ROOT / "docs" / name).read_text("utf-8")
+    return "".join(re.findall(r"^```text\n(.*?)^```", text, re.DOTALL | re.MULTILINE)).splitlines()
+
+
+def test_the_worked_episode_is_real(cli):
+    _, output, _ = cli("episodes --row A --episodes 1")
+    printed, shown = iter(output.splitlines()), shown_output("concepts.md")
+    assert shown
+    assert all(line in printed for line in shown)  # in this order, as `in` consumes the iterator
+
+
+def test_the_tutorial_prints_what_it_shows(capsys):
+    scope = {}
+    for _, block in blocks(ROOT / "docs" / "tutorial.md"):
+        if "experiment.train(" in block:
+            break
+        exec(block, scope)
+    assert capsys.readouterr().out.splitlines() == shown_output("tutorial.md")
+
+
+def test_the_concept_figures_are_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["concept_figures.py", "--out", str(tmp_path)])
+    concept_figures.main()
+    shown = re.findall(r"\(figures/(.*?)\)", (ROOT / "docs" / "concepts.md").read_text("utf-8"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(shown)
 
 
 def test_published_tables_are_fresh():
