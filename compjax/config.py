@@ -127,7 +127,8 @@ class Config(Settings):
         unused, usual = self.unused(), usual or self.usual()
         refused = [name for name in chosen if name in unused and chosen[name] != usual[name]]
         if refused:
-            raise InputError(" ".join(no_effect(name, unused[name]) for name in refused))
+            typed = {name: f"no_{name}" if chosen[name] is False else name for name in refused}
+            raise InputError(" ".join(no_effect(typed[x], unused[x]) for x in refused))
 
     def differences(self, other: "Config") -> list[str]:
         """Lists the settings that differ from another config's, and that have an effect in one."""

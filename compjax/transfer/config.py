@@ -270,7 +270,9 @@ class TransferConfig(Config):
         return found
 
     def usual(self) -> dict[str, Any]:
-        forced = {} if self.alpha else {"inference_steps": 0}
+        forced: dict[str, Any] = {} if self.alpha else {"inference_steps": 0}
+        if self.jitter is False:  # turning it off is harmless, and spares `best` a trial
+            forced["jitter"] = False
         return super().usual() | dict(self.task_spec.fixed) | forced
 
     @property

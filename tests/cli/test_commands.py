@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -7,13 +8,14 @@ import pytest
 from helpers import TINY_META, TINY_WORDS, as_flags, job_of, read_json, tiny_meta, tiny_words
 
 import compjax
+from compjax.cli import commands, main
 from compjax.cli.flags import make_parser
 from compjax.datasets.text.pairs import decode
 from compjax.meta import method as meta_method
 from compjax.meta.paper import ROWS
 from compjax.runner.execution import loop
 from compjax.runner.store.configs import config_from_json
-from compjax.settings import Role
+from compjax.settings import Role, flag
 from compjax.transfer import method as transfer_method
 
 WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
@@ -48,7 +50,7 @@ WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
         ("meta --process-id 0", "together"),
         ("meta --coordinator 127.0.0.1:1 --num-processes 2 --process-id 2", "below"),
         ("meta --coordinator 127.0.0.1 --num-processes 2 --process-id 0", "HOST:PORT"),
-        ("transfer --variant standard --inference-steps 5", "needs a decoder"),
+        ("transfer --variant standard --inference-steps 5", "trains a decoder"),
         ("transfer --task words --center-pixels", "is for the images"),
         ("transfer --task words --out /dev/null/run", "Cannot use /dev/null/run"),
         ("evaluate nowhere", "holds no checkpoint"),
@@ -166,8 +168,29 @@ def test_help_and_import_load_no_jax():
         "print({'jax', 'numpy', 'matplotlib', 'tensorflow_datasets'} & sys.modules.keys())"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "--command-words" in output
+    assert "--learner" in output
     assert output.endswith("set()\n")
+
+
+def help_of(capsys, *arguments):
+    with pytest.raises(SystemExit):
+        main(arguments)
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", commands.every())
+def test_help_fits_two_screens(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert len(help_of(capsys, command, "--help").splitlines()) <= 70
+
+
+@pytest.mark.parametrize("make", [compjax.meta_config, compjax.transfer_config])
+def test_help_all_has_every_setting_once(make, capsys):
+    config = make()
+    listed = re.findall(r"(?m)^  (--[\w-]+)", help_of(capsys, config.method, "--help-all"))
+    assert [listed.count(flag(name)) for name in config.names(*Role)] == [1] * len(
+        config.names(*Role)
+    )
 
 
 def test_flags_override_rows_and_groups_repeat():
@@ -212,7 +235,7 @@ def test_seventeen_rows_need_thirteen_trainings():
 
 
 def test_the_baseline_has_no_memory_and_no_permutations():
-    job = job_of(tiny_meta(row="A", learner="seq2seq"))
+    job = job_of(tiny_meta(learner="seq2seq"))
     assert (job.manifest["tasks"], job.experiment.learner.module.memory) == (1, False)
 
 

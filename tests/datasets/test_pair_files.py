@@ -162,7 +162,7 @@ def test_punctuation_is_a_word_in_plain_tsv(read):
         ("a\n" + TSV, "line 1: there is no target"),
         (TSV + "a\t\n", "line 4: there is no target"),
         (TSV + "\tA\n", "line 4: there is no command"),
-        ("a A\nb B\n", "nothing parts its lines"),
+        ("a A\nb B\n", "no separator was found"),
         ("a b , c\nd , e , f\ng\nh , i\n", "give both, as --train SOURCE TARGET"),
         (TSV + "a\t\n\tA\n", "line 4: there is no target; line 5: there is no command"),
         (CSV + "a , b,A\n", "line 4: 3 cells"),

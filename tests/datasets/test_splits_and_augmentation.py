@@ -99,7 +99,7 @@ def test_the_command_writes_files_that_read_back_and_spares_others(cli):
     assert audit["compound_divergence"] == json.loads(output)["compound_divergence"] == 1
     Path("made/train.tsv").write_text("mine")
     for line, cause in [
-        ("--by word:wif --out made", "did not write"),
+        ("--by word:wif --out made", "would lose"),
         ("--by word:dux --out new", "Did you mean 'dax'"),
         ("--by size --out new", "--by must be"),
         ("--by random", "--out"),

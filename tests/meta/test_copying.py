@@ -17,7 +17,8 @@ from compjax.datasets.text import lexicons
 from compjax.datasets.text.corpus import make_examples
 from compjax.meta import exact_match
 from compjax.meta.data import loading
-from compjax.meta.learners.copying import fertility, model
+from compjax.meta.learners import copying
+from compjax.meta.learners.copying import fertility
 from compjax.meta.learners.copying.align import align
 from compjax.meta.learners.copying.fit import fit_meanings
 from compjax.meta.tasks import word_groups
@@ -143,7 +144,7 @@ class LookUp:
 @pytest.mark.parametrize(("mismatched", "right"), [(False, 3), (True, 0)])
 def test_a_mismatched_support_teaches_the_wrong_meanings(tmp_path, mismatched, right):
     (file := tmp_path / "pairs").write_text("a\tA\nb\tB\nc\tC\n")
-    config = tiny_meta(train=file, test=file, mismatched_support=mismatched)
+    config = tiny_meta(train=file, test=file, command_words="verbs", mismatched_support=mismatched)
     scores = compjax.build(config).replace(learner=LookUp()).score(KEY, None)
     assert scores.counts["test_accuracy"] == (right, 3)
     assert bool(compjax.meta_config(row="A", mismatched_support=mismatched).paper) != mismatched
@@ -180,8 +181,8 @@ def test_auto_beside_other_words_is_a_word_and_may_find_nothing(tmp_path):
 
 
 def test_limits_and_settings_of_other_learners(monkeypatch):
-    monkeypatch.setattr(model, "MAX_LEXICON", 8)
-    with pytest.raises(InputError, match="13 by 6 is past its limit"):
+    monkeypatch.setattr(copying, "MAX_LEXICON", 8)
+    with pytest.raises(InputError, match="13 by 6, is past the limit"):
         compjax.build(tiny_meta(learner="align"))
     with pytest.raises(InputError, match="is for --learner meta-seq2seq"):
         compjax.meta_config(learner="align", dropout=0.1)

@@ -18,6 +18,7 @@ from languages import draw
 import compjax
 from compjax import InputError, datasets, meta
 from compjax.datasets.named import scan_splits
+from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.meta.learners.grammar import approximate, induction, inventory, parsing
 from compjax.meta.learners.grammar.candidates import Proposer
 from compjax.meta.learners.grammar.rules import SENTENCE
@@ -112,7 +113,7 @@ def test_any_pairs_are_derived_as_they_stand(pairs):
     grammar = meta.induce_grammar(pairs)
     derived = [root.pair() for root in grammar.derivations]
     assert set(derived) <= set(pairs) and (
-        grammar.is_loose or sorted(derived) == sorted(set(pairs))
+        grammar.is_loose or sorted(derived) == sorted(set(with_commonest_targets(pairs)))
     )
     proposer = untrained(grammar)
     for command, _ in derived[:5]:
@@ -244,7 +245,7 @@ def test_fourteen_lines_from_training_to_a_report(cli):
     steps = f"S -> [C1:1] => [1]\n  {twice}\n    {twice}\n      C1 -> ka => RED"
     assert [list(row.values())[1:] for row in json.loads(output)["predictions"]] == [
         ["RED RED RED RED", steps],
-        ["", ""],
+        ["", "(no parse: the grammar cannot derive this command)"],
     ]
     assert "no derivation of command 2" in errors
     assert "reads no support" in cli("predict run ka --support test.tsv")[2]
@@ -272,5 +273,5 @@ def test_best_is_recorded_as_the_learner_that_it_names(settings, named):
 def test_settings_that_do_not_fit_are_refused():
     with pytest.raises(InputError, match="takes no family"):
         compjax.meta_config(learner="grammar", command_words="verbs")
-    with pytest.raises(InputError, match="--subcategories 2 is for --learner grammar"):
+    with pytest.raises(InputError, match="applies only to --learner grammar"):
         compjax.meta_config(subcategories=2)

@@ -74,7 +74,7 @@ def test_it_reads_a_support_only_where_a_family_is_named():
     assert (in_context.memory, in_context.command_words) == (True, (("verbs",),))
     for settings, cause in [
         ({"learner": "transformer", "width": 12}, "multiple of twice --heads"),
-        ({"learner": "transformer", "attention": False}, "--no-attention is for"),
+        ({"learner": "transformer", "attention": False}, "--no-attention has no effect"),
         ({"shared_layers": True}, "is for --learner transformer"),
     ]:
         with pytest.raises(compjax.InputError, match=cause):

@@ -28,6 +28,13 @@ def upgraded(method, settings, steps):
     return kind.resolve(**{name: x for name, x in settings.items() if name not in unused})
 
 
+def is_refused_now(settings):
+    """Whether a release's named config has a row or an `additive` that had no effect."""
+    if "row" in settings:
+        return settings.get("learner") in ("seq2seq", "grammar")
+    return "additive" in settings and settings["variant"] in ("standard", "no-auxiliary", "ceiling")
+
+
 def check_golden(config, golden):
     """The goldens came from the tuned kernels, so this also holds the plain ones to them."""
     experiment, key = compjax.build(config, kernels="plain"), jax.random.key(1)

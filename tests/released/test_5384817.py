@@ -51,8 +51,8 @@ def test_named_configs_resolve_as_they_did():
     for method, settings, differences, paper in DEFAULTS["named"]:
         if settings.get("learner") == "best" and "row" not in settings:
             settings = settings | {"learner": "align"}  # as the changelog says to
-        if settings.get("learner") == "seq2seq" and "row" in settings:
-            continue  # it permuted nothing, and is refused now
+        if checks.is_refused_now(settings):
+            continue
         if settings.get("variant") == "best":
             settings = settings | {"variant": "recombine"}  # likewise
         config, expected = makers[method](**settings), DEFAULTS["whole"][method] | differences

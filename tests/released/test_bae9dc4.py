@@ -38,8 +38,8 @@ def test_golden_losses_and_weights(name):
 def test_named_configs_resolve_as_they_did():
     makers = {"meta": compjax.meta_config, "transfer": compjax.transfer_config}
     for method, settings, differences, paper in DEFAULTS["named"]:
-        if settings.get("learner") in ("seq2seq", "grammar") and "row" in settings:
-            continue  # it permuted nothing, and is refused now
+        if checks.is_refused_now(settings):
+            continue
         config, expected = makers[method](**settings), DEFAULTS["whole"][method] | differences
         if settings.keys() & {"data", "factors"}:
             expected["eval_samples"] = None  # a fixed test set is scored whole now

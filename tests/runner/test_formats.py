@@ -46,11 +46,11 @@ def test_recombine_checkpoint_names(fake_digits):
     layers = [f"separator/{name}_dense{depth}/" for name in networks for depth in (1, 2, 3)]
     weights = [layer + end for layer in layers for end in ("kernel", "bias")]
     weights += ["separator/form/log_heights"]
-    weights += [f"scale/{name}" for name in ("floor", "span", "level", "variance")]
+    fixed = {f"params/scale/{name}" for name in ("floor", "span", "level", "variance")}
     standard, recombine = (
         array_names(transfer_config(variant=v)) for v in ("standard", "recombine")
     )
-    assert recombine == standard | with_adam(weights, "opt_state/0")
+    assert recombine == standard | fixed | with_adam(weights, "opt_state/0")
 
 
 def test_a_command_keeps_its_folder_when_settings_are_added():

@@ -50,7 +50,7 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
                 )
                 lowered[function] = exporter(*arguments)
             shapes = lowered[function].out_tree.unflatten(lowered[function].out_avals)
-            return types.SimpleNamespace(out_info=shapes, compile=lambda: None)
+            return types.SimpleNamespace(out_info=shapes, compile=lambda: export)
 
         def export(*arguments):
             shapes = lower(*arguments).out_info

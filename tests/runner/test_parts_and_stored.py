@@ -173,7 +173,7 @@ def test_a_support_teaches_new_meanings_and_new_words(echo):
     tokens = jax.jit(run.apply)(run.params, examples, examples.commands).tokens
     assert run.target_vocabulary[tokens[0, 0] - 1] == "I_LOOK"
     with pytest.raises(InputError, match="Did you mean 'jump'"):
-        run.predict(["jumpp"])
+        run.encode([("jumpp", "I_JUMP")])
     with pytest.raises(InputError, match="none is free"):
         run.predict(["walk and run and look after jump"], support)
 

@@ -6,8 +6,10 @@ import socket
 import time
 
 import chex
+import numpy as np
 import pytest
-from helpers import TINY_WORDS, as_flags, assert_close, last_checkpoint, read_json
+from helpers import TINY_META, TINY_WORDS, as_flags, assert_close, last_checkpoint, read_json
+from toys import colour_language, write_tsv
 
 import compjax
 
@@ -73,6 +75,25 @@ def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_pat
         chex.assert_trees_all_equal(
             last_checkpoint(tmp_path, seed), last_checkpoint(reference, seed)
         )
+
+
+def test_a_killed_meta_run_resumes_bit_for_bit(start, tmp_path):
+    """It keeps its best weights, so those must survive too."""
+    train, test = colour_language()
+    files = {"train": train, "dev": test[:20], "test": test[20:]}
+    settings = {name: write_tsv(tmp_path / f"{name}.tsv", lines) for name, lines in files.items()}
+    settings |= TINY_META | {"episodes": 1_500, "layers": 1, "dev_checks": 5}
+    command = ["meta", *as_flags(settings), "--keep-best", "--kernels=plain", "--json"]
+    command += ["--checkpoint-seconds=0", "--out"]
+    whole = finish(start(*command, tmp_path / "whole"))
+    child = start(*command, tmp_path / "killed")
+    wait_for_checkpoint(child, tmp_path / "killed")
+    child.kill()
+    child.wait()
+    resumed = finish(start(*command, tmp_path / "killed"))
+    assert 0 < resumed["resumed_from_step"] < 1_500
+    assert resumed == whole | {"resumed_from_step": resumed["resumed_from_step"]}
+    np.testing.assert_equal(*(last_checkpoint(tmp_path / name, 0) for name in ("killed", "whole")))
 
 
 def test_a_second_process_is_refused_and_one_device_resumes_for_four(start, reference, tmp_path):

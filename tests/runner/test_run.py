@@ -324,7 +324,8 @@ def test_evaluate_equals_a_run_with_those_settings(reference, tmp_path, trained)
     result = compjax.evaluate(reference, out=tmp_path, variant="no-manifold", progress=False)
     assert trained == []
     assert result == read_json(tmp_path / "result.json")
-    assert result == run(None, tiny_words(variant="no-manifold"), seeds=3)
+    direct = run(None, tiny_words(variant="no-manifold"), seeds=3)
+    assert result == direct | {"config": direct["config"] | {"memory_size": 20}}  # now unused
 
 
 def test_evaluate_refuses_what_it_cannot_do(copy, tmp_path):

@@ -80,7 +80,7 @@ def test_the_development_set_is_scored_along_the_way_and_picks_the_weights(store
 
 
 def test_a_test_set_never_picks_the_weights():
-    with pytest.raises(compjax.InputError, match="must not choose by the test set"):
+    with pytest.raises(compjax.InputError, match="holds 3 of the 3 test pairs"):
         compjax.build(config(dev=TEST, keep_best=True), **PARTS)
     with pytest.raises(compjax.InputError, match="needs a development set"):
         config(dev=None, keep_best=True)
@@ -92,7 +92,7 @@ def test_every_prediction_is_stored_and_counted_by_group(stored, tmp_path):
     rows = compjax.read_predictions(out)
     assert [row["seed"] for row in rows] == np.repeat(range(4), 3).tolist()
     first = {"input": "c c", "target": "Z", "prediction": "Z", "correct": True, "case": "late"}
-    assert rows[0] == {"seed": 0, **first} and rows[1]["input"] == "a a a"
+    assert rows[0] == {"seed": 0, "id": rows[3]["id"], **first} and rows[1]["input"] == "a a a"
     assert {k: x["per_seed"] for k, x in result["by_case"].items()} == {
         "early": [0] * 4,
         "late": [100] * 4,
@@ -121,7 +121,7 @@ def test_training_on_keeps_the_weights_and_draws_new_episodes(stored, tmp_path):
     assert (
         result["started_from"] == str(stored / "last") and "exposed_pairs" not in result["analysis"]
     )
-    whole = compjax.build(config(episodes=60, dev=None), **PARTS).train(jax.random.key(0))[1]
+    whole = compjax.build(config(episodes=60), **PARTS).train(jax.random.key(0))[1]
     continued = read_json(tmp_path / "curves.json")["seeds"]["0"]["loss"]
     np.testing.assert_allclose(continued, whole["loss"][30:], atol=2e-4)
     assert compjax.load_run(tmp_path, **PARTS).experiment.earlier_draws == 30
@@ -150,7 +150,7 @@ def test_compare_and_records(stored, cli):
     shutil.copytree(stored / "best", "bare", ignore=shutil.ignore_patterns("*.jsonl"))
     assert "Predictions are missing" in cli(f"compare {stored}/last bare")[1]
     result = read_json(Path("bare/result.json"))
-    result["environment"]["data_checksums"]["test"] = "other"
+    result["test_set"]["items"] = "other"
     Path("bare/result.json").write_text(json.dumps(result))
     assert "tested on different data" in cli(f"compare {stored}/last bare")[2]
     rows = [x for x in compjax.records(stored) if x["group"] == "early" and x["keep_best"]]

@@ -1,0 +1,77 @@
+"""Each learner and variant learns what it is meant to, in the shortest training that shows it."""
+
+import pytest
+from toys import colour_language
+
+import compjax
+from compjax.datasets.named import download
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("optimized")]
+
+TRAIN, TEST = colour_language()
+
+
+def accuracies(config, **options):
+    metrics = compjax.run(config, progress=False, **options)["metrics"]
+    return {name.removesuffix("_accuracy"): metric["mean"] for name, metric in metrics.items()}
+
+
+def test_a_short_run_learns_real_digits(real_mnist):
+    sizes = {"steps": 120, "batch_size": 40, "eval_samples": 50}
+    config = compjax.transfer_config(task="colored", variant="no-auxiliary", **sizes)
+    assert accuracies(config)["train"] > 60
+
+
+def test_fit_learns_new_uses_of_a_word():
+    sizes = {"episodes": 400, "width": 32, "support_size": 10, "query_size": 10}
+    config = compjax.meta_config(learner="fit", train=TRAIN, test=TEST, eval_samples=200, **sizes)
+    found = accuracies(config, kernels="plain")
+    assert found["train"] > 90 and found["test"] > 90
+
+
+def test_the_transformer_reads_meanings_from_the_support(tmp_path):
+    """Every episode permutes the meanings, so without the support one answer in four is right."""
+    words = [pair for pair in set(TRAIN) if " " not in pair[0]]
+    config = compjax.meta_config(
+        **{"learner": "transformer", "train": sorted(words), "test": sorted(words)},
+        **{"command_words": "verbs", "target_words": "verbs", "train_support": "safe"},
+        **{"support_size": 4, "query_size": 4, "support_loss": False, "tasks_per_step": 8},
+        **{"width": 32, "dropout": 0, "learning_rate": 3e-3, "episodes": 8_000},
+    )
+    assert accuracies(config, out=tmp_path, kernels="plain")["test"] == 100
+    support = [("dax", "BLUE"), ("wif", "RED"), ("lug", "YELLOW"), ("zup", "GREEN")]
+    commands, targets = zip(*support, strict=True)
+    assert compjax.load_run(tmp_path).predict(commands, support) == list(targets)
+
+
+@pytest.mark.parametrize(
+    ("task", "form"),
+    [
+        ("overlap", "additive"),
+        ("colored", "multiplicative"),
+        ("words", "concatenative"),
+        ("occluded", "occlusive"),
+    ],
+)
+def test_best_chooses_each_form_on_its_own_task(task, form, request):
+    """`test_best.py` has the form `factors`, and plain training."""
+    if task != "words":
+        request.getfixturevalue("real_mnist")
+    experiment = compjax.build(compjax.transfer_config(task=task, variant="best"))
+    assert type(experiment.separator.form).__name__.lower() == form
+
+
+@pytest.mark.parametrize("split", ["addprim_jump", "mcd1"])
+def test_the_grammar_solves_scan(split):
+    if split == "mcd1" and not download.provided("scan-mcd/tasks_train_mcd1.txt.gz"):
+        pytest.skip("COMPJAX_DATA_DIR holds no MCD splits")
+    config = compjax.meta_config(learner="grammar", split=split, eval_samples=1_000)
+    assert accuracies(config)["test"] == 100
+
+
+def test_the_grammar_keeps_its_score_on_geoquery():
+    files = {x: download.provided(f"geoquery/template/{x}.tsv.gz") for x in ("train", "test")}
+    if not all(files.values()):
+        pytest.skip("COMPJAX_DATA_DIR holds no GeoQuery")
+    config = compjax.meta_config(learner="grammar", eval_samples=400, **files)
+    assert accuracies(config)["test"] == pytest.approx(76.9, abs=3)  # the mean of three seeds
