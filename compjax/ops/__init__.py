@@ -1,8 +1,14 @@
-"""The LSTM and the convolutions, as Flax layers that choose their kernel by platform.
+"""LSTMs and convolutions, as Flax layers that choose their implementation by platform.
 
-Each has a kernel that is `tuned` for CPUs, and a `plain` one. Both share one parameter layout and
-agree up to rounding. The plain kernel is the reference implementation. It is also the one that
-suits accelerators, and the one that supports forward-mode and higher-order derivatives.
+An implementation is called a *kernel*, and each layer's attribute `kernels` selects it:
+
+- `plain` is the reference implementation. Read it first. It is the only kernel of the LSTM that
+  supports forward-mode derivatives, and the one to use for higher-order derivatives.
+- `tuned` is fast on CPUs.
+- `fused` is fast on accelerators. For convolutions it is the same as `plain`.
+- `auto` picks `tuned` or `fused` to suit the platform.
+
+All kernels take the same parameters, and their results agree up to rounding.
 """
 
 import lazy_loader

@@ -1,4 +1,7 @@
-"""Mapping over batches, and micro-batches, which keep a CPU's working set in its cache."""
+"""Maps and sums over a batch, either all at once or in micro-batches.
+
+On a CPU, a large batch is faster in small pieces, because their activations stay in the cache.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -9,20 +12,21 @@ from jaxtyping import Array, PyTree
 
 
 def map_over(f: Callable[..., PyTree], *batches: PyTree) -> PyTree:
-    """`vmap(f)(*batches)`, which for a batch of one adds no axis to the matmuls."""
+    """Returns `vmap(f)(*batches)`. A batch of size 1 skips `vmap`, so matmuls gain no axis."""
     if len(jax.tree.leaves(batches)[0]) > 1:
         return jax.vmap(f)(*batches)
     return jax.tree.map(lambda y: jnp.asarray(y)[None], f(*jax.tree.map(lambda x: x[0], batches)))
 
 
 def sum_in_turn(f: Callable[..., PyTree], *batches: Array) -> PyTree:
-    """`f(*batches)` for an `f` that is a sum over samples, one sample at a time."""
+    """Computes `f(*batches)` one sample at a time. `f` must return a sum over its samples."""
     if len(batches[0]) == 1:
         return f(*batches)
     return _sum_over(f, [batch[:, None] for batch in batches])
 
 
 def _sum_over(f: Callable[..., PyTree], pieces: Sequence[PyTree]) -> PyTree:
+    """Adds up the results of `f` over the leading axis of its arguments, in a scan."""
     traced_once = jax.jit(f)
     shapes = traced_once.eval_shape(*jax.tree.map(lambda x: x[0], pieces))
 
@@ -32,19 +36,22 @@ def _sum_over(f: Callable[..., PyTree], pieces: Sequence[PyTree]) -> PyTree:
     return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), pieces)[0]
 
 
-def _pieces(batch: PyTree, size: int) -> tuple[PyTree, Array]:
-    """Equal pieces, the last filled up with repeats, and which of their samples are real."""
+def _micro_batches(batch: PyTree, size: int) -> tuple[PyTree, Array]:
+    """Cuts a batch into micro-batches of `size`, and returns them with a mask of the real samples.
+
+    The last micro-batch is padded with copies of the last sample.
+    """
     count = len(jax.tree.leaves(batch)[0])
     index = jnp.arange(-(-count // size) * size).reshape(-1, size)
     return jax.tree.map(lambda x: x[jnp.minimum(index, count - 1)], batch), index < count
 
 
 def map_batches(f: Callable[[PyTree], PyTree], batch: PyTree, size: int | None) -> PyTree:
-    """`f(batch)` for an `f` that treats each sample alone, `size` samples at a time."""
+    """Computes `f(batch)` in micro-batches of `size`. `f` must treat samples independently."""
     count = len(jax.tree.leaves(batch)[0])
     if size is None or size >= count:
         return f(batch)
-    outputs = lax.map(f, _pieces(batch, size)[0])
+    outputs = lax.map(f, _micro_batches(batch, size)[0])
     return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[:count], outputs)
 
 
@@ -54,10 +61,14 @@ def mean_and_grad(
     batch: PyTree,
     size: int | None,
 ) -> tuple[dict[str, Array], PyTree]:
-    """The means of per-sample `losses`, and the gradient of the one named "loss"."""
+    """Returns the batch mean of each loss, and the gradient of the mean of the entry "loss".
+
+    `losses(params, batch)` returns named losses, each with a value for every sample. It is given
+    `size` samples at a time, or the whole batch if `size` is None.
+    """
     count = len(jax.tree.leaves(batch)[0])
 
-    def share(piece: PyTree, real: Array) -> tuple[dict[str, Array], PyTree]:
+    def contribution(piece: PyTree, real: Array) -> tuple[dict[str, Array], PyTree]:
         def total(params: PyTree) -> tuple[Array, dict[str, Array]]:
             means = jax.tree.map(lambda x: x.sum(where=real) / count, losses(params, piece))
             return means["loss"], means
@@ -65,5 +76,5 @@ def mean_and_grad(
         return jax.grad(total, has_aux=True)(params)[::-1]
 
     if size is None or size >= count:
-        return share(batch, jnp.ones(count, bool))
-    return _sum_over(share, _pieces(batch, size))
+        return contribution(batch, jnp.ones(count, bool))
+    return _sum_over(contribution, _micro_batches(batch, size))

@@ -20,14 +20,14 @@ def _weights(layer: nn.Module, inputs: int, outputs: int) -> Weights:
 class ConvReLU(nn.Module):
     """A 3x3 convolution, a ReLU and, optionally, a 2x2 max pool.
 
-    Inside a loop, XLA's convolution gradients are very slow on a CPU. The tuned kernel is matmuls,
-    and wants batches that are small enough to stay in cache.
+    On a CPU, XLA's convolution gradients are very slow inside a loop, so the tuned kernel uses
+    matmuls instead. It is fastest on batches that are small enough to stay in the cache.
 
     Attributes:
-        features: The output's channels.
-        padding: `valid` or `same`.
-        pool_stride: That of the max pool; None for no pool.
-        kernels: `auto`, `tuned`, `fused` or `plain`.
+        features: The number of output channels.
+        padding: `valid` for no padding, or `same` for zero padding that keeps the size.
+        pool_stride: The stride of the max pool, or None for no pooling.
+        kernels: The implementation: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -47,7 +47,7 @@ class ConvReLU(nn.Module):
     def __call__(
         self, x: Float[Array, "batch height width channels"]
     ) -> Float[Array, "batch new_height new_width features"]:
-        """Takes images of shape `(batch, height, width, channels)`."""
+        """Applies the layer to images of shape `(batch, height, width, channels)`."""
         chex.assert_rank(x, 4)
         if self.padding not in ("valid", "same"):
             raise ValueError(f"padding must be 'valid' or 'same', not {self.padding!r}.")
@@ -60,16 +60,18 @@ class ConvReLU(nn.Module):
 class ConvTranspose(nn.Module):
     """A 3x3 transposed convolution with SAME padding, as `flax.linen.ConvTranspose` computes it.
 
-    At stride 2, the tuned kernel forms the output's four sub-pixel phases apart, and so never
-    multiplies by an inserted zero.
+    At stride 2, the usual method inserts zeros between the pixels and then convolves. The tuned
+    kernel never multiplies by those zeros. It computes the output as four *phases*, which are the
+    half-size images `y[:, a::2, b::2]` for `a` and `b` in 0 and 1, and then interleaves them.
 
     Attributes:
-        features: The output's channels.
-        stride: 1, or 2 to double the height and the width.
-        activation: An elementwise function for the output.
-        keep_phases: Lets the tuned kernel return those phases in place of the image. Only a
-            `ConvTranspose` of stride 1 takes them, and is faster for it if it has few features.
-        kernels: `auto`, `tuned`, `fused` or `plain`.
+        features: The number of output channels.
+        stride: 1 to keep the height and the width, or 2 to double them.
+        activation: An elementwise function that is applied to the output.
+        keep_phases: Whether the tuned kernel returns the four phases without interleaving them.
+            The next layer must then be a `ConvTranspose` of stride 1. This is faster if that
+            layer has few features.
+        kernels: The implementation: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -90,9 +92,11 @@ class ConvTranspose(nn.Module):
     def __call__(
         self, x: Float[Array, "batch height width channels"] | Phases
     ) -> Float[Array, "batch new_height new_width features"] | Phases:
-        """Takes images of shape `(batch, height, width, channels)`."""
+        """Applies the layer to images of shape `(batch, height, width, channels)`, or to phases."""
         if self.stride not in (1, 2) or (self.stride == 2 and isinstance(x, Phases)):
-            raise ValueError(f"stride must be 1 or 2, and 1 for phases, not {self.stride}.")
+            raise ValueError(
+                f"stride must be 1 or 2, and 1 if the input is phases, not {self.stride}."
+            )
         image = x.top_left if isinstance(x, Phases) else x
         chex.assert_rank(image, 4)
         weights, tuned = _weights(self, image.shape[-1], self.features), is_tuned(self.kernels)
@@ -101,7 +105,7 @@ class ConvTranspose(nn.Module):
             return activation(conv_kernels.convolve_phases(x, weights))
         if not tuned:
             return activation(conv_kernels.conv_transpose(x, weights, self.stride))
-        if self.stride == 1:  # JAX does not flip the kernel, so this is a plain convolution
+        if self.stride == 1:  # JAX does not flip the filter, so this is an ordinary convolution.
             return activation(conv_kernels.convolve(x, weights, "same", tuned=True))
         phases = Phases._make(map(activation, conv_kernels.upsample_to_phases(x, weights)))
         return phases if self.keep_phases else phases.interleaved()

@@ -1,4 +1,4 @@
-"""Dropout whose mask follows a token wherever packing moves it."""
+"""Dropout whose mask depends on each token's seed, and not on the token's place in an array."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, UInt32
 
 
 def scramble(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """MurmurHash3's finalizer."""
+    """Hashes each 32-bit integer with the finalizer of MurmurHash3."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
     return bits ^ (bits >> 16)
@@ -17,9 +17,10 @@ def dropout(
 ) -> Float[Array, "*tokens width"]:
     """Zeroes each unit with probability `rate` and rescales the others.
 
-    `seeds` holds one random word per token, from `jax.random.bits`. A unit's draw is MurmurHash3's
-    finalizer of that word and the unit's index. So a padded and a packed batch get the same mask,
-    and the mask fuses into its consumer, where a Threefry draw per unit would not.
+    `seeds` holds a random 32-bit integer for each token, from `jax.random.bits`. A unit's random
+    number is a hash of its token's seed and its own index. A token therefore gets the same mask in
+    a padded batch as in a packed batch. XLA also fuses this cheap hash into the next operation,
+    which it does not do for a draw from `jax.random` for every unit.
     """
     units = jnp.arange(x.shape[-1], dtype=jnp.uint32) * np.uint32(0x9E3779B9)
     keep = scramble(seeds[..., None] + jnp.broadcast_to(units, x.shape)) >= np.uint32(rate * 2**32)

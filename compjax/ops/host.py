@@ -8,22 +8,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-# JAX puts a callback's arguments on the CPU device again. From 100 KiB on, XLA copies one in its
-# thread pool, all of whose threads may be waiting in callbacks. Smaller ones are copied at once.
+# JAX copies a callback's arguments to the CPU device. XLA copies an array of 100 KiB or more in its
+# thread pool, which deadlocks if every thread there is already waiting in a callback. It copies
+# smaller arrays on the calling thread, so arguments are passed in pieces below that size.
 _PIECE_BYTES = 64 * 1024
 
 
 def call_on_host(function: Callable[..., PyTree], shapes: PyTree, *arguments: PyTree) -> PyTree:
-    """As `jax.pure_callback`, but `function` gets NumPy arrays, and no size of them can hang it."""
+    """Calls `function` as `jax.pure_callback` does, but cannot deadlock on large arguments.
+
+    `function` receives NumPy arrays. `shapes` gives the shapes and types of its results.
+    """
     leaves, structure = jax.tree.flatten(arguments)
-    sizes = [x.shape for x in leaves]
+    leaf_shapes = [x.shape for x in leaves]
 
     def in_pieces(x: Any) -> list[Any]:
         step = _PIECE_BYTES // x.dtype.itemsize
         return jnp.split(jnp.ravel(x), list(range(step, x.size, step)))
 
-    def joined(pieces: list[list[Any]]) -> PyTree:
-        whole = (np.concatenate(x).reshape(size) for x, size in zip(pieces, sizes, strict=True))
+    def join_and_call(pieces: list[list[Any]]) -> PyTree:
+        whole = (
+            np.concatenate(x).reshape(shape) for x, shape in zip(pieces, leaf_shapes, strict=True)
+        )
         return function(*jax.tree.unflatten(structure, whole))
 
-    return jax.pure_callback(joined, shapes, list(map(in_pieces, leaves)), vmap_method="sequential")
+    return jax.pure_callback(
+        join_and_call, shapes, list(map(in_pieces, leaves)), vmap_method="sequential"
+    )

@@ -1,4 +1,4 @@
-"""Which kernel a platform gets."""
+"""Chooses the kernels, that is, the implementation of the layers, that suit a platform."""
 
 import typing
 from typing import Literal
@@ -12,13 +12,14 @@ _PLATFORMS = ("cpu", "gpu", "cuda", "rocm", "tpu")
 
 
 def choose_kernels(kernels: str = "auto", platform: str | None = None) -> Kernels:
-    """Resolves `auto`: the `tuned` kernels on a CPU, and the `fused` ones on an accelerator.
+    """Resolves `auto` to the `tuned` kernels on a CPU, and to the `fused` ones on an accelerator.
 
-    The `plain` ones are the reference implementation of both. All three share their parameters.
+    The `plain` kernels are the reference implementation. All three take the same parameters.
 
     Args:
-        kernels: `auto`, or the `tuned`, `fused` or `plain` that is then returned.
-        platform: `cpu`, `gpu` or `tpu`; by default JAX's own. It need not be on this machine.
+        kernels: `auto`, `tuned`, `fused` or `plain`. The last three are returned unchanged.
+        platform: `cpu`, `gpu` or `tpu`. The default is JAX's default backend. The platform need
+            not be present on this machine.
 
     Examples:
         >>> from compjax import ops
@@ -35,4 +36,5 @@ def choose_kernels(kernels: str = "auto", platform: str | None = None) -> Kernel
 
 
 def is_tuned(kernels: str) -> bool:
+    """Returns whether this choice resolves to the kernels that are tuned for CPUs."""
     return choose_kernels(kernels) == "tuned"

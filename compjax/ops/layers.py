@@ -1,4 +1,4 @@
-"""What the models' dense and convolutional layers share: initial weights, and stored names."""
+"""Helpers that decide how the models' layers initialize and name their parameters."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 
 def pytorch_uniform(fan_in: int) -> Callable[..., Array]:
-    """PyTorch's initializer for LSTM and linear layers, with which Lake's model was trained."""
+    """Returns PyTorch's default initializer for LSTM and linear layers, as Lake (2019) used it."""
     bound = 1 / math.sqrt(fan_in)
 
     def initializer(key: PRNGKeyArray, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
@@ -21,9 +21,10 @@ def pytorch_uniform(fan_in: int) -> Callable[..., Array]:
 
 
 class Inline(nn.Module):
-    """A mixin that keeps a layer's weights in its parent, as `NAME_kernel` and `NAME_bias`.
+    """A mixin that stores a layer's parameters in its parent, as `NAME_kernel` and `NAME_bias`.
 
-    Checkpoints know some layers by such names, and Flax draws initial weights by name.
+    Flax would nest them as `NAME/kernel`. The flat names matter because checkpoints store arrays
+    by name, and because Flax derives the random key for initial weights from their place.
     """
 
     def setup(self) -> None:
@@ -35,4 +36,4 @@ class Inline(nn.Module):
 
 
 class InlineDense(Inline, nn.Dense):
-    """`flax.linen.Dense`, with its weights in its parent."""
+    """A `flax.linen.Dense` layer that stores its parameters in its parent."""

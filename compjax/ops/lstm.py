@@ -16,7 +16,7 @@ from compjax.ops.lstm_packed import Layer
 
 
 def init_layer(key: PRNGKeyArray, directions: int, inputs: int, width: int) -> dict[str, Array]:
-    """Kernels as PyTorch draws them, and a bias that starts the forget gates open."""
+    """Draws a layer's weights as PyTorch does. The bias is 1 for the forget gate, and else 0."""
     (input_key, hidden_key), uniform = jax.random.split(key), pytorch_uniform(width)
     return {
         "input_kernel": uniform(input_key, (directions, inputs, 4 * width)),
@@ -26,7 +26,7 @@ def init_layer(key: PRNGKeyArray, directions: int, inputs: int, width: int) -> d
 
 
 class _Stack(nn.Module):
-    """What the LSTMs over vectors and over tokens share."""
+    """The base class of `LSTM` and `TokenLSTM`."""
 
     width: int
     layers: int = 1
@@ -52,6 +52,7 @@ class _Stack(nn.Module):
         initial: Float[Array, "batch width"] | None,
         train: bool,
     ) -> LSTMOutput:
+        """Runs the stack over the input vectors `table[tokens]`."""
         chex.assert_shape(lengths, tokens.shape[:1])
         key = self.make_rng("dropout") if train and self.dropout else None
         arguments = table, weights, jnp.asarray(tokens), jnp.asarray(lengths), initial
@@ -69,16 +70,17 @@ class LSTM(_Stack):
     h' = sigmoid(o) tanh(c')
     ```
 
-    A second direction reads backwards from each sequence's own end, and the next layer takes both,
-    concatenated. The tuned kernel packs the sequences, and spends no time on their padding.
-    The fused one launches few kernels.
+    The second direction reads each sequence backwards from its last token, and the next layer
+    receives both directions concatenated. The `tuned` kernel, for CPUs, packs the sequences so that
+    it spends no time on padding. The `fused` kernel, for accelerators, launches few GPU kernels.
 
     Attributes:
         width: The size of `h` and `c`.
-        layers: How many are stacked.
+        layers: The number of stacked layers.
         bidirectional: Whether a second direction reads backwards.
-        dropout: The rate on every layer's input, in training. It needs the RNG stream `dropout`.
-        kernels: `auto`, `tuned`, `fused` or `plain`.
+        dropout: The dropout rate on every layer's input during training. Dropout needs the RNG
+            stream `dropout`.
+        kernels: The implementation: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -94,7 +96,7 @@ class LSTM(_Stack):
 
     @nn.compact
     def weights(self, inputs: int) -> list[Layer]:
-        """Each layer's, for input vectors of this size."""
+        """Returns the weights of each layer, for input vectors of size `inputs`."""
         return [
             Layer(**self.param(str(depth), init_layer, self._directions, size, self.width))
             for depth, size in enumerate(self._input_sizes(inputs))
@@ -108,32 +110,35 @@ class LSTM(_Stack):
         *,
         train: bool = False,
     ) -> LSTMOutput:
-        """The top layer's `steps` `(batch, time, width)` and `final` state `(batch, width)`.
+        """Reads a padded batch, and returns the top layer's states as `steps` and `final`.
 
-        Both are summed over directions, and `steps` are zero on padding.
+        `steps` has the shape `(batch, time, width)`, and is zero on padding. `final` has the shape
+        `(batch, width)`. Both are summed over directions.
 
         Args:
-            inputs: Of shape `(batch, time, size)`.
-            lengths: Of shape `(batch,)`, each at least 1.
-            initial: Where every `h` and `c` starts, of shape `(batch, width)`; by default zero.
+            inputs: The input vectors, of shape `(batch, time, size)`.
+            lengths: The length of each sequence, which must be at least 1.
+            initial: The starting value of every `h` and `c`, of shape `(batch, width)`. The default
+                is zero.
             train: Whether dropout is on.
         """
         chex.assert_rank(inputs, 3)
         batch, time, size = inputs.shape
-        table, places = jnp.reshape(inputs, (-1, size)), jnp.arange(batch * time)
+        # The kernels look their inputs up in a table, so every position gets an entry of its own.
+        table, indices = jnp.reshape(inputs, (-1, size)), jnp.arange(batch * time)
         weights = self.weights(size)
-        return self._read(table, weights, places.reshape(batch, time), lengths, initial, train)
+        return self._read(table, weights, indices.reshape(batch, time), lengths, initial, train)
 
     def stepper(self, embedding: Float[Array, "vocabulary inputs"]) -> Stepper:
-        """For decoding in one direction, from tokens that stand for these vectors."""
+        """Returns a unidirectional stepper, which reads one token at a time through `embedding`."""
         return Stepper.of(embedding, self.weights(embedding.shape[1]))
 
 
 class TokenLSTM(_Stack, kw_only=True):
-    """An embedding of size `width`, and an `LSTM` over it, initialized as PyTorch does.
+    """An embedding of size `width` followed by an `LSTM`, both initialized as in PyTorch.
 
     Attributes:
-        vocabulary: The number of different tokens. The other attributes are those of `LSTM`.
+        vocabulary: The number of distinct tokens. The other attributes are the same as in `LSTM`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -171,10 +176,10 @@ class TokenLSTM(_Stack, kw_only=True):
         *,
         train: bool = False,
     ) -> LSTMOutput:
-        """As `LSTM`, over `tokens` of shape `(batch, time)`."""
+        """Embeds `tokens` of shape `(batch, time)`, and reads them as `LSTM` reads vectors."""
         chex.assert_rank(tokens, 2)
         return self._read(self.embedding, self.weights, tokens, lengths, initial, train)
 
     def stepper(self) -> Stepper:
-        """For decoding in one direction, a token at a time."""
+        """Returns a unidirectional stepper, which reads one token at a time, for decoding."""
         return Stepper.of(self.embedding, self.weights)

@@ -1,7 +1,12 @@
-"""One LSTM layer's loop for accelerators, where a step's time is that of launching its kernels.
+"""The time loop of one LSTM layer, for accelerators.
 
-Each iteration is one matmul and one elementwise cell, forwards and backwards. The weights'
-gradient is a single matmul after the loop, where autodiff would add one to every iteration.
+On an accelerator, a small LSTM's time goes to launching GPU kernels rather than to arithmetic, so
+each iteration should launch as few as possible. Here an iteration is one matmul and one elementwise
+cell update, in both the forward and the backward pass.
+
+That takes a hand-written backward pass. Autodiff would add a second matmul to every iteration, for
+the gradient of the recurrent weights. `_backward` instead collects the gradients of the gates from
+all steps, and computes the gradient of the weights in one matmul after the loop.
 """
 
 import jax
@@ -9,7 +14,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-_UNROLL = 7  # steps that share one iteration's counter and copies; SCAN's targets have 49
+# Unrolled steps share one update of the loop's counter and one copy of its state. This number
+# divides 49, the padded length of SCAN's targets.
+_UNROLL = 7
 
 Hidden = Float[Array, "directions batch width"]
 Gates = Float[Array, "directions batch gates"]
@@ -17,6 +24,7 @@ Steps = Float[Array, "time directions batch width"]
 
 
 def _cell(gates: Gates, c: Hidden) -> tuple[Hidden, Hidden]:
+    """Returns the new `h` and `c`, given the gates before their nonlinearities."""
     i, f, g, o = jnp.split(gates, 4, axis=-1)
     c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
     return jax.nn.sigmoid(o) * jnp.tanh(c), c
@@ -29,7 +37,14 @@ def recur(
     live: Bool[Array, "time directions batch 1"],
     start: Hidden,
 ) -> Steps:
-    """`h` after each step, from inputs that hold the bias. Where not `live`, the state stays."""
+    """Runs the recurrence, and returns `h` after each step.
+
+    Args:
+        kernel: The recurrent weights.
+        projected: The inputs times the input weights, plus the bias.
+        live: False on padding, where the state passes through unchanged.
+        start: The initial value of both `h` and `c`.
+    """
     return _forward(kernel, projected, live, start)[0]
 
 
@@ -45,9 +60,10 @@ def _forward(kernel: Array, projected: Array, live: Array, start: Array) -> tupl
 
 
 def _backward(saved: tuple, dhs: Array) -> tuple[Array, Array, None, Array]:
+    """Backpropagates through time. A name that starts with `d` is the gradient of that value."""
     kernel, projected, live, start, hs, cs = saved
     h_before, c_before = (jnp.concatenate([start[None], x[:-1]]) for x in (hs, cs))
-    # One large matmul gives the gates again, which is cheaper than a store in every iteration.
+    # Recomputing the gates in one large matmul is cheaper than storing them in every iteration.
     gates = projected + jnp.einsum("tdbw,dwg->tdbg", h_before, kernel)
 
     def step(grads: tuple[Array, Array], inputs: tuple) -> tuple[tuple[Array, Array], Array]:

@@ -1,4 +1,9 @@
-"""The kernels behind `lstm.py`: packed, fused, and their reference implementation."""
+"""The three implementations of the stacked LSTMs in `lstm.py`, and a stepper for decoding.
+
+The `plain` kernel, which is the reference, scans `cell` over the padded batch. The `fused` kernel
+replaces that scan with the loop of `lstm_fused.py`. The `tuned` kernel packs the sequences as
+`packing.py` describes, and runs the layer of `lstm_packed.py`.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,20 +18,25 @@ from compjax.ops.lstm_fused import Hidden, Steps, recur
 from compjax.ops.lstm_packed import Layer, Rows, packed_layer
 from compjax.ops.packing import lay_out, move_rows, take_rows
 
-LayerState = tuple[Hidden, Hidden]  # h and c
+LayerState = tuple[Hidden, Hidden]  # The pair (h, c).
 
 
 class LSTMOutput(NamedTuple):
-    """The top layer's states, summed over directions."""
+    """The hidden states of the top layer, summed over directions.
 
-    steps: Float[Array, "batch time width"]  # zero on padding
-    final: Float[Array, "batch width"]  # each direction's state after its last token
+    Attributes:
+        steps: The state at each token, which is zero on padding.
+        final: The state after each direction has read the whole sequence.
+    """
+
+    steps: Float[Array, "batch time width"]
+    final: Float[Array, "batch width"]
 
 
 def cell(
     layer: Layer, state: LayerState, projected: Float[Array, "directions batch gates"]
 ) -> LayerState:
-    """One step. `projected` is the input times `input_kernel`; all have directions first."""
+    """Advances a layer by one step. `projected` is the step's input times `layer.input_kernel`."""
     h, c = state
     total = projected + h @ layer.hidden_kernel + layer.bias[:, None]
     i, f, g, o = jnp.split(total, 4, axis=-1)
@@ -35,27 +45,36 @@ def cell(
 
 
 class Stepper(NamedTuple):
-    """A one-directional stack for decoding, whose state is a list of each layer's."""
+    """A unidirectional stacked LSTM that reads one token at a time, for decoding.
 
-    projections: Float[Array, "1 vocabulary gates"]  # of each token, into the first layer
+    Its state is a list with the pair `(h, c)` of each layer.
+
+    Attributes:
+        projections: Each token's embedding times the first layer's input weights.
+        layers: The weights of each layer.
+    """
+
+    projections: Float[Array, "1 vocabulary gates"]
     layers: Sequence[Layer]
 
     @classmethod
     def of(cls, embedding: Float[Array, "vocabulary inputs"], layers: Sequence[Layer]) -> "Stepper":
+        """Makes a stepper, projecting the whole vocabulary once in advance."""
         return cls(embedding @ layers[0].input_kernel, layers)
 
     def start(self, initial: Float[Array, "batch width"]) -> list[LayerState]:
+        """Returns the state in which every `h` and `c` equals `initial`."""
         return [(initial[None], initial[None])] * len(self.layers)
 
     def step(self, states: Sequence[LayerState], tokens: Int[Array, " batch"]) -> list[LayerState]:
-        """Takes every layer past one token of each sequence."""
+        """Returns the state after one more token of each sequence."""
         updated = [cell(self.layers[0], states[0], self.projections[:, tokens])]
         for layer, state in zip(self.layers[1:], states[1:], strict=True):
             updated.append(cell(layer, state, updated[-1][0] @ layer.input_kernel))
         return updated
 
     def output(self, states: Sequence[LayerState]) -> Float[Array, "batch 1 width"]:
-        """The top layer's `h`, as a sequence of one step."""
+        """Returns the top layer's `h`, as a sequence of length 1."""
         h, _ = states[-1]
         return h.swapaxes(0, 1)
 
@@ -71,11 +90,12 @@ def lstm(
     rate: float,
     kernels: str,
 ) -> LSTMOutput:
-    """Embeds and reads sequences, each at least one token long.
+    """Embeds padded sequences of tokens, and runs a stacked LSTM over them.
 
-    Dropout at `rate` falls on the input of every layer, unless `key` is None. A second direction
-    reads backwards, and the next layer takes both, concatenated. Every `h` and `c` starts from
-    `initial`, or from zero. A token past the embedding's end is a vector of zeros.
+    Every sequence needs at least one token. Dropout at `rate` is applied to the input of every
+    layer, unless `key` is None. If the weights have a second direction, it reads backwards, and the
+    next layer receives both directions concatenated. Every `h` and `c` starts from `initial`, or
+    from zero. A token that is outside the embedding table is embedded as zeros.
     """
     seeds = None
     if key is not None and rate > 0:
@@ -111,14 +131,16 @@ def _padded(
     rate: float,
     loop: Callable[[Layer, Array, Array, Array], Array],
 ) -> LSTMOutput:
+    """Runs the stack on the padded batch. `loop` runs one layer over time."""
     batch, time = tokens.shape
     directions, width, _ = layers[0].hidden_kernel.shape
     valid = jnp.arange(time)[None] < lengths[:, None]
     start = jnp.zeros((batch, width), embedding.dtype) if initial is None else initial
     start = jnp.broadcast_to(start, (directions, batch, width))
 
-    def orient(each: Sequence[Array]) -> list[Array]:
-        return [x[:, ::-1] if direction else x for direction, x in enumerate(each)]
+    def orient(by_direction: Sequence[Array]) -> list[Array]:
+        """Reverses time for the second direction, whose padding then comes first."""
+        return [x[:, ::-1] if direction else x for direction, x in enumerate(by_direction)]
 
     def run(layer: Layer, x: Array) -> tuple[list[Array], Array]:
         x = jnp.stack(orient([x] * directions))
@@ -145,21 +167,26 @@ def _packed(
     seeds: UInt32[Array, "layers batch time"] | None,
     rate: float,
 ) -> LSTMOutput:
+    """Packs the batch, runs the stack on the packed rows, and unpacks the top layer's states."""
     batch, time = tokens.shape
     directions = len(layers[0].bias)
     layout = lay_out(lengths, time)
     count = len(layout.token)
-    # Backwards, a row holds its mirror's token. Mirroring twice leads back.
-    held = jnp.stack([jnp.arange(count), layout.mirror][:directions])
-    token = layout.token[held]
+    # The backward direction uses the same layout, with each sequence reversed within its rows. So
+    # in direction d, row r reads the token that the forward direction reads in `forward_row[d, r]`.
+    forward_row = jnp.stack([jnp.arange(count), layout.mirror][:directions])
+    token = layout.token[forward_row]
     starting = jnp.where(layout.starts, layout.token // time, -1)
     table, sources = embedding, take_rows(tokens.ravel(), token)[..., None]
     for depth, layer in enumerate(layers):
-        masks = None if seeds is None else take_rows(seeds[depth].ravel(), token)
-        y = packed_layer(rate, layer, table, initial, Rows(sources, masks, starting, layout.steps))
+        row_seeds = None if seeds is None else take_rows(seeds[depth].ravel(), token)
+        rows = Rows(sources, row_seeds, starting, layout.steps)
+        y = packed_layer(rate, layer, table, initial, rows)
+        # A row of the next layer reads each direction's output for its token. Mirroring is its own
+        # inverse, so `forward_row` also says in which row each direction has put that output.
         table = y.reshape(directions * count, -1)
-        sources = held.T[held] + jnp.arange(directions)[None, None] * count
-    places = [layout.row.ravel(), layout.mirrored_row.ravel()]
-    steps = [move_rows(y[each], places[each], token[each]) for each in range(directions)]
+        sources = forward_row.T[forward_row] + jnp.arange(directions)[None, None] * count
+    row_of_token = [layout.row.ravel(), layout.mirrored_row.ravel()]
+    steps = [move_rows(y[d], row_of_token[d], token[d]) for d in range(directions)]
     last = layout.row[jnp.arange(batch), lengths - 1]
     return LSTMOutput(sum(steps[1:], steps[0]).reshape(batch, time, -1), y[:, last].sum(axis=0))

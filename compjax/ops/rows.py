@@ -1,4 +1,4 @@
-"""Looking a row up in a sorted table."""
+"""Binary search for rows in a sorted table, inside a jitted function."""
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +10,18 @@ from jaxtyping import Array, ArrayLike, Int
 def find_rows(
     table: Int[ArrayLike, "entries size"], rows: Int[Array, "*batch size"]
 ) -> Int[Array, "*batch"]:
-    """Where each row stands in a table in lexicographic order; the table's length if nowhere."""
+    """Returns the index of each row in `table`, or `len(table)` for a row that is absent.
+
+    The table must be sorted lexicographically.
+    """
     entries, count = jnp.asarray(table), np.shape(table)[0]
 
     def find(row: Array) -> Array:
         def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
             low, high = bounds
             middle = (low + high) // 2
-            first = (entries[middle] != row).argmax()
-            below = entries[middle, first] < row[first]
+            first_difference = (entries[middle] != row).argmax()
+            below = entries[middle, first_difference] < row[first_difference]
             return jnp.where(below, middle + 1, low), jnp.where(below, high, middle)
 
         found, _ = lax.fori_loop(0, count.bit_length(), halve, (jnp.array(0), jnp.array(count - 1)))

@@ -1,4 +1,11 @@
-"""A loss summed over the tokens of padded sequences, with no work on the padding."""
+"""Sums a loss over the tokens of padded sequences, without computing it on the padding.
+
+The tuned kernel gathers the real tokens into blocks of a fixed size, and loops over as many blocks
+as they fill. Reverse-mode autodiff cannot handle a loop of dynamic length, so the gradient is a
+`custom_vjp`. Its forward pass differentiates each block as soon as it has computed the block's
+loss, and adds up the gradients. The result is a scalar, so the backward pass only has to multiply
+that sum by the incoming cotangent.
+"""
 
 import functools
 from collections.abc import Callable
@@ -24,11 +31,12 @@ def sum_over_tokens(
     tuned: bool,
     block: int = BLOCK_ROWS,
 ) -> Float[Array, ""]:
-    """The sum of `losses(params, per_token, per_sequence)` over the `valid` tokens.
+    """Returns the sum of `losses(params, per_token, per_sequence)` over the `valid` tokens.
 
-    Leaves of `per_token` begin with the axes `(batch, time)`, and those of `per_sequence` with
-    `(batch,)`. `losses` must treat each token alone: the tuned kernel gives it a `block` of tokens
-    at a time, as sequences of one. So it never stores a whole batch of logits.
+    The leaves of `per_token` begin with the axes `(batch, time)`, and the leaves of `per_sequence`
+    with `(batch,)`. `losses` must treat tokens independently, because the tuned kernel passes it
+    `block` tokens at a time, each as a sequence of length 1. That kernel therefore never stores
+    the logits of a whole batch.
     """
     if not tuned:
         return losses(params, per_token, per_sequence).sum(where=valid)
@@ -42,13 +50,18 @@ def _add_blocks(
     inputs: Any,
     valid: Array,
 ) -> Any:
-    """Folds `add(sums, block of inputs, real, sequence, step)` over the blocks of valid tokens."""
+    """Loops over blocks of `size` valid tokens, accumulating from `start`.
+
+    Each iteration computes `sums = add(sums, block, real, sequence, step)`. `block` has the
+    structure of `inputs`. `real` is false for the filler at the end of the last block. `sequence`
+    and `step` give each token's position in the padded batch.
+    """
     params, per_token, per_sequence = inputs
     count, time = valid.sum(), valid.shape[1]
-    (places,) = jnp.nonzero(valid.ravel(), size=round_up(valid.size, size))
+    (positions,) = jnp.nonzero(valid.ravel(), size=round_up(valid.size, size))
 
     def add_block(block: Array, sums: Any) -> Any:
-        sequence, step = jnp.divmod(places.reshape(-1, size)[block], time)
+        sequence, step = jnp.divmod(positions.reshape(-1, size)[block], time)
         real = block * size + jnp.arange(size) < count
         tokens = jax.tree.map(lambda x: jnp.asarray(x)[sequence, step][:, None], per_token)
         sequences = jax.tree.map(lambda x: jnp.asarray(x)[sequence], per_sequence)
@@ -70,12 +83,12 @@ def _is_float(x: Any) -> bool:
 
 
 def _with_gradient(losses: TokenLosses, size: int, inputs: Any, valid: Array) -> tuple[Array, Any]:
-    """The result is a scalar, so its gradient can be formed at once, and scaled afterwards."""
+    """Returns the summed loss, and its gradient with respect to `inputs`."""
 
     def add(sums: Any, block: Any, real: Array, sequence: Array, step: Array) -> Any:
         total, (dparams, dtokens, dsequences) = sums
-        measure = jax.value_and_grad(lambda x: losses(*x).sum(where=real), allow_int=True)
-        loss, grads = measure(block)
+        loss_and_grads = jax.value_and_grad(lambda x: losses(*x).sum(where=real), allow_int=True)
+        loss, grads = loss_and_grads(block)
         return total + loss, (
             _map_floats(jnp.add, dparams, grads[0]),
             _map_floats(lambda x, dx: x.at[sequence, step].add(dx[:, 0]), dtokens, grads[1]),
@@ -87,7 +100,7 @@ def _with_gradient(losses: TokenLosses, size: int, inputs: Any, valid: Array) ->
 
 
 def _map_floats(f: Callable[[Array, Array], Array], sums: PyTree, grads: PyTree) -> PyTree:
-    """`sums` has None for each whole-numbered input."""
+    """Maps `f` over two trees, skipping the inputs with no gradient, which are None in `sums`."""
     return jax.tree.map(
         lambda x, dx: None if x is None else f(x, dx), sums, grads, is_leaf=lambda x: x is None
     )
