@@ -1,4 +1,4 @@
-"""Named data sets and users' files as NumPy arrays, and ways to split them."""
+"""Loads named data sets and users' files as NumPy arrays, and splits them."""
 
 import lazy_loader
 

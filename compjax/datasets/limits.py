@@ -1,4 +1,4 @@
-"""Limits on data that a config checks too. This module imports nothing, so `--help` stays quick."""
+"""Limits on data that configs check too. This module imports nothing, so `--help` stays quick."""
 
 MAX_SIDE = 128
-"""The most pixels on a side of an image. Past this, the extractor's layers take gigabytes."""
+"""The largest height or width of an image. Larger images make the networks take gigabytes."""

@@ -1,4 +1,4 @@
-"""Deciding whether an answer is right, and whether two runs were scored on the same test set.
+"""Decides whether an answer is right, and whether two runs were scored on the same test set.
 
 Everything here works on text, and needs no JAX.
 """

@@ -1,32 +1,55 @@
-"""Judged answers, and the accuracy in each group that their test items belong to."""
+"""Summarizes a seed's scored answers: the accuracy in each group, and notes on unusual answers.
 
-import collections
+A *group* is a set of test items, such as one case or one length of command. A *mark* flags an
+answer that the accuracy alone would misrepresent, such as a wrong answer that a more lenient metric
+would accept. A result stores the share of answers with each mark, and has a note on each that
+occurs.
+"""
+
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compjax.scoring import metrics
 from compjax.scoring.test_sets import BY_TOKENIZATION
 
-
-class Answer(NamedTuple):
-    """One test item."""
-
-    row: dict[str, Any]  # its line, but for the seed
-    verdicts: Iterable[tuple[str, str | int, bool]]  # a kind of group, its group, and whether right
-    marks: Mapping[str, bool] = {}  # such as `empty_answers`; the analysis has the share of each
-
+# These name marks, as `BY_TOKENIZATION` does. The prefix is followed by the name of a metric.
+_EMPTY = "empty_answers"
+_ACCEPTED_PREFIX = "wrong_but_accepted_by_"
+# A lenient metric is tried only on targets that show signs of its notation.
+_CONJUNCTION = re.compile(r"\bAND\b|;")
+_LENIENT_METRICS = {
+    "recogs": _CONJUNCTION,
+    "slog": _CONJUNCTION,
+    "conjuncts": re.compile(r"(?i)\band\b|[;&^∧({]"),
+}
 
 Tallies = dict[str, dict[str, tuple[int, int]]]
-"""By a name such as `by_case` and then by group, the items that are right, and all."""
+"""The numbers of right answers and of all answers, as in `tallies["by_case"][case]`."""
+
+
+class Answer(NamedTuple):
+    """A model's scored answer to one test item.
+
+    Attributes:
+        row: The fields of its line in `predictions.jsonl`, except for the seed.
+        verdicts: An entry for each group that the item belongs to. It holds the kind of group, the
+            group, and whether the answer counts as right there, as in `("length", 3, True)`.
+        marks: Whether the answer has each mark, such as `empty_answers`.
+    """
+
+    row: dict[str, Any]
+    verdicts: Iterable[tuple[str, str | int, bool]]
+    marks: Mapping[str, bool] = {}
 
 
 def collect(seed: int, answers: Iterable[Answer]) -> tuple[bytes, Tallies, dict[str, float]]:
-    """Returns one seed's lines, their tallies, and the percentage of them that has each mark."""
+    """Returns one seed's answers as JSON Lines, their tallies, and each mark's percentage."""
     lines = []
-    counts: dict[str, dict[Any, list[int]]] = collections.defaultdict(dict)
-    marked: collections.Counter[str] = collections.Counter()
+    counts: dict[str, dict[Any, list[int]]] = defaultdict(dict)
+    marked: Counter[str] = Counter()
     for row, verdicts, marks in answers:
         lines.append(json.dumps({"seed": seed, **row}).encode() + b"\n")
         marked.update({name: int(has_mark) for name, has_mark in marks.items()})
@@ -41,42 +64,38 @@ def collect(seed: int, answers: Iterable[Answer]) -> tuple[bytes, Tallies, dict[
     return b"".join(lines), tallies, {name: 100 * n / len(lines) for name, n in marked.items()}
 
 
-EMPTY = "empty_answers"
-_ACCEPTED = "wrong_but_accepted_by_"
-_JOINED = re.compile(r"\bAND\b|;")
-
-
-# For each lenient metric, what a target must hold for that metric to be worth asking.
-_LENIENT = {"recogs": _JOINED, "slog": _JOINED, "conjuncts": re.compile(r"(?i)\band\b|[;&^∧({]")}
-
-
 def marker(metric: str, ignores: Sequence[str]) -> Callable[[str, str, bool], dict[str, bool]]:
-    """Returns a function from a prediction, its target and its verdict to the answer's marks."""
-    own = metrics.find(metric)
+    """Returns a function that gives an answer's marks, from its prediction, target and verdict.
 
-    def marks(prediction: str, target: str, is_right: bool) -> dict[str, bool]:
-        found = {EMPTY: not prediction}
+    `metric` names the run's metric, and `ignores` lists what its tokenization hides from that
+    metric, such as letter case.
+    """
+    is_right_as_written = metrics.find(metric)
+
+    def marks_of(prediction: str, target: str, is_right: bool) -> dict[str, bool]:
+        marks = {_EMPTY: not prediction}
         if ignores:
-            found[BY_TOKENIZATION] = is_right and not own(prediction, target)
-        for name, notation in _LENIENT.items():
+            marks[BY_TOKENIZATION] = is_right and not is_right_as_written(prediction, target)
+        for name, notation in _LENIENT_METRICS.items():
             if name != metric and notation.search(target):
-                found[_ACCEPTED + name] = not is_right and metrics.METRICS[name](prediction, target)
-        return found
+                accepts = metrics.METRICS[name]
+                marks[_ACCEPTED_PREFIX + name] = not is_right and accepts(prediction, target)
+        return marks
 
-    return marks
+    return marks_of
 
 
 def remarks(ignores: Sequence[str], counts: Mapping[str, list[int]]) -> Iterator[str]:
-    """Words the counts of marks as notes, with one number for each seed."""
+    """Yields a note for each mark that occurs. `counts` gives each mark's count in each seed."""
     for name, per_seed in counts.items():
         if not any(per_seed):
             continue
         numbers = ", ".join(f"{count:,}" for count in per_seed)
-        if name == EMPTY:
+        if name == _EMPTY:
             yield f"Test answers that were given up or left empty, and count as wrong: {numbers}."
         elif name == BY_TOKENIZATION:
-            what = " and ".join(ignores)
-            yield f"Test answers that are right only when ignoring {what}: {numbers}."
-        elif name.startswith(_ACCEPTED):
-            other = name.removeprefix(_ACCEPTED)
-            yield f"Wrong test answers that --metric {other} would accept: {numbers}."
+            ignored = " and ".join(ignores)
+            yield f"Test answers that are right only when ignoring {ignored}: {numbers}."
+        elif name.startswith(_ACCEPTED_PREFIX):
+            metric = name.removeprefix(_ACCEPTED_PREFIX)
+            yield f"Wrong test answers that --metric {metric} would accept: {numbers}."

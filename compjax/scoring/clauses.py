@@ -1,4 +1,10 @@
-"""Comparing logical forms up to the order of their clauses and the names of their variables."""
+"""Compares logical forms up to the order of their clauses and the names of their variables.
+
+Each form is parsed into a tree in which conjunctions are unordered. Finding a renaming of variables
+that makes two trees equal is a graph isomorphism problem, which is solved in the usual way. Each
+variable is labelled by how it is used, the labels are refined until they stop changing, and the
+search branches only on variables that still have the same label.
+"""
 
 import functools
 import itertools
@@ -24,7 +30,7 @@ _BINDERS = {"lambda", "λ", "\\", "exists", "forall", "∃", "∀"}
 # No clause moves across one of these words, so `a AND b OR c` differs from `a AND c OR b`.
 _BARRIERS = {"where", "having", "on", "or", "∨", "|", "group", "order", "limit", "union", "-", "→"}  # noqa: RUF001
 _BARRIERS |= {"intersect", "except", "join", "select"}
-_DEEPEST = 100  # levels of brackets; a deeper form is compared token by token
+_MAX_DEPTH = 100  # A form with more levels of brackets must match token by token.
 
 
 class _Variable(NamedTuple):
@@ -39,7 +45,8 @@ class _Group(NamedTuple):
 
 
 _Term: TypeAlias = "str | _Variable | _Group"
-_Labels = Mapping[str, Hashable]  # what is known to tell each variable from the others
+_Labels = Mapping[str, Hashable]
+"""A label for each variable. A variable can only be renamed to one with the same label."""
 
 
 def conjuncts(prediction: str, target: str) -> bool:
@@ -72,7 +79,7 @@ def conjuncts(prediction: str, target: str) -> bool:
     if predicted == expected:
         return True
     if abs(len(predicted) - len(expected)) > predicted.count(".") + expected.count("."):
-        return False  # only the dot after SPARQL's last clause is optional
+        return False  # The only optional token is the dot after SPARQL's last clause.
     has_bare = not _marked_variables(expected) and any(
         expected.count(variable) > 1 for variable in _bare_variables(expected)
     )
@@ -115,7 +122,7 @@ def _parse(tokens: Sequence[str], variables: set[str]) -> _Group | None:
         opening, terms = open_groups[-1]
         if token in _CLOSING:
             open_groups.append((token, []))
-            if len(open_groups) > _DEEPEST:
+            if len(open_groups) > _MAX_DEPTH:
                 return None
         elif token in _CLOSING.values():
             if token != _CLOSING.get(opening):
@@ -130,7 +137,7 @@ def _parse(tokens: Sequence[str], variables: set[str]) -> _Group | None:
 
 
 def _separators(opening: str, head: "_Term | None") -> set[str]:
-    """Returns what separates clauses within a bracket, given the term that stands before it."""
+    """Returns what separates clauses within a bracket, given the term that comes before it."""
     if opening in ("{", "lb"):
         return _AND | {"."}
     is_conjunction = isinstance(head, str) and head.casefold() in {",", *_AND}
@@ -138,6 +145,7 @@ def _separators(opening: str, head: "_Term | None") -> set[str]:
 
 
 def _clauses(terms: Sequence[_Term], separators: set[str]) -> _Group:
+    """Groups the terms within one bracket into unordered conjunctions, with barriers between."""
     words = [term.casefold() if isinstance(term, str) else "" for term in terms]
     is_prefixed = len(terms) > 2 and words[0].partition(":")[0] in ("and", "_and")
     if is_prefixed and all(isinstance(term, _Group) for term in terms[1:]):  # `(and (f x) (g x))`
@@ -149,7 +157,7 @@ def _clauses(terms: Sequence[_Term], separators: set[str]) -> _Group:
         parts.append(_Group(False, tuple(_Group(True, tuple(each)) for each in clauses if each)))
         clauses[:] = [[]]
 
-    is_range = False  # SQL's `BETWEEN a AND b` is one clause
+    is_range = False  # SQL's `BETWEEN a AND b` is one clause.
     for place, (term, word) in enumerate(zip(terms, words, strict=True)):
         is_predicate = place + 1 < len(terms) and isinstance(terms[place + 1], _Group)
         ends_binder = word in (".", ":") and place > 1 and words[place - 2] in _BINDERS
@@ -166,7 +174,11 @@ def _clauses(terms: Sequence[_Term], separators: set[str]) -> _Group:
 
 
 def _is_barrier(term: _Term, word: str, is_predicate: bool) -> bool:
-    """COGS has predicates such as `on` and `order`, so a keyword is one in capitals or alone."""
+    """Returns whether a term is a keyword that no clause may move across.
+
+    COGS has predicates such as `on` and `order`. So apart from `or`, a word that has arguments
+    counts as a keyword only if it is in capitals.
+    """
     return word in _BARRIERS and (word == "or" or str(term).isupper() or not is_predicate)
 
 
@@ -199,7 +211,7 @@ def _are_isomorphic(trees: tuple[_Group, _Group], labels: Sequence[_Labels]) -> 
     refined = list(map(_refined, trees, labels))
     if len(set(refined[0].values())) > len(counts):
         return _are_isomorphic(trees, refined)
-    # The variables that are left look alike, so one is paired with each of its candidates in turn.
+    # Refining tells no more variables apart, so one is paired with each of its candidates in turn.
     name = next(name for name, label in first.items() if counts[label] > 1)
     paired = ("paired", first[name], len(counts))
     return any(

@@ -1,9 +1,14 @@
-"""The metrics by name. A metric is a function from a prediction and its target to a verdict."""
+"""Finds metrics by name, and checks them before a run uses them.
+
+A metric takes a prediction and its target as strings, and returns a *verdict*: whether the
+prediction is right.
+"""
 
 import contextlib
 import hashlib
 import importlib.util
 import inspect
+import math
 import re
 import site
 import sys
@@ -16,7 +21,7 @@ from compjax.scoring.clauses import conjuncts
 from compjax.scoring.official import recogs, slog
 
 Metric = Callable[[str, str], bool]
-_TRIED = 200  # targets on which a built-in metric is tried before a run
+_TRIED_TARGETS = 200  # A built-in metric is tried on at most this many targets before a run.
 
 
 def exact(prediction: str, target: str) -> bool:
@@ -64,18 +69,18 @@ def find(name: str) -> Metric:
     module, _, function = name.partition(":")
     try:
         with _current_folder_importable():
-            found = getattr(importlib.import_module(module), function, None)
+            metric = getattr(importlib.import_module(module), function, None)
     except (ImportError, SyntaxError) as error:
         raise InputError(f"--metric {name}: cannot import {module} ({error}).") from error
-    if not callable(found):
+    if not callable(metric):
         raise InputError(f"--metric {name}: {module} has no function {function}.")
-    return found
+    return metric
 
 
 def check_stored(name: str) -> None:
-    """Refuses to call a function of Python or of an installed package that a stored run names.
+    """Refuses a stored run's metric if it comes from the standard library or an installed package.
 
-    Runs get shared, and scoring somebody else's must not run any code of their choice.
+    People share runs, and scoring another person's run must not call a function of their choice.
     """
     if name in METRICS or (module := name.partition(":")[0].partition(".")[0]) == "__main__":
         return
@@ -95,24 +100,24 @@ def version(name: str) -> str | None:
         return None
     try:
         source = inspect.getsource(find(name))
-    except (OSError, TypeError):  # a built-in function, or one that was typed at a prompt
+    except (OSError, TypeError):  # A function that is built in or typed at a prompt has no source.
         return None
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def verdict(metric: Metric, prediction: str, target: str) -> bool:
     """Applies a metric. An empty prediction is wrong, and a metric never sees one."""
-    found: Any = bool(prediction) and metric(prediction, target)
-    if found not in (True, False):
-        raise InputError(f"A metric must return True or False, and yours returned {found!r}.")
-    return bool(found)
+    result: Any = bool(prediction) and metric(prediction, target)
+    if result not in (True, False):
+        raise InputError(f"A metric must return True or False, and yours returned {result!r}.")
+    return bool(result)
 
 
 def check_fits(name: str, targets: Sequence[str]) -> None:
     """Tries a metric on the targets, so that one which cannot score them fails before training."""
     metric = find(name)
     if name in METRICS:
-        tried = targets[:: -(-len(targets) // _TRIED)]
+        tried = targets[:: math.ceil(len(targets) / _TRIED_TARGETS)]
         rejected = [target for target in tried if not metric(target, target)]
         if 2 * len(rejected) > len(tried):
             raise InputError(

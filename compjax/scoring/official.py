@@ -63,7 +63,7 @@ def _can_rename(
     """Searches for one of each variable's `options` that makes the two sets of conjuncts equal."""
     if {conjunct[::2] for conjunct in predicted} != {conjunct[::2] for conjunct in expected}:
         return False
-    wanted = len({name for names in options.values() for name in names})
+    target_variables = len({name for names in options.values() for name in names})
     uses = defaultdict(list)
     for conjunct in predicted:
         for variable in conjunct[1::2]:
@@ -81,8 +81,8 @@ def _can_rename(
     while pending:
         names = pending.pop()
         unnamed = options.keys() - names.keys()
-        if len(set(names.values())) + len(unnamed) < wanted:
-            continue  # too few variables are left to cover the target's
+        if len(set(names.values())) + len(unnamed) < target_variables:
+            continue  # Too few variables are left to cover those of the target.
         if not unnamed:
             if {renamed(conjunct, names) for conjunct in predicted} == expected:
                 return True

@@ -1,4 +1,9 @@
-"""A test set's identity: its items with their ids, their cases, and the metric that scores them."""
+"""Identifies a test set by its items, their cases and the metric that scores them.
+
+Resuming a run, comparing two runs and grouping runs in a report all use `TestSet` to decide whether
+accuracies were measured on the same thing. An item's *content id* is a hash of its content, so it
+stays the same in any file and in any order.
+"""
 
 import dataclasses
 import hashlib
@@ -10,7 +15,7 @@ from typing import Any, Self
 from compjax.scoring import metrics
 
 BY_TOKENIZATION = "right_only_as_tokens"
-"""A result's share of answers that are right only thanks to what `TestSet.ignores` names."""
+"""The key for a result's share of answers that are right only thanks to `TestSet.ignores`."""
 _ID_BYTES = 8
 
 
@@ -28,11 +33,11 @@ def of_copy(content: str, copy: int) -> str:
 def numbered(content_ids: Iterable[str]) -> list[str]:
     """Returns a unique id for each item, by numbering the copies of one that repeats."""
     copies: Counter[str] = Counter()
-    found = []
-    for each in content_ids:
-        copies[each] += 1
-        found.append(of_copy(each, copies[each]))
-    return found
+    ids = []
+    for content in content_ids:
+        copies[content] += 1
+        ids.append(of_copy(content, copies[content]))
+    return ids
 
 
 def without_number(item_id: str) -> str:
@@ -54,7 +59,7 @@ def _digest(values: Iterable[Any]) -> str:
 class TestSet:
     """What a test accuracy was measured on. A result stores it as `test_set`.
 
-    The order of the items, the name of their file and the number that a run samples play no part.
+    It does not depend on the order of the items, the name of their file, or how many a run scores.
 
     Attributes:
         items: A hash of the items' ids, or None for a run whose items have no ids.
@@ -64,11 +69,11 @@ class TestSet:
         metric_version: A hash of the metric's source, if the metric is the user's own.
         ignores: What the run's tokenization hides from the metric: `letter case`, `spacing`, or
             both.
-        checksum: A hash of the test data as the run read it, which serves where items have no ids.
-        labelled: The content id and the case of each item that is at hand. It is not stored.
+        checksum: A hash of the test data as the run read it, which is used if items have no ids.
+        labelled: The content id and the case of each item, as far as known. It is not stored.
     """
 
-    __test__ = False  # pytest would take the class for a group of tests
+    __test__ = False  # Without this, pytest would take the class for a group of tests.
 
     items: str | None = None
     cases: str | None = ""
@@ -113,6 +118,7 @@ class TestSet:
         return [name for name, is_different in differs.items() if is_different]
 
     def _has_other_cases(self, other: "TestSet") -> bool:
+        """Compares the hashes of the cases, or else the cases of the items that both sets know."""
         if self.cases is not None and other.cases is not None:
             return self.cases != other.cases
         ours, theirs = ({item for item, _ in each.labelled} for each in (self, other))
@@ -121,6 +127,6 @@ class TestSet:
 
     @property
     def scoring(self) -> str:
-        """Names the metric for a reader, as in `exact, ignoring letter case`."""
+        """A description of the metric for a reader, as in `exact, ignoring letter case`."""
         ignoring = f", ignoring {' and '.join(self.ignores)}" if self.ignores else ""
         return self.metric + ignoring

@@ -71,7 +71,7 @@ def test_images_are_scaled_as_a_picture_to_predict_is():
     np.testing.assert_allclose(pictures.fit_all(images, 9), expected, atol=1.1)
 
 
-def test_a_set_too_large_to_hold_is_thinned_and_says_so(grid, monkeypatch):
+def test_a_set_too_large_to_hold_is_subsampled_and_says_so(grid, monkeypatch):
     monkeypatch.setattr(factor_sets, "_KEPT_BYTES", (640, 640, 640))
     found = datasets.read_factors(grid, THRESHOLDS)
     assert len(rows(found.train)) == 10
@@ -114,11 +114,11 @@ def test_a_cut_off_file_is_refused(tmp_path, kind):
     [
         IMAGES,
         np.asfortranarray(IMAGES),
-        IMAGES.astype(">i4") * 3,  # only the first blocks fit in bytes
+        IMAGES.astype(">i4") * 3,  # Only the first blocks fit in bytes.
         np.stack([IMAGES / 7] * 3, axis=1),
     ],
 )
-def test_blocks_of_an_archive_give_exactly_the_whole_array_s_images(
+def test_blocks_of_an_archive_give_the_same_images_as_the_whole_array(
     grid, tmp_path, monkeypatch, images, size
 ):
     chosen = [half[0][:, 0, 0, 0] for half in datasets.read_factors(grid, THRESHOLDS)[:3]]

@@ -36,7 +36,7 @@ def with_palette(pixels):
 
 
 def write_prepared(folder, file_format, encode=with_palette):
-    """As `tfds build` leaves a data set."""
+    """Writes a data set in the layout that `tfds build` produces."""
     import tensorflow_datasets as tfds
 
     features = tfds.features.FeaturesDict(
@@ -89,8 +89,8 @@ def test_every_form_gives_the_same_images(tmp_path, monkeypatch, form):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_deep_pictures_of_a_prepared_set_share_their_white(tmp_path, monkeypatch, channels):
-    def deep(x):
+def test_16_bit_pictures_of_a_prepared_set_share_their_white(tmp_path, monkeypatch, channels):
+    def encode_in_16_bits(x):
         is_dim = x.sum() % 2
         values = np.dstack([x, 255 - x, x][:channels]).astype(np.uint16) * (1 if is_dim else 16)
         expected.append(values // 16)
@@ -99,7 +99,7 @@ def test_deep_pictures_of_a_prepared_set_share_their_white(tmp_path, monkeypatch
     expected = []
     monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    write_prepared(tmp_path, "tfrecord", deep)
+    write_prepared(tmp_path, "tfrecord", encode_in_16_bits)
     found = image_sets.read_images("tfds:things")
     assert found.levels == (0, 4095)
     np.testing.assert_array_equal(found.test.pixels, expected)
@@ -154,7 +154,7 @@ def test_sixteen_bits_and_transparency():
         assert pictures.read(file).ravel().tolist() == expected
 
 
-def test_deep_pictures_of_a_set_share_their_white_at_any_depth_of_folders(tmp_path):
+def test_16_bit_pictures_of_a_set_share_their_white_at_any_depth_of_folders(tmp_path):
     for name, value in [("a/x/0", 4000), ("a/y/1", 160), ("b/0", 0), ("b/1", 0)]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.full((2, 2), value, np.uint16)).save(tmp_path / f"{name}.png")
@@ -183,10 +183,10 @@ def test_bad_image_sets(tmp_path, monkeypatch):
     refused("no class folders")
     write_folders(tmp_path)
     Image.new("L", (300, 20)).save(tmp_path / "2" / "wide.png")
-    refused(r"wide.png is 300x20, past the limit")
+    refused(r"wide.png is 300x20, which is past the limit")
     assert image_sets.read_images(str(tmp_path), 12).train.pixels.shape[1:] == (12, 12, 1)
     Image.new("L", (6, 6)).save(tmp_path / "2" / "wide.png")
-    refused(r"wide.png is 6x6, and others 9x5. Pass --image-size")
+    refused(r"wide.png is 6x6, and others are 9x5. Pass --image-size")
     (tmp_path / "2" / "wide.png").write_text("<html>")
     refused(r"Cannot read .*wide.png")
     write_idx(tmp_path, PIXELS, LABELS[1:])
@@ -209,7 +209,12 @@ def archive(**changes):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "file"
-    return lambda content: path.write_bytes(content) * 0 or path
+
+    def save(content):
+        path.write_bytes(content)
+        return path
+
+    return save
 
 
 def test_labels_are_numbered_and_whole_numbers_of_any_type_are_bytes(saved):
@@ -219,7 +224,7 @@ def test_labels_are_numbered_and_whole_numbers_of_any_type_are_bytes(saved):
     assert (found.x[0].dtype, found.x[0].shape) == (np.uint8, (4, 2, 3, 1))
     task = load_task(compjax.transfer_config(data=saved(archive())), {})
     assert task.samples == (4, 2)
-    assert "training has: 2." in task.notes[1]
+    assert "seen combinations (2 in all)" in task.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -230,9 +235,9 @@ def test_labels_are_numbered_and_whole_numbers_of_any_type_are_bytes(saved):
         ({"train_x": X * 1e300}, "infinity"),
         ({"train_y": Y * np.nan}, "train_y holds a NaN"),
         ({"train_y": Y / 2}, "whole numbers"),
-        ({"train_y": Y[:3]}, "train_x has 4 rows, and train_y 3"),
+        ({"train_y": Y[:3]}, "train_x has 4 rows, and train_y has 3"),
         ({"test_y": Y[:2, 0]}, r"\(2,\) in train_y, and \(1,\) in test_y"),
-        ({"test_x": X[:2] / 255}, "test_x reaches 0.0431, and the training samples 23"),
+        ({"test_x": X[:2] / 255}, "test_x reaches 0.0431, and the training samples reach 23"),
         ({"train_x": np.array([{}] * 4)}, "pickled"),
         ({"train_x": X.astype(str)}, "bytes or floats"),
         ({"train_x": np.zeros((4, 5, 8, 8))}, "width, channels"),
@@ -244,7 +249,7 @@ def test_bad_samples(saved, changes, cause):
         samples.read_samples(saved(archive(**changes)))
 
 
-def test_keras_s_names_and_channels_first(saved):
+def test_keras_names_and_channels_first_are_accepted(saved):
     x = np.arange(4 * 3 * 5 * 6).reshape(4, 3, 5, 6) % 256
     np.savez(file := io.BytesIO(), x_train=x, y_train=Y, x_test=x, y_test=Y)
     found = samples.read_samples(saved(file.getvalue()))

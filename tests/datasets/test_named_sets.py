@@ -49,7 +49,7 @@ def test_every_split_in_the_archive_has_a_name(real_scan):
 
 
 @pytest.mark.parametrize("name", scan_splits.MCD)
-def test_mcd_is_the_same_from_ready_files_and_from_line_numbers(
+def test_mcd_is_the_same_from_text_files_and_from_line_numbers(
     real_scan, tmp_path, monkeypatch, name
 ):
     if not download.provided(f"scan-mcd/tasks_train_{name}.txt.gz"):
@@ -92,7 +92,7 @@ def test_lexicon_is_found_from_the_training_lines():
     assert find_lexicon(scan_splits.load("addprim_jump").train) == expected
 
 
-def test_lexicon_leaves_out_words_that_always_stand_together():
+def test_lexicon_leaves_out_words_that_always_occur_together():
     lines = [(("a", "b"), ("X",)), (("c",), ("Y",))]
     assert find_lexicon(lines) == {"c": "Y"}
 
@@ -132,7 +132,7 @@ def test_checksums_are_those_of_tensorflow_datasets():
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """A resource on loopback, and a list of the replies still to give: (status, body, length)."""
+    """Serves a resource on loopback, and yields it with its queue of (status, body, length)."""
     replies = []
 
     class Handler(http.server.BaseHTTPRequestHandler):

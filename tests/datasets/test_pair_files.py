@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 import compjax
 from compjax import InputError
-from compjax.cli import inspection
 from compjax.datasets import files
 from compjax.datasets.named import download, scan_splits
 from compjax.datasets.text import pair_files, pairs
+from compjax.meta.audit import audit
 from compjax.meta.data import loading
 
 PAIRS = [(("café", "x"), ("É", "É")), (("b",), ("B",)), (("b",), ("B",))]
@@ -88,6 +88,12 @@ def test_a_first_row_is_data_unless_it_names_columns_or_a_flag_says_so(read):
     assert read("in\tout\n" + TSV, header=False) == [(("in",), ("out",)), *PAIRS]
 
 
+def test_the_log_names_the_line_of_the_header(read, caplog):
+    with caplog.at_level("INFO", "compjax.datasets.text.pair_tables"):
+        read(SPELLINGS["padded title"])
+    assert "Line 3 is taken as a header: commands | actions" in caplog.text
+
+
 ROWS = [("mib", "TEAL"), ("sov", "PLUM"), ("mib tra", "TEAL TEAL"), ("sov tra", "PLUM PLUM")]
 SPLIT_ROWS = [tuple(tuple(side.split()) for side in row) for row in ROWS]
 
@@ -107,7 +113,7 @@ def lines(form):
         (lines('{{"t": {{"xa": "{}", "xb": "{}"}}}}'), ["t.xa", "t.xb"]),
     ],
 )
-def test_columns_in_doubt_are_asked_for(read, content, columns):
+def test_ambiguous_columns_are_asked_for(read, content, columns):
     with pytest.raises(InputError, match="Pass --columns"):
         read(content)
     assert read(content, columns=columns) == SPLIT_ROWS
@@ -116,12 +122,12 @@ def test_columns_in_doubt_are_asked_for(read, content, columns):
 
 
 def test_parquet_and_parallel_files(tmp_path):
-    inspection, targets = zip(*ROWS, strict=True)
-    table = pyarrow.table({"id": range(4), "output": targets, "input": inspection})
+    commands, targets = zip(*ROWS, strict=True)
+    table = pyarrow.table({"id": range(4), "output": targets, "input": commands})
     pyarrow.parquet.write_table(table, tmp_path / "pairs")
     assert pair_files.read_pairs(tmp_path / "pairs") == SPLIT_ROWS
     both = tmp_path / "a.src", tmp_path / "a.tgt"
-    both[0].write_text("\n".join(inspection))
+    both[0].write_text("\n".join(commands))
     both[1].write_text("\r\n".join(targets) + "\n\n")
     assert pair_files.read_pairs(both) == SPLIT_ROWS
     both[1].write_text("\n".join(targets[1:]))
@@ -165,9 +171,9 @@ def test_punctuation_is_a_word_in_plain_tsv(read):
         ("a A\nb B\n", "no separator was found"),
         ("a b , c\nd , e , f\ng\nh , i\n", "give both, as --train SOURCE TARGET"),
         (TSV + "a\t\n\tA\n", "line 4: there is no target; line 5: there is no command"),
-        (CSV + "a , b,A\n", "line 4: 3 cells"),
-        (CSV + "x\tb,A\na , b,A\n", "line 5: 3 cells"),
-        (CSV + '"a,A\nb,B\n', "line 4: cannot part"),
+        (CSV + "a , b,A\n", "line 4: this line has 3 cells"),
+        (CSV + "x\tb,A\na , b,A\n", "line 5: this line has 3 cells"),
+        (CSV + '"a,A\nb,B\n', "line 4: this line cannot be split"),
         ("a;f ( x , y )\nb;g ( x , y )\n", "commas and semicolons both"),
         ('{"command": "a"}\n', "line 1: there is no target"),
         ('{"command": "a", "target": "A"}\n{"command": \n', "line 2: this is not a JSON"),
@@ -251,7 +257,7 @@ def test_any_bytes_give_pairs_or_a_message(read, content, header):
         assert found and all(command and target for command, target in found)
 
 
-def own(tmp_path, train, test, **settings):
+def config_from_files(tmp_path, train, test, **settings):
     (tmp_path / "train").write_text(train, "utf-8")
     (tmp_path / "test").write_text(test, "utf-8")
     return tiny_meta(train=tmp_path / "train", test=tmp_path / "test", **settings)
@@ -262,15 +268,17 @@ def test_scan_from_files_in_any_order_is_the_named_split(tmp_path):
         "".join(f"{' '.join(c)}\t{' '.join(t)}\n" for c, t in reversed(half))
         for half in scan_splits.load("addprim_jump")
     )
-    ours, named = (loading.load(config) for config in (own(tmp_path, *halves), tiny_meta()))
+    ours, named = (
+        loading.load(config) for config in (config_from_files(tmp_path, *halves), tiny_meta())
+    )
     assert (ours.checksums, ours.manifest) == (named.checksums, named.manifest)
 
 
 def test_what_the_test_shares_with_training_is_counted(tmp_path):
-    config = own(
+    config = config_from_files(
         tmp_path, TSV + "x\tX\n", "b\tB\nb\tB\nnew b\tNEW B\n", command_words=["cafe\u0301", "b"]
     )
-    found = inspection.audit(config)
+    found = audit(config)
     assert (found["unseen_test_words"], found["test_pairs_in_training"]) == (2, 2)
     assert any("(NEW, new)" in note for note in found["notes"])
     assert config.paper == {}
@@ -287,7 +295,7 @@ def test_what_the_test_shares_with_training_is_counted(tmp_path):
 )
 def test_a_language_that_lacks_what_is_asked_for(tmp_path, settings, cause):
     with pytest.raises(InputError, match=cause):
-        compjax.run(own(tmp_path, "a b\tA B\n", "b a\tB A\n", **settings))
+        compjax.run(config_from_files(tmp_path, "a b\tA B\n", "b a\tB A\n", **settings))
 
 
 def test_cogs_fits():

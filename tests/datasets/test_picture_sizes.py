@@ -33,11 +33,11 @@ def follow_advice(cause, **settings):
 @pytest.mark.parametrize(
     ("sizes", "cause", "advised"),
     [
-        ([(900, 600)] * 2, "is 900x600, past the limit of 128 a side", 128),
+        ([(900, 600)] * 2, "is 900x600, which is past the limit of 128 a side", 128),
         ([(200, 200)] * 2, "are 200x200, past the limit of 128 a side", 128),
-        ([(200, 150), (150, 200)], "and others 200x150", 128),
-        ([(20, 15), (15, 30)], "and others 20x15", 30),
-        ([(4, 4), (5, 5)], "and others 4x4", 8),
+        ([(200, 150), (150, 200)], "and others are 200x150", 128),
+        ([(20, 15), (15, 30)], "and others are 20x15", 30),
+        ([(4, 4), (5, 5)], "and others are 4x4", 8),
     ],
 )
 def test_large_and_unequal_pictures(tmp_path, task, sizes, cause, advised):
@@ -71,7 +71,7 @@ def test_the_advice_allows_for_the_number_of_factors(tmp_path, side):
 def test_a_picture_too_large_to_decode_gets_the_same_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     Image.new("L", (12, 12)).save(tmp_path / "a.png")
-    with pytest.raises(InputError, match="a copy of at most 128 a side"):
+    with pytest.raises(InputError, match="a copy of at most 128 pixels a side"):
         pictures.read(tmp_path / "a.png")
 
 

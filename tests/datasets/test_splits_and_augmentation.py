@@ -70,7 +70,7 @@ SIDE = st.lists(st.sampled_from("abcd"), min_size=1, max_size=4).map(tuple)
     st.lists(st.tuples(SIDE, SIDE), min_size=2, max_size=30),
     st.sampled_from(["random", "length", "template", "mcd"]),
 )
-def test_splits_part_commands_whatever_the_order(pairs, rule):
+def test_a_command_is_on_one_side_only_whatever_the_order(pairs, rule):
     try:
         held = datasets.split_pairs(pairs, rule)
     except InputError as error:
@@ -89,7 +89,7 @@ def test_divergences_follow_their_definition():
     assert list(found.values()) == pytest.approx([1 - atoms, 1 - 0.5**0.1])
 
 
-def test_the_command_writes_files_that_read_back_and_spares_others(cli):
+def test_the_command_writes_files_that_read_back_and_overwrites_no_other_data(cli):
     rows = ["dax\tRED\tbare", "dax twice\tRED RED\tlong", "wif twice\tBLUE BLUE\tlong"]
     Path("all.tsv").write_text("\n".join(rows))
     status, output, _ = cli("split all.tsv --by word:dax --out made --json")

@@ -1,4 +1,4 @@
-"""Text that is not split at spaces, from the file to the answers."""
+"""Tokenization rules apply all the way from a user's file to the stored answers."""
 
 import json
 from pathlib import Path

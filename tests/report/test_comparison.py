@@ -5,7 +5,7 @@ import compjax
 
 
 def simulate(rng, seeds, items, seed_spread, item_spread, asked):
-    """Two methods that are as good as each other over all seeds and items."""
+    """Draws the verdicts of two methods that have the same expected accuracy."""
     shared, runs = rng.normal(0, 2, items), []
     for count in seeds:
         ease = shared + rng.normal(0, item_spread, items) + rng.normal(0, seed_spread, (count, 1))
@@ -34,7 +34,7 @@ def test_the_interval_covers_the_truth(case):
     assert covers == [each.p_value >= 0.05 for each in found]
 
 
-def test_pairing_finds_a_small_gain_and_agreement_leaves_some_doubt():
+def test_pairing_finds_a_small_gain_and_full_agreement_still_has_an_interval():
     first = np.tile(np.arange(1_000) < 500, (3, 1))
     found = compjax.difference(first, np.tile(np.arange(1_000) < 520, (3, 1)))
     assert found.difference == pytest.approx(2) and found.p_value < 1e-3

@@ -1,1 +1,1 @@
-"""Labelled pictures and other numeric samples, read from the layouts that people have."""
+"""Reads labelled images and other numeric samples from the usual file layouts."""

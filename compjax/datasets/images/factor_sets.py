@@ -1,4 +1,12 @@
-"""Images with one label for each factor, as dSprites and Shapes3D have, split by thresholds."""
+"""Reads and splits data sets such as dSprites and Shapes3D, for `--factors`.
+
+Each image has one label for each *factor* of variation, such as the object's shape or its position.
+The user gives a threshold for each factor, and a label is *high* if it reaches that threshold.
+Images with at most one high label are *seen*, and may be trained on. The others are *unseen*, so a
+model is tested on high labels in combination.
+
+The files can be larger than memory, so the images are read in blocks and only some are kept.
+"""
 
 import contextlib
 import math
@@ -14,28 +22,32 @@ from compjax.datasets.images import pictures, samples
 from compjax.datasets.images.npz_rows import NpzRows
 from compjax.errors import InputError
 
-MAX_FILE_BYTES = 2**33  # unpacked, which takes in the whole of Shapes3D
+MAX_FILE_BYTES = 2**33  # This limit on the unpacked size admits the whole of Shapes3D.
 MAX_IMAGES = 5_000_000
-_KEPT_BYTES = 2**30, 2**27, 2**27  # to train on, and to score of seen and of unseen combinations
+# These limit the images that are kept for training, for scoring seen combinations, and for scoring
+# unseen ones.
+_KEPT_BYTES = 2**30, 2**27, 2**27
 _BLOCK_BYTES = 2**26
-_SCALED_AT_ONCE = 256  # images, which are held as floats meanwhile
-_IMAGES = ("imgs", "images")
-_LABELS = ("latents_classes", "latents/classes", "labels")
-_HELD_BACK = 6  # one image in so many is for scoring
+_SCALED_AT_ONCE = 256  # Scaling converts images to floats, so it takes only this many at a time.
+_IMAGE_KEYS = ("imgs", "images")
+_LABEL_KEYS = ("latents_classes", "latents/classes", "labels")
+_HELD_BACK = 6  # One image in this many is held back for scoring.
 
 Labelled = tuple[np.ndarray, np.ndarray]
 
 
 class FactorSplit(NamedTuple):
-    """A factor data set, split. Each of the first three is images and their labels.
+    """A data set with one label for each factor, split into seen and unseen combinations.
 
     Attributes:
-        train: What to train on.
-        seen: Other images on the seen side of the thresholds.
-        unseen: Images on the unseen side, which not even the ceiling trains on.
-        names: For each factor, its classes' values in the file. Labels count them from 0.
-        seen_combinations: All that the file has on the seen side, in lexicographic order.
-        notes: What a reader of the numbers should know.
+        train: The training images and their labels, which have the shape `(images, factors)`.
+        seen: Held-back images of seen combinations, and their labels.
+        unseen: Held-back images of unseen combinations, and their labels. They are never in
+            `train`, even with `all_combinations`.
+        names: The name of each class of each factor, which is its value in the file. Labels number
+            these classes from 0.
+        seen_combinations: Every seen combination of labels in the file, in lexicographic order.
+        notes: Remarks about the data that belong beside any result, such as how it was split.
 
     Examples:
         >>> import numpy as np
@@ -54,7 +66,7 @@ class FactorSplit(NamedTuple):
 
 
 def _missing(path: object, stored: Any, has_images: bool) -> InputError:
-    """Explains which array the file lacks, and how to add it."""
+    """Returns an error that says which array the file lacks, and how to add it."""
     holds = f"It holds {', '.join(stored) or 'nothing'}."
     if "train_x" in stored or "x_train" in stored:
         advice = "Samples that are already split go to --data."
@@ -83,7 +95,9 @@ def _arrays(path: str | Path) -> Iterator[tuple[Any, Any]]:
             def is_array(name: str) -> bool:
                 return name in stored and (not is_hdf5 or isinstance(stored[name], h5py.Dataset))
 
-            image_name, label_name = (next(filter(is_array, x), None) for x in (_IMAGES, _LABELS))
+            image_name, label_name = (
+                next(filter(is_array, x), None) for x in (_IMAGE_KEYS, _LABEL_KEYS)
+            )
             if not (image_name and label_name):
                 raise _missing(path, stored, bool(image_name))
             images, labels = (
@@ -104,7 +118,7 @@ def _blocks(images: Any, rows: int) -> Iterator[np.ndarray]:
 def _factors(
     values: Any, path: object, thresholds: Sequence[int], columns: Sequence[int] | None
 ) -> tuple[np.ndarray, list[tuple[str, ...]]]:
-    """The chosen factors' labels, counted from 0, and their names."""
+    """Returns the labels of the chosen factors, numbered from 0, and their classes' names."""
     if values.ndim != 2 or not 2 <= values.shape[1] <= samples.MAX_COMPONENTS:
         wanted = f"one column for each of 2 to {samples.MAX_COMPONENTS} factors"
         raise InputError(f"{path}: the labels must have {wanted}, not the shape {values.shape}.")
@@ -112,28 +126,29 @@ def _factors(
         raise InputError(f"{path} is past the limit of {MAX_IMAGES:,} images.")
     if values.dtype.kind not in "buif" or not np.isfinite(values := values[:]).all():
         raise InputError(f"{path}: the labels must be numbers, and none a NaN or an infinity.")
-    every = [np.unique(column, return_inverse=True) for column in values.T]
-    has = f"Its columns have {', '.join(str(len(known)) for known, _ in every)} classes"
+    factors = [np.unique(column, return_inverse=True) for column in values.T]
+    sizes = [len(classes) for classes, _ in factors]
     if columns is None:
-        columns = range(1, len(every) + 1)
-        if len(thresholds) != len(every):  # as for dSprites's colour, which is always white
-            columns = [number for number in columns if len(every[number - 1][0]) > 1]
-    if len(set(columns)) < len(columns) or not all(1 <= n <= len(every) for n in columns):
-        raise InputError(f"--columns must be different numbers from 1 to {len(every)} for {path}.")
+        columns = range(1, len(factors) + 1)
+        if len(thresholds) != len(factors):  # Skip constant factors, such as dSprites's colour.
+            columns = [number for number in columns if sizes[number - 1] > 1]
+    if len(set(columns)) < len(columns) or not all(1 <= n <= len(factors) for n in columns):
+        raise InputError(f"--columns must be different numbers from 1 to {len(sizes)} for {path}.")
     if len(thresholds) != len(columns):
         raise InputError(
-            f"{len(thresholds)} thresholds are given for {len(columns)} factors of {path}. {has}. "
-            "Give one for each, and choose the factors with --columns."
+            f"{len(thresholds)} thresholds are given for {len(columns)} factors of {path}. Its "
+            f"columns have {', '.join(map(str, sizes))} classes. Give one threshold for each "
+            "factor, and choose the factors with --columns."
         )
-    chosen = [every[number - 1] for number in columns]
-    if max(len(known) for known, _ in chosen) > samples.MAX_CLASSES:
+    chosen = [factors[number - 1] for number in columns]
+    if max(len(classes) for classes, _ in chosen) > samples.MAX_CLASSES:
         raise InputError(f"{path}: a factor is past the limit of {samples.MAX_CLASSES:,} classes.")
     labels = np.stack([numbers for _, numbers in chosen], axis=1).astype(np.int32)
-    return labels, [_names(known) for known, _ in chosen]
+    return labels, [_class_names(classes) for classes, _ in chosen]
 
 
-def _names(values: np.ndarray) -> tuple[str, ...]:
-    """Short, unless two would then be alike."""
+def _class_names(values: np.ndarray) -> tuple[str, ...]:
+    """Formats values with six significant digits, or in full if two would then look the same."""
     short = tuple(f"{value:g}" for value in values.astype(float))
     return short if len(set(short)) == len(short) else tuple(map(str, values))
 
@@ -143,28 +158,29 @@ def _scaled(images: np.ndarray, size: int | None) -> np.ndarray:
 
 
 def _take(
-    images: Any, chosen: Sequence[np.ndarray], size: int | None, like: np.ndarray, where: str
+    images: Any, chosen: Sequence[np.ndarray], size: int | None, example: np.ndarray, where: str
 ) -> list[np.ndarray]:
     """Reads the file once, a block at a time, and returns the images of each set of sorted rows.
 
-    `like` is the first image, already scaled, as a batch of one.
+    `example` is the first image, already scaled, as a batch of one.
     """
-    whole = (getattr(images, "chunks", None) or [1])[0]  # an HDF5 chunk unpacks only as a whole
-    step = whole * max(1, _BLOCK_BYTES * images.shape[0] // (images.nbytes * whole))
+    # An HDF5 chunk can only be unpacked as a whole, so a block consists of whole chunks.
+    chunk_rows = (getattr(images, "chunks", None) or [1])[0]
+    step = chunk_rows * max(1, _BLOCK_BYTES * images.shape[0] // (images.nbytes * chunk_rows))
     # Filling these in place saves the second copy that joining the blocks would need.
-    found = [np.zeros((len(rows), *like.shape[1:]), like.dtype) for rows in chosen]
+    outputs = [np.zeros((len(rows), *example.shape[1:]), example.dtype) for rows in chosen]
     for number, stored in enumerate(_blocks(images, step)):
         start = number * step
         block = samples.as_inputs(stored, where, first_row=start)
         for k, rows in enumerate(chosen):
-            # Whole numbers are bytes until a block has one that is not.
-            dtype = np.promote_types(found[k].dtype, _scaled(block[:1], size).dtype)
-            found[k] = found[k].astype(dtype, copy=False)
+            # Integers are kept as bytes until a block has one that does not fit in a byte.
+            dtype = np.promote_types(outputs[k].dtype, _scaled(block[:1], size).dtype)
+            outputs[k] = outputs[k].astype(dtype, copy=False)
             first, last = np.searchsorted(rows, [start, start + step])
             for low in range(first, last, _SCALED_AT_ONCE):
                 high = min(low + _SCALED_AT_ONCE, last)
-                found[k][low:high] = _scaled(block[rows[low:high] - start], size)
-    return found
+                outputs[k][low:high] = _scaled(block[rows[low:high] - start], size)
+    return outputs
 
 
 def read_factors(
@@ -174,17 +190,20 @@ def read_factors(
     image_size: int | None = None,
     all_combinations: bool = False,
 ) -> FactorSplit:
-    """Reads and splits a factor data set: seen is where at most one label reaches its threshold.
+    """Reads images that have one label for each factor, and splits them by thresholds.
 
-    A sixth of each side, always the same, is held back for scoring.
+    An image is *seen* if at most one of its labels reaches that factor's threshold, and *unseen*
+    otherwise. A fixed sixth of the seen images and of the unseen images is held back for scoring.
 
     Args:
         path: An .npz or HDF5 file with `imgs` and `latents_classes` (or `latents/classes`), as
             dSprites has, or with `images` and `labels`, as Shapes3D has.
-        thresholds: One for each factor. A factor's values, sorted, are its classes 0, 1, 2...
-        columns: The factors to predict, as columns from 1. By default, all that vary.
-        image_size: Scales the images to fit a square of this side.
-        all_combinations: Whether to train on the unseen side too, as the ceiling does.
+        thresholds: A class number for each factor. The distinct values of a factor, in sorted
+            order, are its classes 0, 1, 2 and so on.
+        columns: The factors to predict, as column numbers from 1. By default, these are all the
+            factors that vary.
+        image_size: If given, every image is scaled to fit a square with this side.
+        all_combinations: Whether to train on unseen images too, as `--variant ceiling` does.
 
     Examples:
         >>> import numpy as np
@@ -197,34 +216,39 @@ def read_factors(
     with _arrays(path) as (images, values):
         labels, names = _factors(values, path, thresholds, columns)
         if images.shape[:1] != (len(labels),):
-            raise InputError(f"{path} has {len(labels):,} labels, and images {images.shape}.")
+            raise InputError(
+                f"{path} has {len(labels):,} labels, but its images have the shape {images.shape}."
+            )
         is_seen = (labels >= np.array(thresholds)).sum(axis=1) <= 1
         if min(is_seen.sum(), (~is_seen).sum()) < 2:
             raise InputError(
                 f"--thresholds leave {is_seen.sum():,} images of {path} seen and "
-                f"{(~is_seen).sum():,} unseen, and each side needs two. They count classes from 0, "
-                f"and the factors have {', '.join(str(len(known)) for known in names)}."
+                f"{(~is_seen).sum():,} unseen, and each side needs at least two. A threshold is a "
+                "class number from 0, and the factors have "
+                f"{', '.join(str(len(classes)) for classes in names)} classes."
             )
-        one = samples.as_inputs(next(_blocks(images, 1)), where := f"{path}: the images")
-        if image_size and one.ndim != 4:
+        where = f"{path}: the images"
+        example = samples.as_inputs(next(_blocks(images, 1)), where)
+        if image_size and example.ndim != 4:
             raise InputError(f"--image-size needs images, and {path} holds vectors.")
-        one = _scaled(one, image_size)
+        example = _scaled(example, image_size)
 
-        order = np.random.RandomState(0).permutation(len(labels))  # whose draws never change
+        # Unlike NumPy's newer generators, RandomState gives the same draws in every version.
+        order = np.random.RandomState(0).permutation(len(labels))
         sides = order[is_seen[order]], order[~is_seen[order]]
         scored = [side[: math.ceil(len(side) / _HELD_BACK)] for side in sides]
         is_trained = (is_seen[order] | all_combinations) & ~np.isin(order, np.concatenate(scored))
         wanted = [order[is_trained], *scored]
         chosen = [
-            np.sort(rows[: max(1, limit // one.nbytes)])
+            np.sort(rows[: max(1, limit // example.nbytes)])
             for rows, limit in zip(wanted, _KEPT_BYTES, strict=True)
         ]
-        x = _take(images, chosen, image_size, one, where)
+        kept = _take(images, chosen, image_size, example, where)
     notes = [
         f"The thresholds leave {len(sides[0]):,} images seen and {len(sides[1]):,} unseen. "
         "A sixth of each is held back for scoring."
     ]
     if len(chosen[0]) < len(wanted[0]):
         notes.append(f"Training has {len(chosen[0]):,} images, drawn at random, which fill 1 GiB.")
-    train, seen, unseen = ((each, labels[rows]) for each, rows in zip(x, chosen, strict=True))
+    train, seen, unseen = ((x, labels[rows]) for x, rows in zip(kept, chosen, strict=True))
     return FactorSplit(train, seen, unseen, names, np.unique(labels[is_seen], axis=0), tuple(notes))

@@ -1,7 +1,7 @@
-"""Decodes deep pictures, which have more than 8 bits in a channel, without losing any bits.
+"""Decodes pictures that have more than 8 bits per channel, without losing any bits.
 
-Pillow keeps every bit only of plain grey pictures. Of colour, or of grey with transparency, it
-keeps the upper 8, so that 12-bit values in a 16-bit file come out nearly black.
+Pillow keeps every bit only in plain grey pictures. If a picture has colour or transparency, Pillow
+keeps the upper 8 bits, so that 12-bit values in a 16-bit file come out nearly black.
 """
 
 import io
@@ -11,27 +11,34 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_PNG_BIT_DEPTH = 24  # the position of that byte in the file
+_PNG_BIT_DEPTH_OFFSET = 24
 
 
-class DeepPicture(NamedTuple):
-    """The values of a deep picture, as its file stores them."""
+class RawPicture(NamedTuple):
+    """The values of a picture with more than 8 bits per channel, as its file stores them.
 
-    values: np.ndarray  # of shape (height, width, channels), with one channel or three
-    alpha: np.ndarray | None = None  # of shape (height, width), where 0 is transparent
-    is_premultiplied: bool = False  # whether the values have been multiplied by the alpha
-    orientation: int = 1  # the EXIF code for how a viewer turns the picture
+    Attributes:
+        values: The pixels, of shape `(height, width, channels)`, with one channel or three.
+        alpha: The opacity, of shape `(height, width)`, where 0 is transparent.
+        is_premultiplied: Whether the values have been multiplied by the alpha.
+        orientation: The EXIF code that tells a viewer how to turn the picture.
+    """
+
+    values: np.ndarray
+    alpha: np.ndarray | None = None
+    is_premultiplied: bool = False
+    orientation: int = 1
 
 
 def is_plain_grey(picture: Image.Image) -> bool:
-    """Says whether this is a deep picture of one channel, which Pillow reads in full."""
+    """Returns whether a picture has one channel of more than 8 bits, which Pillow reads in full."""
     return picture.mode.startswith(("I", "F"))
 
 
-def decode(picture: Image.Image, file: IO[bytes]) -> DeepPicture | None:
-    """Decodes the file that Pillow has opened as `picture`, or returns None if it is not deep."""
+def decode(picture: Image.Image, file: IO[bytes]) -> RawPicture | None:
+    """Decodes the file that Pillow has opened as `picture`. It returns None for 8 bits or fewer."""
     if is_plain_grey(picture):
-        return DeepPicture(np.asarray(ImageOps.exif_transpose(picture))[..., None])
+        return RawPicture(np.asarray(ImageOps.exif_transpose(picture))[..., None])
     if picture.format == "PNG":
         return _decode_png(picture, file)
     if picture.format == "PPM" and picture.mode == "RGB":
@@ -49,8 +56,8 @@ def _read_from(file: IO[bytes], start: int, size: int = -1) -> bytes:
     return file.read(size)
 
 
-def _decode_png(picture: Image.Image, file: IO[bytes]) -> DeepPicture | None:
-    if _read_from(file, _PNG_BIT_DEPTH, 1) != bytes([16]):
+def _decode_png(picture: Image.Image, file: IO[bytes]) -> RawPicture | None:
+    if _read_from(file, _PNG_BIT_DEPTH_OFFSET, 1) != bytes([16]):
         return None
     import imagecodecs
 
@@ -59,11 +66,11 @@ def _decode_png(picture: Image.Image, file: IO[bytes]) -> DeepPicture | None:
     orientation = picture.getexif().get(ExifTags.Base.Orientation, 1)
     values = imagecodecs.png_decode(_read_from(file, 0))
     if values.shape[2] == 3:
-        return DeepPicture(values, orientation=orientation)
-    return DeepPicture(values[..., :-1], values[..., -1], orientation=orientation)
+        return RawPicture(values, orientation=orientation)
+    return RawPicture(values[..., :-1], values[..., -1], orientation=orientation)
 
 
-def _decode_ppm(picture: Any, file: IO[bytes]) -> DeepPicture | None:
+def _decode_ppm(picture: Any, file: IO[bytes]) -> RawPicture | None:
     """Reads the pixels as a grey PGM file of three times the width, which has the same bytes."""
     decoder, _, start, arguments = picture.tile[0]
     if decoder == "raw" or (largest := arguments[-1]) <= 255:
@@ -72,13 +79,13 @@ def _decode_ppm(picture: Any, file: IO[bytes]) -> DeepPicture | None:
     header = f"{'P2' if decoder == 'ppm_plain' else 'P5'} {3 * width} {height} {largest}\n"
     # `Image.open` would count each pixel three times against its limit.
     with type(picture)(io.BytesIO(header.encode() + _read_from(file, start))) as grey:
-        return DeepPicture(np.asarray(grey).reshape(height, width, 3))
+        return RawPicture(np.asarray(grey).reshape(height, width, 3))
 
 
-def decode_tiff(file: IO[bytes]) -> DeepPicture | None:
-    """Decodes the first page of a deep TIFF file in grey or RGB. Any other file gives None.
+def decode_tiff(file: IO[bytes]) -> RawPicture | None:
+    """Decodes the first page of a grey or RGB TIFF of more than 8 bits, or else returns None.
 
-    Pillow cannot even open some of these, such as colour in floats or deep grey with transparency.
+    Pillow cannot even open some of these, such as colour in floats or grey with transparency.
     """
     if _read_from(file, 0, 4) not in _TIFF_SIGNATURES:
         return None
@@ -101,11 +108,11 @@ def decode_tiff(file: IO[bytes]) -> DeepPicture | None:
             orientation = int(page.tags.valueof("Orientation", 1))
     except Image.DecompressionBombError:
         raise
-    except Exception as error:  # tifffile and each of its codecs have their own
+    except Exception as error:  # tifffile and each of its codecs raise their own types of error.
         raise ValueError(f"it is a damaged TIFF file ({error})") from error
     values = np.moveaxis(planes, 0, -1).reshape(*planes.shape[1:3], -1)
     extra = page.extrasamples[0] if page.extrasamples else tifffile.EXTRASAMPLE.UNASSALPHA
     has_alpha = values.shape[2] > count and extra != tifffile.EXTRASAMPLE.UNSPECIFIED
     alpha = values[..., count] if has_alpha else None
     is_premultiplied = extra == tifffile.EXTRASAMPLE.ASSOCALPHA
-    return DeepPicture(values[..., :count], alpha, is_premultiplied, orientation)
+    return RawPicture(values[..., :count], alpha, is_premultiplied, orientation)

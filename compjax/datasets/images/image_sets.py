@@ -1,4 +1,8 @@
-"""A user's labelled images: IDX files, class folders, or a data set that tfds has prepared."""
+"""Reads a user's labelled images, for `--images`.
+
+They may be IDX files like MNIST's, pictures in one folder for each class, or a data set that
+tensorflow-datasets has prepared. A *half* of a data set is its training set or its test set.
+"""
 
 import contextlib
 import math
@@ -16,24 +20,26 @@ from compjax.errors import InputError
 
 MAX_CLASSES = 1_000
 NO_TEST_SET = "There is no test set, so every sixth image of each class serves as one."
-# Stored runs have images of up to this side, and are scored on them. A new run is held to MAX_SIDE
-# when its job is prepared.
+# Stored runs may have images this large, and must still be scored. The lower MAX_SIDE is enforced
+# later, and only for new runs.
 _MAX_STORED_SIDE = 256
-_MIN_IMAGE_SIZE = 8  # the least that --image-size takes
+_MIN_IMAGE_SIZE = 8  # This is the smallest value that --image-size accepts.
 _TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 
-Labelled = tuple[object, np.ndarray, int]  # where a picture is from, its pixels and its class
+Labelled = tuple[object, np.ndarray, int]
+"""The origin of a picture, which messages name, together with its pixels and its class."""
 
 
 class ImageSet(NamedTuple):
-    """Images to train on and to score on. Labels count from 0, and every class is in both halves.
+    """Training and test images. Classes are numbered from 0, and each appears in both sets.
 
     Attributes:
-        train: `Images`.
-        test: Others, of the same size.
-        names: Each class's name.
-        notes: What a reader of results on them should know.
-        levels: The values that were taken as black and white, in files of more than 8 bits.
+        train: The training `Images`.
+        test: The test `Images`, which have the same height, width and channels.
+        names: The name of each class.
+        notes: Remarks about the data that belong beside any result, such as how it was split.
+        levels: The values that were taken as black and white, if the files have more than 8 bits
+            per channel.
 
     Examples:
         >>> import numpy as np
@@ -51,11 +57,14 @@ class ImageSet(NamedTuple):
 
 
 def read_images(source: str | Path, size: int | None = None) -> ImageSet:
-    """A user's labelled images, as `--images` takes them.
+    """Reads labelled images, as `--images` does.
+
+    If the source has no test set, every sixth image of each class is held back as one.
 
     Args:
-        source: A folder of IDX files or of class folders, or `tfds:NAME`.
-        size: Scales every image to fit a square of this side.
+        source: A folder of IDX files, a folder with one subfolder of pictures for each class, or
+            `tfds:NAME`. The class folders may also lie in folders called `train` and `test`.
+        size: If given, every image is scaled to fit a square with this side.
 
     Examples:
         >>> from pathlib import Path
@@ -72,9 +81,9 @@ def read_images(source: str | Path, size: int | None = None) -> ImageSet:
     source = str(source)
     folder = Path(source).expanduser()
     if source.startswith("tfds:"):
-        found = tfds_images.load(source.removeprefix("tfds:"))
-        halves = [_stack(source, split, size, found.largest_split) for split in found.splits]
-        return _image_set(source, halves, found.names)._replace(levels=found.levels)
+        prepared = tfds_images.load(source.removeprefix("tfds:"))
+        halves = [_stack(source, split, size, prepared.largest_split) for split in prepared.splits]
+        return _image_set(source, halves, prepared.names)._replace(levels=prepared.levels)
     if not folder.is_dir():
         is_arrays = folder.suffix.lower() in (".npz", ".h5", ".hdf5")
         advice = " A file of arrays goes to --factors or --data." if is_arrays else ""
@@ -90,7 +99,7 @@ def read_images(source: str | Path, size: int | None = None) -> ImageSet:
 def _read_class_folders(source: str, folder: Path, size: int | None) -> ImageSet:
     files: list[Path] = []
     for path in _children(folder).values():
-        with contextlib.suppress(OSError):  # a folder beside `train` need not be readable
+        with contextlib.suppress(OSError):  # A folder beside `train` need not be readable.
             files += _files(path) if path.is_dir() else [path]
     hints, parents = label_hints.find(folder, files), _class_parents(folder)
 
@@ -108,15 +117,16 @@ def _read_class_folders(source: str, folder: Path, size: int | None) -> ImageSet
             raise InputError(f"{source} holds no IDX files, and no class folders with pictures.")
         _check_class_count(source, len(names))
     training = (path for paths in folders[0].values() for path in paths)
-    levels = pictures.shared_levels(filter(None, map(pictures.read_deep, training)))
+    levels = pictures.shared_levels(filter(None, map(pictures.read_high_bit_depth, training)))
     count = max(sum(map(len, half.values())) for half in folders)
-    halves = [_stack(source, _read(half, names, levels), size, count) for half in folders]
+    halves = [_stack(source, _read_half(half, names, levels), size, count) for half in folders]
     with explained():
-        found = _image_set(source, halves, names)
-    return found._replace(notes=(*hints.notes(), *found.notes), levels=levels)
+        image_set = _image_set(source, halves, names)
+    return image_set._replace(notes=(*hints.notes(), *image_set.notes), levels=levels)
 
 
 def _image_set(source: str, halves: Sequence[Images], names: Sequence[str] | None) -> ImageSet:
+    """Builds a checked set, and holds back test images if there is only a training half."""
     if len(halves) == 2:
         return check(source, halves[0], halves[1], names)
     return check(source, *hold_back(halves[0]), names)._replace(notes=(NO_TEST_SET,))
@@ -127,7 +137,7 @@ def largest_side(count: int) -> int:
     return min(MAX_SIDE, math.isqrt(MAX_ARRAY_BYTES // (3 * count)))
 
 
-def _advice(count: int, side: int) -> str:
+def _size_advice(count: int, side: int) -> str:
     """Suggests an --image-size, of at most `side`, that passes every limit for that many images."""
     if largest_side(count) < _MIN_IMAGE_SIZE:
         most = MAX_ARRAY_BYTES // (3 * _MIN_IMAGE_SIZE**2)
@@ -142,14 +152,22 @@ def _check_class_count(source: str, count: int) -> None:
 
 
 def check(source: str, train: Images, test: Images, names: Sequence[str] | None) -> ImageSet:
+    """Checks that two halves have the same classes and size, and returns them as an `ImageSet`.
+
+    The classes that occur are renumbered from 0. If one half has colour, the other gets three
+    channels too. `names` is indexed by the original labels.
+    """
     values = np.union1d(train.labels, test.labels)
     named = tuple(names[value] if names else str(value) for value in values)
     _check_class_count(source, len(values))
     for half, images in [("training", train), ("test", test)]:
-        for missing in np.flatnonzero(~np.isin(values, images.labels)):
-            raise InputError(f"{source} has no {half} image of the class {named[missing]!r}.")
+        missing = np.flatnonzero(~np.isin(values, images.labels))
+        if missing.size:
+            raise InputError(f"{source} has no {half} image of the class {named[missing[0]]!r}.")
     if train.pixels.shape[1:3] != test.pixels.shape[1:3]:
-        advice = _advice(max(len(train.labels), len(test.labels)), max(train.pixels.shape[1:3]))
+        advice = _size_advice(
+            max(len(train.labels), len(test.labels)), max(train.pixels.shape[1:3])
+        )
         raise InputError(f"{source}: training and test images differ in size. {advice}")
     channels = max(train.pixels.shape[3], test.pixels.shape[3])
     train, test = (
@@ -160,34 +178,39 @@ def check(source: str, train: Images, test: Images, names: Sequence[str] | None)
 
 
 def _stack(source: str, items: Iterable[Labelled], size: int | None, count: int) -> Images:
-    """Gathers one half of a set. `count` is the number of images in the larger half."""
+    """Scales the pictures of one half to `size`, if it is given, and stacks them in one array.
+
+    `count` is the number of images in the larger half, on which the advice in messages depends.
+    """
     kept: list[np.ndarray] = []
     labels, channels = [], 1
     for where, pixels, label in items:
         if pixels.shape[2] not in (1, 3):
-            raise InputError(f"{where} has {pixels.shape[2]} channels; images have 1 or 3.")
+            raise InputError(
+                f"{where} has {pixels.shape[2]} channels, and an image must have 1 or 3."
+            )
         pixels = pictures.fit(pixels, size, size) if size else pixels
         height, width, _ = pixels.shape
         side = max(height, width)
         if side > _MAX_STORED_SIDE:
-            cause = f"past the limit of {MAX_SIDE} a side"
-            raise InputError(f"{where} is {width}x{height}, {cause}. {_advice(count, side)}")
+            cause = f"which is past the limit of {MAX_SIDE} a side"
+            raise InputError(f"{where} is {width}x{height}, {cause}. {_size_advice(count, side)}")
         if kept and kept[0].shape[:2] != (height, width):
             first = f"{kept[0].shape[1]}x{kept[0].shape[0]}"
-            advice = _advice(count, max(side, *kept[0].shape[:2]))
-            raise InputError(f"{where} is {width}x{height}, and others {first}. {advice}")
+            advice = _size_advice(count, max(side, *kept[0].shape[:2]))
+            raise InputError(f"{where} is {width}x{height}, and others are {first}. {advice}")
         kept.append(pixels)
         labels.append(label)
         channels = max(channels, pixels.shape[2])
         if len(kept) * height * width * channels > MAX_ARRAY_BYTES:
-            raise InputError(f"{too_large(source, MAX_ARRAY_BYTES)} {_advice(count, side)}")
+            raise InputError(f"{too_large(source, MAX_ARRAY_BYTES)} {_size_advice(count, side)}")
     if not kept:
         raise InputError(f"{source} holds no IDX files, and no class folders with pictures.")
     whole = np.stack([np.broadcast_to(x, (*x.shape[:2], channels)) for x in kept])
     return Images(whole, np.array(labels))
 
 
-def _read(
+def _read_half(
     half: dict[str, list[Path]], names: Sequence[str], levels: pictures.Levels | None
 ) -> Iterable[Labelled]:
     for name, paths in half.items():
@@ -195,6 +218,7 @@ def _read(
 
 
 def _children(folder: Path) -> dict[str, Path]:
+    """Returns a folder's entries by name, in natural order, without hidden files."""
     shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
     found = {composed(path.name): path for path in shown}
     return {name: found[name] for name in sorted(found, key=natural_order)}
@@ -219,12 +243,13 @@ def _classes(parent: Path, is_whole_set: bool) -> dict[str, list[Path]]:
     """Returns the pictures of each class folder in `parent`."""
     found = {name: _pictures(path) for name, path in _children(parent).items() if path.is_dir()}
     if not found and _pictures(parent):
+        alternative = "" if is_whole_set else ", or move that folder away"
         raise InputError(
-            f"The pictures in {parent} have no class: sort them into one folder for each, as in "
-            f"{parent / 'CLASS' / 'a.png'}" + ("." if is_whole_set else ", or move it away.")
+            f"The pictures in {parent} have no class: sort them into one folder for each class, as "
+            f"in {parent / 'CLASS' / 'a.png'}{alternative}."
         )
-    for name in (name for name, paths in found.items() if not paths):
-        raise InputError(f"The class folder {parent / name} holds no picture.")
+    if empty := [name for name, paths in found.items() if not paths]:
+        raise InputError(f"The class folder {parent / empty[0]} holds no picture.")
     return found
 
 
@@ -239,10 +264,13 @@ def _class_parents(folder: Path) -> list[Path]:
 
 
 def hold_back(images: Images) -> tuple[Images, Images]:
-    """The images without every sixth of each class, and those, both sorted by class.
+    """Holds back every sixth image of each class, and returns the kept and the held images.
+
+    Both are sorted by class. Holding back starts at a class's second image, so that a class of two
+    images appears in both.
 
     Args:
-        images: Pixels of shape `(count, height, width, channels)`, and labels `(count,)`.
+        images: The labelled images to split.
 
     Examples:
         >>> import numpy as np

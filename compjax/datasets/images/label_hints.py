@@ -1,6 +1,8 @@
-"""Finds labels that class folders do not show: tables, and folders named as attribute_object pairs.
+"""Detects labels in a folder of pictures that `--images` would ignore, and warns about them.
 
-`--images` reads neither. These hints keep a user from believing that it does.
+`--images` takes each picture's class from the name of its folder. Some data sets keep their real
+labels in a table instead, and some name each folder as an attribute_object pair, such as wet_rock.
+These hints keep a user from believing that such labels are read, and explain how to use them.
 """
 
 import os
@@ -15,10 +17,10 @@ from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".xlsx")
-_LIST_SUFFIXES = (".txt", ".json", ".lst", ".mat")  # which hold many other things too
+_LIST_SUFFIXES = (".txt", ".json", ".lst", ".mat")  # These often hold things other than labels.
 _LABEL_WORDS = re.compile(r"label|attr(?!ibution)|anno(?!unce)|metadata", re.IGNORECASE)
 _EXAMINED_FILES, _EXAMINED_BYTES, _NAMED_TABLES = 200, 2**16, 3
-_SHORTEST_ID = 5  # a shorter name without its suffix, such as 12, is in many a text by chance
+_SHORTEST_ID = 5  # A shorter file stem, such as 12, occurs in many texts by chance.
 _PAIR_NAME = re.compile(r"([^_ ]+)[_ ]+(.+)")
 
 _HOW_TO_READ_TABLES = (
@@ -31,18 +33,24 @@ _HOW_TO_READ_PAIRS = (
     "To predict the attribute and the object as two labels, number the attributes and the objects, "
     "and save an .npz file with numpy.savez for --data: the pictures of the training pairs in "
     "train_x and those of the test pairs in test_x, all of one size of at most "
-    f"{MAX_SIDE} a side, with one column for the attribute and one for the object in "
+    f"{MAX_SIDE} pixels a side, with one column for the attribute and one for the object in "
     "train_y and test_y. Or save all pictures as `images` and the two columns as `labels`, for "
     "--factors to split by --thresholds."
 )
 
 
 class LabelHints(NamedTuple):
-    """What a folder of pictures holds in the way of other labels."""
+    """The signs that a folder of pictures has labels other than its class folders.
 
-    tables: Sequence[str]  # their paths, relative to the folder
-    pair_folder: Path | None  # a folder whose subfolders are named as pairs
-    pair: str  # one such name
+    Attributes:
+        tables: The paths of the files that look like tables of labels, relative to the folder.
+        pair_folder: A folder whose subfolders are named as attribute_object pairs, if there is one.
+        pair: The name of one such subfolder.
+    """
+
+    tables: Sequence[str]
+    pair_folder: Path | None
+    pair: str
 
     @property
     def _pairs_found(self) -> str:
@@ -72,7 +80,7 @@ class LabelHints(NamedTuple):
         return tuple(notes)
 
     def explain(self, error: InputError, class_parents: Collection[Path]) -> str:
-        """Adds the hints to a refusal of the classes, which are the folders in `class_parents`."""
+        """Adds the hints to an error about the class folders, which lie in `class_parents`."""
         if self.pair_folder in class_parents:
             return f"{error} {self._pairs_found} {_HOW_TO_READ_PAIRS}"
         if self.pair_folder:
@@ -87,7 +95,7 @@ class LabelHints(NamedTuple):
 
 
 def find(folder: Path, files: Sequence[Path]) -> LabelHints:
-    """Looks inside and beside a folder of pictures. `files` are all that it holds, at any depth."""
+    """Looks for labels inside and beside a folder of pictures, whose files are `files`."""
     tables = [os.path.relpath(path, folder.resolve()) for path in _tables(folder, files)]
     for parent in [folder, *_entries(folder)]:
         if pair := _example_pair([path.name for path in _entries(parent) if path.is_dir()]):
@@ -131,9 +139,9 @@ def _beside(folder: Path) -> Iterator[Path]:
 
 def _tables(folder: Path, files: Sequence[Path]) -> Iterator[Path]:
     """Yields the tables inside the folder, and other files whose name or text points to labels."""
-    shown = [path for path in files if path.suffix.lower() in pictures.SUFFIXES]
-    names = {composed(path.name) for path in shown}
-    names |= {composed(path.stem) for path in shown if len(path.stem) >= _SHORTEST_ID}
+    images = [path for path in files if path.suffix.lower() in pictures.SUFFIXES]
+    names = {composed(path.name) for path in images}
+    names |= {composed(path.stem) for path in images if len(path.stem) >= _SHORTEST_ID}
     home = folder.resolve()
 
     def candidates(paths: Iterable[Path]) -> list[Path]:
@@ -141,14 +149,14 @@ def _tables(folder: Path, files: Sequence[Path]) -> Iterator[Path]:
         return sorted(filter(Path.is_file, known), key=lambda x: len(x.parts))[:_EXAMINED_FILES]
 
     inside = [home / path.relative_to(folder) for path in candidates(files)]
-    for path in inside + (candidates(_beside(home)) if shown else []):
+    for path in inside + (candidates(_beside(home)) if images else []):
         is_table_inside = path in inside and _suffix(path) in _TABLE_SUFFIXES
         if is_table_inside or _LABEL_WORDS.search(path.name) or _lists_pictures(path, names):
             yield path
 
 
 def _lists_pictures(path: Path, names: set[str]) -> bool:
-    """Says whether the start of a file names at least two of the pictures."""
+    """Returns whether the start of a file names at least two of the pictures."""
     try:
         with opened(path) as file:
             # Without its zero bytes, UTF-16 shows the same Latin letters as UTF-8.

@@ -31,7 +31,8 @@ class NpzRows:
     def blocks(self, rows: int) -> Iterator[np.ndarray]:
         """Yields the array from its start, in blocks of that many rows."""
         with self._archive.open(self._member) as file:
-            # In Fortran's order, each row is spread over the whole file. NumPy refuses objects.
+            # In Fortran's order, each row is spread over the whole file, so all of it must be read.
+            # An array of objects goes to NumPy too, which refuses to unpickle it.
             if self._is_fortran or self.dtype.hasobject:
                 whole = np.lib.format.read_array(file)
                 yield from (whole[start : start + rows] for start in range(0, len(whole), rows))

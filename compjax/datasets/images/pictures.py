@@ -1,4 +1,10 @@
-"""Single pictures: reading, resizing and writing them."""
+"""Reads, resizes and writes single pictures, as bytes of shape `(height, width, channels)`.
+
+A file with more than 8 bits per channel does not say which value is white: a camera may store
+12-bit values in a 16-bit file. So such pictures are converted to bytes by their *levels*, the
+values that are taken as black and as white. All pictures of a data set share the same levels, so
+that a dim picture stays dim.
+"""
 
 import contextlib
 import io
@@ -11,38 +17,34 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from compjax.datasets.images import high_bit_depth
-from compjax.datasets.images.high_bit_depth import DeepPicture
+from compjax.datasets.images.high_bit_depth import RawPicture
 from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
 
 SUFFIXES = (
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".pgm",
-    ".ppm",
-    ".pbm",
+    *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".pgm", ".ppm", ".pbm"),
 )
 _NEARLY_WHITE = 192
 
 Source = Path | IO[bytes]
-Levels = tuple[float, float]  # the values of black and of white
+Levels = tuple[float, float]
+"""The values of black and of white."""
 OWN_LEVELS: Levels = (0, 0)
-"""The levels of a set with no deep picture. A deep picture that comes later is read by its own."""
+"""A marker which says that each picture's own values decide its levels.
+
+A run stores it if none of its training pictures had more than 8 bits per channel.
+"""
 
 
 def is_picture(shape: tuple[int, ...]) -> bool:
+    """Returns whether a sample of this shape is a grey or RGB picture."""
     return len(shape) == 3 and shape[2] in (1, 3)
 
 
 @contextlib.contextmanager
 def _opened(source: Source) -> Iterator[IO[bytes]]:
-    """Opens a picture's file, and turns whatever goes wrong in decoding it into a message."""
+    """Opens a picture's file, and turns any error in decoding it into an `InputError`."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
@@ -55,7 +57,7 @@ def _opened(source: Source) -> Iterator[IO[bytes]]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise InputError(
             f"{source} has more than {Image.MAX_IMAGE_PIXELS:,} pixels, which is too many to "
-            f"decode. Replace it with a copy of at most {MAX_SIDE} a side."
+            f"decode. Replace it with a copy of at most {MAX_SIDE} pixels a side."
         ) from error
     except (OSError, ValueError, SyntaxError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -68,24 +70,26 @@ def _opened(source: Source) -> Iterator[IO[bytes]]:
         ) from error
 
 
-def _decode(file: IO[bytes], upper_bytes: bool = False) -> Image.Image | DeepPicture:
-    """Decodes a deep picture. Any other is only opened, and is decoded when its pixels are used."""
+def _decode(file: IO[bytes], upper_bytes: bool = False) -> Image.Image | RawPicture:
+    """Decodes a picture of more than 8 bits. Pillow opens any other, and decodes it lazily."""
     try:
         picture = Image.open(file)
     except UnidentifiedImageError:
-        if deep := high_bit_depth.decode_tiff(file):
-            return deep
+        if raw := high_bit_depth.decode_tiff(file):
+            return raw
         raise
     if upper_bytes and not high_bit_depth.is_plain_grey(picture):
         return picture
     return high_bit_depth.decode(picture, file) or picture
 
 
-def shared_levels(pictures: Iterable[DeepPicture]) -> Levels | None:
+def shared_levels(pictures: Iterable[RawPicture]) -> Levels | None:
     """Returns the values of black and white that these pictures share, or None for no pictures.
 
-    Black is 0 unless a value is lower. White is 1 for floats, or else the largest value of 8, 10,
-    12 or more bits, as the brightest visible pixel needs.
+    Black is 0, or the lowest visible value if that is negative. For floats, white is the highest
+    visible value, and at least 1 if none is negative. For integers, it is the top of the smallest
+    range of 8, 10, 12 or more bits that holds every visible value. Floats that run from 0 to 2 or
+    more are treated as integers.
     """
     ranges = []
     for values, alpha, *_ in pictures:
@@ -103,11 +107,11 @@ def shared_levels(pictures: Iterable[DeepPicture]) -> Levels | None:
     return black, black + 2 ** (bits + bits % 2) - 1
 
 
-def read_deep(source: Source) -> DeepPicture | None:
+def read_high_bit_depth(source: Source) -> RawPicture | None:
     """Returns a picture's stored values if they have more than 8 bits, and otherwise None."""
     with _opened(source) as file:
         picture = _decode(file)
-    return picture if isinstance(picture, DeepPicture) else None
+    return picture if isinstance(picture, RawPicture) else None
 
 
 def _channel_to_bytes(channel: np.ndarray, black: float, white: float) -> np.ndarray:
@@ -117,49 +121,53 @@ def _channel_to_bytes(channel: np.ndarray, black: float, white: float) -> np.nda
     return np.clip(values * 256 // (white - black + 1), 0, 255).astype(np.uint8)
 
 
-def _to_eight_bits(deep: DeepPicture, shared: Levels | None) -> Image.Image:
-    black, white = shared if shared and shared != OWN_LEVELS else shared_levels([deep]) or (0, 1)
-    channels = [_channel_to_bytes(x, black, white) for x in np.moveaxis(deep.values, 2, 0)]
+def _to_eight_bits(raw: RawPicture, levels: Levels | None) -> Image.Image:
+    if not levels or levels == OWN_LEVELS:
+        levels = shared_levels([raw]) or (0, 1)
+    black, white = levels
+    channels = [_channel_to_bytes(x, black, white) for x in np.moveaxis(raw.values, 2, 0)]
     mode = "L" if len(channels) == 1 else "RGB"
-    if deep.alpha is not None:
+    if raw.alpha is not None:
         # Beside 12-bit values, some programs write 4,095 for opaque, and others 65,535.
-        opaque = 1 if deep.alpha.dtype.kind == "f" else np.iinfo(deep.alpha.dtype).max
-        is_like_values = deep.alpha.dtype.kind != "f" and deep.alpha.max() <= white
-        channels.append(_channel_to_bytes(deep.alpha, 0, white if is_like_values else opaque))
-        mode += "a" if deep.is_premultiplied else "A"
-    picture = Image.frombytes(mode, deep.values.shape[1::-1], np.dstack(channels).tobytes())
-    picture.getexif()[ExifTags.Base.Orientation] = deep.orientation
+        if raw.alpha.dtype.kind == "f":
+            opaque = 1.0
+        else:
+            opaque = white if raw.alpha.max() <= white else np.iinfo(raw.alpha.dtype).max
+        channels.append(_channel_to_bytes(raw.alpha, 0, opaque))
+        mode += "a" if raw.is_premultiplied else "A"
+    picture = Image.frombytes(mode, raw.values.shape[1::-1], np.dstack(channels).tobytes())
+    picture.getexif()[ExifTags.Base.Orientation] = raw.orientation
     return picture
 
 
-def read(source: Source, shared: Levels | None = None, upper_bytes: bool = False) -> np.ndarray:
-    """What a viewer shows, as bytes (height, width, channels): one channel if it has no colour.
+def read(source: Source, levels: Levels | None = None, upper_bytes: bool = False) -> np.ndarray:
+    """Reads a picture as a viewer would show it. It has one channel if it has no colour.
 
-    Transparent parts are white, unless what is drawn is nearly white itself.
+    Transparent parts become white, or black if the visible parts are nearly white themselves.
 
     Args:
         source: The picture's file.
-        shared: The values of black and white for a picture of more than 8 bits. By default, the
-            picture's own values decide.
-        upper_bytes: Whether a picture of 16 bits with several channels is cut to its upper 8 bits
-            instead, whatever its levels.
+        levels: The values of black and white for a picture of more than 8 bits per channel. By
+            default, the picture's own values decide.
+        upper_bytes: Whether to ignore the levels of a 16-bit picture with several channels, and
+            keep its upper 8 bits. Stored runs that have no levels were trained in this way.
     """
     with _opened(source) as file:
         decoded = _decode(file, upper_bytes)
-        picture = _to_eight_bits(decoded, shared) if isinstance(decoded, DeepPicture) else decoded
+        picture = _to_eight_bits(decoded, levels) if isinstance(decoded, RawPicture) else decoded
         picture = ImageOps.exif_transpose(picture)
         picture = picture.convert("LA") if picture.mode == "La" else picture
         if picture.has_transparency_data:
             drawn = picture.convert("RGBA")
             grey, opacity = np.asarray(drawn.convert("LA"), float).transpose(2, 0, 1)
             is_light = (grey * opacity).sum() > _NEARLY_WHITE * opacity.sum()
-            ground = Image.new("RGBA", drawn.size, "black" if is_light else "white")
-            picture = Image.alpha_composite(ground, drawn)
+            background = Image.new("RGBA", drawn.size, "black" if is_light else "white")
+            picture = Image.alpha_composite(background, drawn)
         pixels = np.asarray(picture.convert("RGB"))
     return (pixels[..., :1] if (pixels == pixels[..., :1]).all() else pixels).copy()
 
 
-def _picture(pixels: np.ndarray) -> Image.Image:
+def _to_pillow(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
 
 
@@ -169,17 +177,21 @@ def fit(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
         return pixels
     scale = min(height / pixels.shape[0], width / pixels.shape[1])
     size = max(1, round(pixels.shape[1] * scale)), max(1, round(pixels.shape[0] * scale))
-    scaled = np.atleast_3d(np.asarray(_picture(pixels).resize(size, Image.Resampling.BILINEAR)))
+    scaled = np.atleast_3d(np.asarray(_to_pillow(pixels).resize(size, Image.Resampling.BILINEAR)))
     return pad(scaled, height, width)
 
 
 def fit_all(images: np.ndarray, side: int) -> np.ndarray:
-    """As `fit`, for a batch of any values. Bytes become half floats, which keep the new greys."""
+    """Fits a batch of images, which need not be bytes, into a square as `fit` does.
+
+    Bytes become float16, so that the interpolated values are not rounded.
+    """
     if images.shape[1:3] == (side, side):
         return images
     scale = side / max(images.shape[1:3])
 
     def weights(old: int) -> np.ndarray:
+        """Returns the matrix with which Pillow resizes an axis of this length."""
         size = old, max(1, round(old * scale))
         identity = Image.fromarray(np.eye(old, dtype=np.float32))
         return np.asarray(identity.resize(size, Image.Resampling.BILINEAR))
@@ -190,7 +202,7 @@ def fit_all(images: np.ndarray, side: int) -> np.ndarray:
 
 
 def pad(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    """Centres one picture, or a batch, on black."""
+    """Centres one picture, or a batch, on a black background of that size."""
     gaps = height - pixels.shape[-3], width - pixels.shape[-2], 0
     if not any(gaps):
         return pixels
@@ -198,10 +210,12 @@ def pad(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def to_bytes(values: np.ndarray) -> np.ndarray:
+    """Converts values from 0 to 1 into bytes, and clips any outside that range."""
     return (np.clip(values, 0, 1) * 255).round().astype(np.uint8)
 
 
 def to_png(pixels: np.ndarray) -> bytes:
+    """Returns the content of a PNG file of the picture."""
     file = io.BytesIO()
-    _picture(pixels).save(file, "PNG")
+    _to_pillow(pixels).save(file, "PNG")
     return file.getvalue()

@@ -1,4 +1,7 @@
-"""Ready-made samples with their labels, from a NumPy archive."""
+"""Reads a user's ready-made samples and their labels from a NumPy archive, for `--data`.
+
+A sample is an image or a vector that is made of several *components*, each of which has a label.
+"""
 
 import contextlib
 import os
@@ -17,27 +20,31 @@ from compjax.errors import InputError
 
 MAX_COMPONENTS = 16
 MAX_CLASSES = 10_000
-MAX_VALUES = 100_000  # in one sample, times its components, each of which has its own networks
+MAX_VALUES = 100_000
+"""The limit on a sample's size times its components, since each component has its own networks."""
 MAX_ARCHIVE_BYTES = 2 * MAX_ARRAY_BYTES
-_ARRAYS = {"train_x": "x_train", "train_y": "y_train", "test_x": "x_test", "test_y": "y_test"}
-_NEXT_STEP = (
+_KERAS_NAMES = {"train_x": "x_train", "train_y": "y_train", "test_x": "x_test", "test_y": "y_test"}
+_ADVICE = (
     "--data takes samples that are already split: choose the combinations to hold out, and save "
     "train_x, train_y, test_x and test_y with numpy.savez. Images with one label for each factor "
     "go to --factors, which splits them."
 )
-_DAMAGE = (
+# NumPy, zipfile and h5py can raise any of these on a damaged file.
+_DAMAGE_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, KeyError, MemoryError, OverflowError),
     *(RuntimeError, SyntaxError, tokenize.TokenError, TypeError, ValueError),
 )
 
 
 class Samples(NamedTuple):
-    """Ready-made samples. `x` and `labels` each hold the training half, and then the test half.
+    """Ready-made samples with their labels, split into a training set and a test set.
 
     Attributes:
-        x: The file's values, as bytes or floats, of shape `(samples, ...)`.
-        labels: Of shape `(samples, components)`. They count from 0 in each component.
-        names: For each component, the labels as the file has them.
+        x: The training samples and the test samples, each of shape `(samples, ...)`. They hold the
+            file's values as bytes or floats, and are not scaled.
+        labels: The training labels and the test labels, each of shape `(samples, components)`. The
+            classes of each component are numbered from 0.
+        names: The name of each class of each component, which is its label in the file.
 
     Examples:
         >>> import numpy as np
@@ -55,7 +62,7 @@ class Samples(NamedTuple):
 
 @contextlib.contextmanager
 def opened(path: str | Path, kind: str) -> Iterator[IO[bytes]]:
-    """Whatever goes wrong in reading the file becomes a message."""
+    """Opens a file of arrays, and turns read errors into `InputError`. `kind` names the format."""
     try:
         with Path(path).expanduser().open("rb") as file:
             yield file
@@ -63,36 +70,39 @@ def opened(path: str | Path, kind: str) -> Iterator[IO[bytes]]:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except _DAMAGE as error:
+    except _DAMAGE_ERRORS as error:
         if "allow_pickle" in str(error):
             raise InputError(f"{path} holds pickled objects. Save arrays of numbers.") from error
         raise InputError(f"{path} is damaged, or is not {kind}.") from error
 
 
 def read_array(path: str | Path) -> np.ndarray:
+    """Reads an .npy file, which must not hold pickled objects."""
     with opened(path, "NumPy's .npy format") as file:
         if os.fstat(file.fileno()).st_size > MAX_ARRAY_BYTES:
             raise too_large(path, MAX_ARRAY_BYTES)
         return np.lib.format.read_array(file)
 
 
-def _names(arrays: Collection[str], where: object) -> dict[str, str]:
-    """For each of our names, the array that has it, or Keras's."""
+def _find_arrays(arrays: Collection[str], where: object) -> dict[str, str]:
+    """Returns the name under which each of the four arrays is stored, which may be Keras's name."""
     stored = {name.casefold(): name for name in arrays}
-    names = {ours: stored.get(ours) or stored.get(keras, "") for ours, keras in _ARRAYS.items()}
-    if lacking := [ours for ours, name in names.items() if not name]:
-        has = ", ".join(arrays) or "nothing"
-        raise InputError(f"{where} lacks {', '.join(lacking)}. It holds {has}. {_NEXT_STEP}")
+    names = {
+        ours: stored.get(ours) or stored.get(keras, "") for ours, keras in _KERAS_NAMES.items()
+    }
+    if missing := [ours for ours, name in names.items() if not name]:
+        held = ", ".join(arrays) or "nothing"
+        raise InputError(f"{where} lacks {', '.join(missing)}. It holds {held}. {_ADVICE}")
     return names
 
 
 def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
     with opened(path, "NumPy's .npz format") as file:
         if file.read(4) == b"\x89HDF":
-            raise InputError(f"{path} is an HDF5 file. {_NEXT_STEP}")
+            raise InputError(f"{path} is an HDF5 file. {_ADVICE}")
         file.seek(0)
         with np.lib.npyio.NpzFile(file) as archive:
-            names = _names(archive, path)
+            names = _find_arrays(archive, path)
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             if size > MAX_ARCHIVE_BYTES:
                 raise too_large(path, MAX_ARCHIVE_BYTES)
@@ -100,10 +110,14 @@ def _read_arrays(path: str | Path) -> dict[str, np.ndarray]:
 
 
 def as_inputs(x: np.ndarray, where: str, first_row: int = 0) -> np.ndarray:
-    """The same values as bytes or float32. Images get their channels last, one if they are grey."""
+    """Checks a batch of samples, and returns the same values as bytes or as float32.
+
+    Images are returned with their channels last, and grey images get one channel. Messages call the
+    batch `where`, and number its rows from `first_row`.
+    """
     if x.dtype.kind not in "buif":
         raise InputError(f"{where} must hold bytes or floats, not {x.dtype}.")
-    if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3]:
+    if x.ndim == 4 and x.shape[1] <= 4 < x.shape[3]:  # The channels come first.
         x = x.transpose(0, 2, 3, 1)
     if x.size == 0:
         raise InputError(f"{where} is empty.")
@@ -115,12 +129,14 @@ def as_inputs(x: np.ndarray, where: str, first_row: int = 0) -> np.ndarray:
     is_bytes = x.dtype.kind in "ui" and x.min() >= 0 and x.max() <= 255
     with np.errstate(over="ignore"):
         x = x.astype(np.uint8 if is_bytes else np.float32, copy=False)
-    for row in np.flatnonzero(~np.isfinite(x).reshape(len(x), -1).all(axis=1)):
-        raise InputError(f"{where}[{first_row + row}] holds a NaN or an infinity.")
+    is_finite = np.isfinite(x).reshape(len(x), -1).all(axis=1)
+    if not is_finite.all():
+        raise InputError(f"{where}[{first_row + is_finite.argmin()}] holds a NaN or an infinity.")
     return x[..., None] if x.ndim == 3 else x
 
 
 def _as_labels(y: np.ndarray, where: str) -> np.ndarray:
+    """Checks labels, and returns them as integers of shape `(samples, components)`."""
     if y.dtype.kind == "f" and np.isnan(y).any():
         raise InputError(f"{where} holds a NaN.")
     if y.dtype.kind not in "buif" or not ((np.abs(y) < 2**53).all() and (y % 1 == 0).all()):
@@ -133,12 +149,12 @@ def _as_labels(y: np.ndarray, where: str) -> np.ndarray:
 
 
 def read_samples(path: str | Path | Mapping[str, Any]) -> Samples:
-    """Ready-made samples, as `--data` takes them.
+    """Reads ready-made samples and their labels, as `--data` does.
 
     Args:
         path: An .npz file with `train_x` and `test_x` of shape `(samples, ...)`, and whole numbers
             `train_y` and `test_y` of shape `(samples, components)`. Keras's names, such as
-            `x_train`, serve too. So does a dict of those arrays.
+            `x_train`, are accepted too. A dict of these arrays can take the place of the file.
 
     Examples:
         >>> import numpy as np
@@ -149,23 +165,24 @@ def read_samples(path: str | Path | Mapping[str, Any]) -> Samples:
         [[0, 0], [1, 0]]
     """
     if isinstance(path, Mapping):
-        arrays, path = {k: np.asarray(path[x]) for k, x in _names(path, "`data`").items()}, "`data`"
+        where = "`data`"
+        arrays = {ours: np.asarray(path[name]) for ours, name in _find_arrays(path, where).items()}
     else:
-        arrays = _read_arrays(path)
-    x = [as_inputs(arrays[name], f"{path}: {name}") for name in ("train_x", "test_x")]
-    y = [_as_labels(arrays[name], f"{path}: {name}") for name in ("train_y", "test_y")]
+        where, arrays = str(path), _read_arrays(path)
+    x = [as_inputs(arrays[name], f"{where}: {name}") for name in ("train_x", "test_x")]
+    y = [_as_labels(arrays[name], f"{where}: {name}") for name in ("train_y", "test_y")]
     for half, inputs, labels in zip(("train", "test"), x, y, strict=True):
         if len(inputs) != len(labels):
-            lengths = f"{half}_x has {len(inputs):,} rows, and {half}_y {len(labels):,}"
-            raise InputError(f"{path}: the lengths differ. {lengths}.")
+            lengths = f"{half}_x has {len(inputs):,} rows, and {half}_y has {len(labels):,}"
+            raise InputError(f"{where}: the lengths differ. {lengths}.")
     for side, (train, test) in [("x", x), ("y", y)]:
         if train.shape[1:] != test.shape[1:]:
             shapes = f"{train.shape[1:]} in train_{side}, and {test.shape[1:]} in test_{side}"
-            raise InputError(f"{path}: rows have the shape {shapes}.")
-    Scale.of(x[0]).check(x[1], f"{path}: test_x")
+            raise InputError(f"{where}: the rows have the shape {shapes}.")
+    Scale.of(x[0]).check(x[1], f"{where}: test_x")
     columns = [np.unique(column, return_inverse=True) for column in np.concatenate(y).T]
     if max(len(values) for values, _ in columns) > MAX_CLASSES:
-        raise InputError(f"{path}: a component is past the limit of {MAX_CLASSES:,} classes.")
+        raise InputError(f"{where}: a component is past the limit of {MAX_CLASSES:,} classes.")
     labels = np.stack([numbers for _, numbers in columns], axis=1).astype(np.int32)
     names = [tuple(map(str, values)) for values, _ in columns]
     return Samples((x[0], x[1]), (labels[: len(y[0])], labels[len(y[0]) :]), names)

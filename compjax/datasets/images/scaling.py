@@ -1,4 +1,12 @@
-"""The one rule by which samples are scaled. It looks at their values, never at their type."""
+"""Scales a user's samples into a range that the networks train well on.
+
+The rule looks only at the values and never at their type, so the same data gives the same result
+as bytes or as floats. Its input is the *peak*, the largest absolute value in the training samples:
+
+- If the peak is 0, or between 1/16 and 16, the samples stay as they are.
+- Otherwise, samples that lie between 0 and 255 with a peak above 16 are divided by 255.
+- Any other samples are divided by their peak.
+"""
 
 from typing import NamedTuple
 
@@ -6,48 +14,59 @@ import numpy as np
 
 from compjax.errors import InputError
 
-_WIDEST = 16  # values up to this, and down to its inverse, train well as they are
+_MAX_UNSCALED_PEAK = 16
+_MAX_PEAK_RATIO = (
+    32  # Two sets whose peaks differ by this factor must have been scaled differently.
+)
 
 
-def peak_of(x: np.ndarray) -> float:
+def _peak(x: np.ndarray) -> float:
     return max(abs(float(x.min())), abs(float(x.max())))
 
 
 class Scale(NamedTuple):
-    """What a run divides its samples by, and their largest magnitude in training (0 if unknown)."""
+    """How a run scales its samples.
+
+    Attributes:
+        divisor: The number by which samples are divided.
+        peak: The largest absolute value in the unscaled training samples, or 0 if it is unknown.
+    """
 
     divisor: float
     peak: float
 
     @classmethod
     def of(cls, train: np.ndarray) -> "Scale":
-        peak = peak_of(train)
-        if peak == 0 or 1 / _WIDEST <= peak <= _WIDEST:
+        """Chooses the scale for these training samples."""
+        peak = _peak(train)
+        if peak == 0 or 1 / _MAX_UNSCALED_PEAK <= peak <= _MAX_UNSCALED_PEAK:
             return cls(1.0, peak)
-        return cls(255.0 if _WIDEST < peak <= 255 and train.min() >= 0 else peak, peak)
+        looks_like_bytes = _MAX_UNSCALED_PEAK < peak <= 255 and train.min() >= 0
+        return cls(255.0 if looks_like_bytes else peak, peak)
 
     def check(self, x: np.ndarray, where: str) -> None:
-        """Refuses test samples that were scaled otherwise than the training samples."""
-        peak = peak_of(x)
-        if self.peak and not 1 / (2 * _WIDEST) < peak / self.peak < 2 * _WIDEST:
+        """Refuses samples that are on a very different scale from the training samples."""
+        peak = _peak(x)
+        if self.peak and not 1 / _MAX_PEAK_RATIO < peak / self.peak < _MAX_PEAK_RATIO:
             raise InputError(
-                f"{where} reaches {peak:.3g}, and the training samples {self.peak:.3g}. "
+                f"{where} reaches {peak:.3g}, and the training samples reach {self.peak:.3g}. "
                 "Scale both alike."
             )
 
     def apply(self, x: np.ndarray, where: str) -> np.ndarray:
-        """New samples as the networks see them.
+        """Scales new samples for the networks, and refuses samples that are far too large.
 
-        Where training had values of 0 to 1, or of 0 to 255, these may have either.
+        If the training samples ran from 0 to 1 or from 0 to 255, new samples may use either range.
         """
-        peak, divisor = peak_of(x), self.divisor
-        if divisor == 255 and peak <= 1 and self.peak > _WIDEST:
-            divisor = 1
+        peak, divisor = _peak(x), self.divisor
+        if divisor == 255 and peak <= 1 and self.peak > _MAX_UNSCALED_PEAK:
+            divisor = 1  # Training had bytes, and these samples are already scaled.
         elif divisor == 1 and 0 < self.peak <= 1 < peak <= 255 and (x % 1 == 0).all():
-            divisor = 255
-        elif peak > 2 * _WIDEST * self.peak > 0:
+            divisor = 255  # Training had scaled samples, and these are bytes.
+        elif peak > _MAX_PEAK_RATIO * self.peak > 0:
             self.check(x, where)
         return x.astype(np.float32) / np.float32(divisor)
 
 
 BYTES = Scale(255.0, 255.0)
+"""The scale of ordinary images, whose values run from 0 to 255."""

@@ -1,4 +1,4 @@
-"""Labelled images from a data set that tensorflow-datasets has prepared on this disk."""
+"""Reads labelled images from a data set that tensorflow-datasets has prepared on this disk."""
 
 import contextlib
 import io
@@ -11,23 +11,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compjax.datasets.images import pictures
-from compjax.datasets.images.high_bit_depth import DeepPicture
+from compjax.datasets.images.high_bit_depth import RawPicture
 from compjax.errors import InputError
 
 
 class Prepared(NamedTuple):
-    """A prepared data set, whose images are decoded as its splits are iterated."""
+    """A prepared data set, whose images are decoded as its splits are iterated.
 
-    names: Sequence[str]  # of the classes
-    splits: list[Iterable[tuple[object, np.ndarray, int]]]  # for training, and any for testing
-    largest_split: int  # its number of images
-    levels: pictures.Levels | None  # those of the training split
+    Attributes:
+        names: The name of each class.
+        splits: The training split, and the test split if there is one. Each yields a description
+            of an image for messages, its pixels and its class.
+        largest_split: The number of images in the larger split.
+        levels: The values of black and white, if training images have more than 8 bits per channel.
+    """
+
+    names: Sequence[str]
+    splits: list[Iterable[tuple[object, np.ndarray, int]]]
+    largest_split: int
+    levels: pictures.Levels | None
 
 
 def _records(path: Path) -> Iterator[bytes]:
-    """A TFRecord file: each record is its length, a checksum, its bytes and a checksum.
+    """Yields the records of a TFRecord file, for which tensorflow-datasets would need TensorFlow.
 
-    tensorflow-datasets reads this format only through TensorFlow.
+    Each record consists of its length (8 bytes), a checksum (4), its content and a checksum (4).
     """
     with path.open("rb") as file:
         while head := file.read(12):
@@ -40,7 +48,7 @@ def _records(path: Path) -> Iterator[bytes]:
 def load(name: str) -> Prepared:
     """Finds a data set's training split and any test split.
 
-    It only looks at files, under `TFDS_DATA_DIR` or `~/tensorflow_datasets`.
+    It uses only the files under `TFDS_DATA_DIR` or `~/tensorflow_datasets`.
     """
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core import read_only_builder, registered
@@ -55,6 +63,7 @@ def load(name: str) -> Prepared:
     info = builder.info
 
     def feature(kind: type, usual: str) -> str:
+        """Returns the key of the one feature of this kind, preferring a supervised or usual key."""
         keys = [key for key, each in info.features.items() if isinstance(each, kind)]
         chosen = [key for key in keys if key in (*(info.supervised_keys or ()), usual)] or keys
         if len(chosen) != 1 or "train" not in info.splits:
@@ -64,7 +73,7 @@ def load(name: str) -> Prepared:
     image, label = feature(tfds.features.Image, "image"), feature(tfds.features.ClassLabel, "label")
 
     def examples(split: str) -> Iterator[Any]:
-        """With each image as its file's bytes, since tensorflow-datasets ignores a palette."""
+        """Yields examples with undecoded images, because tensorflow-datasets ignores palettes."""
         decoders = {image: tfds.decode.SkipDecoding()}
         try:
             if info.file_format in (None, tfds.core.FileFormat.TFRECORD):
@@ -75,7 +84,7 @@ def load(name: str) -> Prepared:
                 yield from builder.as_data_source(split, decoders=decoders)
         except InputError:
             raise
-        except Exception as error:  # protobuf and each file format have their own
+        except Exception as error:  # protobuf and each file format raise their own types.
             cause = str(error).partition("\n")[0]
             raise InputError(f"Cannot read the {split} split of tfds:{name}: {cause}") from error
 
@@ -86,14 +95,14 @@ def load(name: str) -> Prepared:
         except (InputError, TypeError) as error:
             raise InputError(f"Cannot read the {split} split: {where} is damaged.") from error
 
-    def deep_training_images() -> Iterator[DeepPicture]:
+    def high_bit_depth_images() -> Iterator[RawPicture]:
         for number, example in enumerate(examples("train")):
             with decoding("train", f"tfds:{name}, train image {number}"):
-                deep = pictures.read_deep(io.BytesIO(example[image]))
-            if deep:
-                yield deep
+                raw = pictures.read_high_bit_depth(io.BytesIO(example[image]))
+            if raw:
+                yield raw
 
-    levels = pictures.shared_levels(deep_training_images())
+    levels = pictures.shared_levels(high_bit_depth_images())
 
     def stream(split: str) -> Iterator[tuple[object, np.ndarray, int]]:
         count, promised = 0, info.splits[split].num_examples

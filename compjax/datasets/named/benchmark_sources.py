@@ -1,4 +1,7 @@
-"""The official files of COGS and its relatives. Configs import this, so it loads no NumPy."""
+"""The addresses and checksums of the official files of COGS and its relatives.
+
+Configs import this module, so it must not import NumPy.
+"""
 
 from typing import NamedTuple
 
@@ -14,16 +17,23 @@ SLOG_ARCHIVE = Resource(
     1659834,
     "99a13618b033b9f5721107f4c163d035d92a2fee340b217a5a1f6abc63842647",
 )
-SLOG_PASSWORD = b"SLOG"  # its authors publish it
+SLOG_PASSWORD = b"SLOG"  # SLOG's authors publish this password.
 
 
 class Source(NamedTuple):
-    """Where a benchmark's files are."""
+    """The official files of one benchmark.
+
+    Attributes:
+        url: The address of the folder that holds the files.
+        files: The size and the SHA-256 of each file, by its name without `.tsv`.
+        metric: The name of the benchmark's official metric.
+        locked: The name of the generalization set in `SLOG_ARCHIVE`, if it is not among `files`.
+            That archive has a password to keep it out of web crawls.
+    """
 
     url: str
-    files: dict[str, tuple[int, str]]  # by name, each one's size and SHA-256
-    metric: str = "exact"  # the official one
-    # Its generalization set, in SLOG's archive, which is locked to keep it out of web crawls.
+    files: dict[str, tuple[int, str]]
+    metric: str = "exact"
     locked: str | None = None
 
 

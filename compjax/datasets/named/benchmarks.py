@@ -1,4 +1,4 @@
-"""COGS and its relatives by name."""
+"""Loads COGS and its relatives by name."""
 
 import io
 import zipfile
@@ -12,14 +12,16 @@ from compjax.errors import InputError, nearest
 
 
 class Benchmark(NamedTuple):
-    """Pairs of a sentence's words and its logical form's tokens, in the official files' order.
+    """The parts of a semantic parsing benchmark, in the order of its official files.
+
+    Each pair holds the words of a sentence and the tokens of its logical form.
 
     Attributes:
         train: The training pairs, duplicates included.
         dev: The development set, from the training distribution.
         in_distribution: The test set from that distribution.
         generalization: The whole generalization set.
-        cases: For each of its pairs, the kind of generalization that it tests.
+        cases: The kind of generalization that each pair of the generalization set tests.
 
     Examples:
         >>> from compjax import datasets
@@ -35,10 +37,10 @@ class Benchmark(NamedTuple):
 
 
 def benchmark(name: str) -> Benchmark:
-    """A benchmark, from `COMPJAX_DATA_DIR` or else from a pinned download. Checksums are verified.
+    """Loads a benchmark from `COMPJAX_DATA_DIR` or downloads it, and verifies its checksums.
 
-    They are COGS (Kim and Linzen 2020), its variable-free forms (Qiu et al. 2022), ReCOGS with
-    positional indices (Wu, Manning and Potts 2023), and SLOG (Li et al. 2023).
+    The benchmarks are COGS (Kim and Linzen 2020), its variable-free forms (Qiu et al. 2022), ReCOGS
+    with positional indices (Wu, Manning and Potts 2023), and SLOG (Li et al. 2023).
 
     Args:
         name: `cogs`, `cogs-variable-free`, `recogs`, `slog` or `slog-variable-free`.
@@ -53,8 +55,8 @@ def benchmark(name: str) -> Benchmark:
         raise InputError(f"There is no benchmark {name!r}.{nearest(name, SOURCES)}")
     source = SOURCES[name]
     contents = [
-        read(Resource(f"{name}/{part}.tsv", f"{source.url}/{part}.tsv", *identity))
-        for part, identity in source.files.items()
+        read(Resource(f"{name}/{part}.tsv", f"{source.url}/{part}.tsv", size, sha256))
+        for part, (size, sha256) in source.files.items()
     ]
     if source.locked:
         with zipfile.ZipFile(io.BytesIO(read(SLOG_ARCHIVE))) as archive:
@@ -65,7 +67,7 @@ def benchmark(name: str) -> Benchmark:
 
 
 def _parse(content: bytes) -> Lines:
-    """Each line has a sentence, a logical form and a case. Some of ReCOGS's lack the last."""
+    """Parses lines of a sentence, a logical form and a case. Some ReCOGS lines have no case."""
     rows = [line.split("\t") for line in content.decode().splitlines() if line]
     pairs = [(to_words(row[0]), to_words(row[1])) for row in rows]
     return Lines(pairs, ["".join(row[2:3]) for row in rows])

@@ -1,4 +1,8 @@
-"""Finding official data files: in `COMPJAX_DATA_DIR`, or else through tensorflow-datasets."""
+"""Finds official data files, and verifies their checksums.
+
+A file comes from the folder that `COMPJAX_DATA_DIR` names if it is there. Otherwise it is
+downloaded into the cache by tensorflow-datasets. Nothing is ever written to `COMPJAX_DATA_DIR`.
+"""
 
 import contextlib
 import hashlib
@@ -23,24 +27,25 @@ _log = logging.getLogger(__name__)
 class Resource(NamedTuple):
     """An official file, with its size and checksum."""
 
-    path: str  # under a data directory
+    path: str  # This is relative to `COMPJAX_DATA_DIR`, or to the data folder of the cache.
     url: str
     size: int
     sha256: str
 
 
 def cache_dir() -> Path:
+    """Returns `COMPJAX_CACHE_DIR` if it is set, and otherwise the platform's cache folder."""
     return Path(os.environ.get("COMPJAX_CACHE_DIR") or platformdirs.user_cache_path("compjax"))
 
 
 def provided(path: str) -> Path | None:
-    """The user's own copy of a file, if `COMPJAX_DATA_DIR` holds one."""
+    """Returns the user's copy of a file, or None if `COMPJAX_DATA_DIR` does not hold one."""
     folder = os.environ.get(DATA_DIR)
-    own = Path(folder, path).expanduser() if folder else None
-    return own if own and own.is_file() else None
+    copy = Path(folder, path).expanduser() if folder else None
+    return copy if copy and copy.is_file() else None
 
 
-def _intact(path: Path, resource: Resource) -> bool:
+def _is_intact(path: Path, resource: Resource) -> bool:
     return (
         path.is_file()
         and path.stat().st_size == resource.size
@@ -48,15 +53,15 @@ def _intact(path: Path, resource: Resource) -> bool:
     )
 
 
-def _damaged(own: Path, resource: Resource) -> InputError:
+def _damaged(path: Path, resource: Resource) -> InputError:
     return InputError(
-        f"{own} is damaged: it should have {resource.size:,} bytes and the SHA-256 "
+        f"{path} is damaged: it should have {resource.size:,} bytes and the SHA-256 "
         f"{resource.sha256}. Replace it with {resource.url}."
     )
 
 
 def read(resource: Resource) -> bytes:
-    """The verified content. The user's own copy may be gzipped."""
+    """Returns the verified content of a file. The user's copy may be gzipped."""
     path = provided(f"{resource.path}.gz") or fetch(resource)
     with opened(path) as file:
         content: bytes = file.read(resource.size + 1)
@@ -66,13 +71,13 @@ def read(resource: Resource) -> bytes:
 
 
 def fetch(resource: Resource) -> Path:
-    """The path of a verified copy. `COMPJAX_DATA_DIR` is only ever read."""
-    if own := provided(resource.path):
-        if not _intact(own, resource):
-            raise _damaged(own, resource)
-        return own
+    """Returns the path of a verified copy of a file, and downloads it first if necessary."""
+    if copy := provided(resource.path):
+        if not _is_intact(copy, resource):
+            raise _damaged(copy, resource)
+        return copy
     cached = cache_dir() / "data" / resource.path
-    if not _intact(cached, resource):
+    if not _is_intact(cached, resource):
         try:
             _download(resource, cached)
         except OSError as error:
@@ -87,26 +92,30 @@ def fetch(resource: Resource) -> Path:
 
 @contextlib.contextmanager
 def _retries_announced(url: str) -> Iterator[None]:
-    """tensorflow-datasets leaves its retries to urllib3, which tells of them in a debug record."""
-    source, tries = logging.getLogger("urllib3.util.retry"), itertools.count(1)
-    level, shown = source.level, source.getEffectiveLevel()
+    """Logs a warning for each retry of a download, so that a long wait has an explanation.
+
+    tensorflow-datasets leaves retries to urllib3, which reports them only in debug messages. So
+    this turns those messages on, watches them, and drops the ones that would not have been shown.
+    """
+    retry_log, retries = logging.getLogger("urllib3.util.retry"), itertools.count(1)
+    old_level, shown_level = retry_log.level, retry_log.getEffectiveLevel()
 
     def announce(record: logging.LogRecord) -> bool:
         if str(record.msg).startswith("Incremented Retry"):
-            _log.warning("%s is busy or out of reach. Retry %d follows.", url, next(tries))
-        return record.levelno >= shown
+            _log.warning("%s is busy or out of reach. Retry %d follows.", url, next(retries))
+        return record.levelno >= shown_level
 
-    source.setLevel(logging.DEBUG)
-    source.addFilter(announce)
+    retry_log.setLevel(logging.DEBUG)
+    retry_log.addFilter(announce)
     try:
         yield
     finally:
-        source.removeFilter(announce)
-        source.setLevel(level)
+        retry_log.removeFilter(announce)
+        retry_log.setLevel(old_level)
 
 
 def _download(resource: Resource, destination: Path) -> None:
-    """Only a file with the right checksum ever reaches `destination`."""
+    """Downloads a file, and moves it to `destination` only if it has the right checksum."""
     import tensorflow_datasets as tfds
     from tensorflow_datasets.core.download import checksums, download_manager
 
@@ -123,6 +132,6 @@ def _download(resource: Resource, destination: Path) -> None:
         try:
             Path(manager.download(resource.url)).replace(destination)
         except download_manager.NonMatchingChecksumError as error:
-            raise OSError("what arrived has the wrong checksum") from error
+            raise OSError("the downloaded file has the wrong checksum") from error
         except tfds.download.DownloadError as error:
             raise OSError(str(error)) from error

@@ -1,4 +1,4 @@
-"""MNIST (LeCun, Cortes and Burges), from its four official IDX files."""
+"""Loads MNIST (LeCun, Cortes and Burges) from its four official IDX files."""
 
 import functools
 
@@ -38,7 +38,7 @@ FILES = (
 
 @functools.cache
 def mnist() -> ImageSet:
-    """The 60,000 training and 10,000 test digits, from `COMPJAX_DATA_DIR` or a download.
+    """Loads the 60,000 training and 10,000 test digits from `COMPJAX_DATA_DIR` or a download.
 
     Examples:
         >>> from compjax import datasets

@@ -1,6 +1,6 @@
-"""SCAN's commands and its rule-based splits, generated from the grammar of Lake and Baroni 2018.
+"""Generates SCAN's commands and its rule-based splits from the grammar of Lake and Baroni 2018.
 
-This makes data. No learner may import it.
+This module only makes data. A learner must not import it, because it holds the right answers.
 """
 
 import functools
@@ -14,6 +14,7 @@ TURNS = {"left": "I_TURN_LEFT", "right": "I_TURN_RIGHT"}
 
 
 def _phrases() -> list[Pair]:
+    """Returns the commands that contain neither `and` nor `after`, with their actions."""
     phrases: list[Pair] = [((verb,), (action,)) for verb, action in VERBS.items()]
     for verb, (side, turn) in itertools.product([*VERBS, "turn"], TURNS.items()):
         act = (VERBS[verb],) if verb in VERBS else ()
@@ -28,7 +29,7 @@ def _phrases() -> list[Pair]:
 
 @functools.cache
 def commands() -> tuple[Pair, ...]:
-    """All 20,910 commands with their actions, sorted."""
+    """Returns all 20,910 commands with their actions, sorted."""
     pairs = _phrases()
     for (first, first_acts), (second, second_acts) in itertools.product(pairs, repeat=2):
         pairs.append(((*first, "and", *second), first_acts + second_acts))
@@ -36,35 +37,47 @@ def commands() -> tuple[Pair, ...]:
     return tuple(sorted(pairs))
 
 
-def _says(pair: Pair, *phrases: str) -> bool:
+def _contains(pair: Pair, *phrases: str) -> bool:
+    """Returns whether the pair's command contains any of the phrases."""
     command = " ".join(pair[0])
     return any(phrase in command for phrase in phrases)
 
 
 def _add_primitive(primitive: str) -> Split:
-    """Training has the primitive only on its own, repeated to make up a tenth of the lines."""
+    """Tests every command that combines the primitive, such as `jump`, with other words.
+
+    Training has the primitive only by itself, repeated so that it makes up a tenth of the pairs.
+    """
     alone = next(pair for pair in commands() if pair[0] == tuple(primitive.split()))
-    others = [pair for pair in commands() if not _says(pair, primitive)]
-    test = [pair for pair in commands() if _says(pair, primitive) and pair != alone]
+    others = [pair for pair in commands() if not _contains(pair, primitive)]
+    test = [pair for pair in commands() if _contains(pair, primitive) and pair != alone]
     return Split(sorted(others + [alone] * (len(others) // 9)), test)
 
 
 def _length() -> Split:
+    """Tests the commands that have more than 22 actions."""
     short = [pair for pair in commands() if len(pair[1]) <= 22]
     return Split(short, [pair for pair in commands() if len(pair[1]) > 22])
 
 
-def _template(template: str, tested: str, dropped: str = "turn") -> Split:
-    """Commands with a `dropped` verb in the template stand in neither half."""
-    tests, drops = ([f"{verb} {template}" for verb in verbs.split()] for verbs in (tested, dropped))
-    kept = [pair for pair in commands() if not _says(pair, *drops)]
-    train = [pair for pair in kept if not _says(pair, *tests)]
-    return Split(train, [pair for pair in kept if _says(pair, *tests)])
+def _template(template: str, tested_verbs: str, dropped_verbs: str = "turn") -> Split:
+    """Tests the commands in which a tested verb precedes the template, such as `around right`.
+
+    Commands in which a dropped verb precedes the template are left out of both sets.
+    """
+    tested = [f"{verb} {template}" for verb in tested_verbs.split()]
+    dropped = [f"{verb} {template}" for verb in dropped_verbs.split()]
+    kept = [pair for pair in commands() if not _contains(pair, *dropped)]
+    train = [pair for pair in kept if not _contains(pair, *tested)]
+    return Split(train, [pair for pair in kept if _contains(pair, *tested)])
 
 
-def _filler(dropped: str) -> Split:
-    """All four share one test set, and differ in the verbs that training shows in the template."""
-    train = _template("around right", "jump", dropped).train
+def _filler(dropped_verbs: str) -> Split:
+    """Tests `jump around right`, after training on `around right` with the verbs not dropped.
+
+    The four filler splits share one test set.
+    """
+    train = _template("around right", "jump", dropped_verbs).train
     return Split(train, _template("around right", "jump").test)
 
 

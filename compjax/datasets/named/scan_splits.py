@@ -1,4 +1,4 @@
-"""SCAN's splits by name (Lake and Baroni 2018)."""
+"""Loads SCAN's splits by name (Lake and Baroni 2018)."""
 
 import functools
 import io
@@ -12,7 +12,7 @@ from compjax.datasets.named import scan_grammar
 from compjax.datasets.named.download import Resource, fetch, provided
 from compjax.datasets.text.corpus import Corpus, make_corpus
 from compjax.datasets.text.pair_files import read_pairs
-from compjax.datasets.text.pairs import Pair, Split
+from compjax.datasets.text.pairs import Pair, Split, to_words
 from compjax.errors import InputError, nearest
 
 ARCHIVE = Resource(
@@ -21,7 +21,7 @@ ARCHIVE = Resource(
     18680912,
     "ae9038488f880aedf9a5ed9e9693f22f0a3e33d6a4e3aa4d1e8006d9c038594a",
 )
-# The splits that were drawn at random, and so exist only in the archive.
+# These splits were drawn at random, so they cannot be generated and are read from the archive.
 ARCHIVED = (
     "simple",
     *(f"simple_p{2**n}" for n in range(7)),
@@ -31,7 +31,8 @@ ARCHIVED = (
         for n, rep in itertools.product(range(sizes), range(1, 6))
     ),
 )
-# The maximum-compound-divergence splits (Keysers et al. 2020): line numbers in SCAN's tasks.txt.
+# This archive gives the splits of maximum compound divergence (Keysers et al. 2020) as line numbers
+# in SCAN's tasks.txt.
 MCD_ARCHIVE = Resource(
     "scan/scan-splits.tar.gz",
     "https://storage.googleapis.com/cfq_dataset/scan-splits.tar.gz",
@@ -39,37 +40,39 @@ MCD_ARCHIVE = Resource(
     "e8fff9d88699abd1b88e8eeb44d199bc9706fb21dd9887c3a928dcb11f140785",
 )
 MCD = ("mcd1", "mcd2", "mcd3")
-_MCD_SIZES = (8_365, 1_045)
+_MCD_SIZES = (8_365, 1_045)  # Each has this many training pairs and test pairs.
 VERBS = (*scan_grammar.VERBS, *scan_grammar.VERBS.values())
+"""The four verbs, and their four actions."""
 PAPER_NAMES = {
     **{token.removeprefix("I_"): token for token in scan_grammar.VERBS.values()},
     "LTURN": "I_TURN_LEFT",
     "RTURN": "I_TURN_RIGHT",
 }
-"""The papers' names for the tokens of the official files."""
+"""The token in the official files for each action as the papers write it, such as `LTURN`."""
 WORDS = {
     *VERBS,
     *scan_grammar.TURNS,
     *scan_grammar.TURNS.values(),
     *("turn", "opposite", "around", "twice", "thrice", "and", "after"),
 }
+"""Every word of SCAN's commands, and every token of its targets."""
 
 
 def read_archive(name: str) -> list[Pair]:
-    """The lines of the archive's file `name`, in whichever folder it lies."""
+    """Returns the pairs in the file called `name`, from any folder of SCAN's archive."""
     with zipfile.ZipFile(fetch(ARCHIVE)) as archive:
         member = next(path for path in archive.namelist() if PurePosixPath(path).name == name)
         lines = archive.read(member).decode().splitlines()
     halves = (line.removeprefix("IN:").split("OUT:") for line in lines)
-    return [(tuple(command.split()), tuple(target.split())) for command, target in halves]
+    return [(to_words(command), to_words(target)) for command, target in halves]
 
 
 def _mcd(name: str) -> Split:
-    """From ready files in `COMPJAX_DATA_DIR`, or else from the two official archives."""
-    ready = [provided(f"scan-mcd/tasks_{half}_{name}.txt.gz") for half in Split._fields]
-    if all(ready):
-        halves = [sorted(read_pairs(str(path))) for path in ready]
-        for path, half, size in zip(ready, halves, _MCD_SIZES, strict=True):
+    """Loads an MCD split from text files in `COMPJAX_DATA_DIR`, or else from the two archives."""
+    paths = [provided(f"scan-mcd/tasks_{half}_{name}.txt.gz") for half in Split._fields]
+    if all(paths):
+        halves = [sorted(read_pairs(str(path))) for path in paths]
+        for path, half, size in zip(paths, halves, _MCD_SIZES, strict=True):
             if len(half) != size or not set(half) <= set(scan_grammar.commands()):
                 raise InputError(f"{path} is damaged: it should hold {size:,} of SCAN's lines.")
         return Split(*halves)
@@ -82,7 +85,7 @@ def _mcd(name: str) -> Split:
 
 @functools.lru_cache(maxsize=2)
 def load(name: str) -> Split:
-    """A split with its duplicates, sorted, so that it is the same from any source."""
+    """Returns the pairs of a split with their duplicates, sorted so that every source agrees."""
     if name in scan_grammar.SPLITS:
         return scan_grammar.SPLITS[name]()
     if name in ARCHIVED:
@@ -95,13 +98,13 @@ def load(name: str) -> Split:
 
 
 def scan(split: str = "addprim_jump") -> Corpus:
-    """A split of SCAN (Lake and Baroni 2018), with its duplicates, sorted.
+    """Loads a split of SCAN (Lake and Baroni 2018), sorted and with its duplicates.
 
     Splits that follow a rule are generated. Those that were drawn at random, and the MCD splits of
     Keysers et al. 2020, come from `COMPJAX_DATA_DIR` or a download.
 
     Args:
-        split: Its name in tensorflow-datasets, such as `addprim_jump`, `length` or `mcd1`.
+        split: The split's name in tensorflow-datasets, such as `addprim_jump`, `length` or `mcd1`.
 
     Examples:
         >>> from compjax import datasets

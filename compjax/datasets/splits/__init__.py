@@ -1,1 +1,1 @@
-"""Splitting data into a training set and a test set, and measuring how far apart they are."""
+"""Splits data into a training set and a test set, and measures how much the two differ."""

@@ -1,4 +1,4 @@
-"""Writing the parts of a split as TSV files, so that they read back whole and replace nothing."""
+"""Formats a split as TSV files that read back unchanged, and guards against overwriting data."""
 
 import contextlib
 import csv
@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from compjax.datasets.text.pair_files import quietly, read_with_cases
+from compjax.datasets.text.pair_files import read_with_cases
+from compjax.datasets.text.pair_tables import quietly
 from compjax.datasets.text.pairs import Lines
 from compjax.errors import InputError
 
@@ -16,26 +17,27 @@ _NAMES = ("train.tsv", "test.tsv", "dev.tsv")
 
 
 def check_replaceable(folder: Path, sources: Sequence[str], lines: Lines) -> None:
-    """Refuses a folder that holds the input itself, or a split of other lines than these."""
+    """Refuses an output folder in which writing a split of `lines` would destroy data.
+
+    An earlier split of the same lines may be replaced. The input files `sources` may not, and nor
+    may a file that has any other pair or that cannot be read as pairs.
+    """
     existing = [path for name in _NAMES if (path := folder / name).is_file()]
-    advice = "Choose another --out. To cut a development set, split all lines with --dev-share."
+    advice = "Choose another --out. To make a development set, split all lines with --dev-share."
     for path in existing:
         if any(path.samefile(Path(source).expanduser()) for source in sources):
             raise InputError(f"This split would overwrite its own input, {path}. {advice}")
-    with (
-        contextlib.suppress(InputError),
-        quietly(),
-    ):  # files that we did not write are never replaced
+    with contextlib.suppress(InputError), quietly():
         earlier = Counter(pair for path in existing for pair in read_with_cases(path).pairs)
-        existing = existing if earlier - Counter(lines.pairs) else []
-    if existing:
-        raise InputError(
-            f"{folder} holds {' and '.join(path.name for path in existing)}, with lines that this "
-            f"split would lose. {advice}"
-        )
+        if earlier <= Counter(lines.pairs):
+            return
+    raise InputError(
+        f"{folder} holds {' and '.join(path.name for path in existing)}, with lines that this "
+        f"split would lose. {advice}"
+    )
 
 
-def _spellings(lines: Lines) -> Iterator[bytes]:
+def _formats(lines: Lines) -> Iterator[bytes]:
     """Yields the lines as plain TSV, then with a header, and then with quotes around each cell."""
     cases = [[case] for case in lines.cases] if lines.cases else [[]] * len(lines.pairs)
     rows = [[*map(" ".join, pair), *case] for pair, case in zip(lines.pairs, cases, strict=True)]
@@ -51,14 +53,14 @@ def _spellings(lines: Lines) -> Iterator[bytes]:
 def _reads_back(content: bytes, lines: Lines) -> bool:
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(InputError), quietly():
         (path := Path(folder, "lines.tsv")).write_bytes(content)
-        found, cases = read_with_cases(path), lines.cases if any(lines.cases or ()) else None
-        return found == (lines.pairs, cases)
+        cases = lines.cases if any(lines.cases or ()) else None
+        return read_with_cases(path) == (lines.pairs, cases)
     return False
 
 
 def contents(parts: Mapping[str, Lines]) -> dict[str, bytes]:
-    """Returns each part's file by name, in the plainest spelling in which all parts read back."""
-    for spelled in zip(*map(_spellings, parts.values()), strict=True):
-        if all(map(_reads_back, spelled, parts.values())):
-            return {f"{name}.tsv": content for name, content in zip(parts, spelled, strict=True)}
+    """Returns each file's content by name, in the plainest format in which all files read back."""
+    for files in zip(*map(_formats, parts.values()), strict=True):
+        if all(map(_reads_back, files, parts.values())):
+            return {f"{name}.tsv": content for name, content in zip(parts, files, strict=True)}
     raise InputError("These lines cannot be written as TSV files that read back the same.")

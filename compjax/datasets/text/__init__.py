@@ -1,1 +1,1 @@
-"""Pairs of a command and its target: reading them from files, and turning them into arrays."""
+"""Reads pairs of a command and its target from files, and turns them into arrays."""

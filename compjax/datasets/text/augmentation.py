@@ -1,4 +1,9 @@
-"""Good-enough compositional augmentation (Andreas 2020)."""
+"""Good-enough compositional augmentation, or GECA (Andreas 2020).
+
+GECA assumes that two fragments which appear in the same context can replace each other anywhere.
+For example, `dax → RED` and `wif → BLUE` both fit the template `_ → _`. So the training pair
+`wif twice → BLUE BLUE` gives the new pair `dax twice → RED RED`.
+"""
 
 import hashlib
 import itertools
@@ -11,25 +16,29 @@ from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.datasets.text.pairs import Pair, Words
 from compjax.errors import InputError
 
-MAX_FRAGMENTS = 20_000_000  # occurrences of them in all lines
+MAX_FRAGMENTS = 20_000_000
+"""The most occurrences of fragments, summed over all pairs."""
 MAX_MATCHES = 500_000_000
-_TRIES = 30  # substitutions for each pair that is wanted
+"""The most ways in which two fragments share a template."""
+_TRIES = 30  # This many substitutions are drawn for each new pair that is wanted.
 
 
 def geca(
     pairs: Sequence[Pair], count: int | None = None, *, fragment_size: int = 1, seed: int = 0
 ) -> list[Pair]:
-    """New pairs by Andreas 2020, *Good-Enough Compositional Data Augmentation*.
+    """Generates new pairs by *Good-Enough Compositional Data Augmentation* (Andreas 2020).
 
-    A fragment is a run of words in a command, with a run of tokens in its target. Taking out every
-    occurrence of it leaves a template. Two fragments that share a template may replace each other
-    in any line. A new pair is kept if training lacks its command. Nothing checks that it is right.
+    A *fragment* is a run of words in a command, together with a run of tokens in its target.
+    Removing every occurrence of it from the pair leaves a *template*. Two fragments that share a
+    template may replace each other in any pair. A new pair is kept if its command does not appear
+    in the training set. Nothing checks that its target is right.
 
     Args:
-        pairs: The training pairs, as each command's words and its target's.
-        count: The most to return, drawn at random. By default, as many as there are pairs.
-        fragment_size: The most words in each run.
-        seed: For that draw.
+        pairs: The training pairs, each as a command's words and its target's words.
+        count: The most new pairs to return, which are drawn at random. By default, this is the
+            number of training pairs.
+        fragment_size: The most words that a fragment has on each side.
+        seed: The seed of the random draw.
 
     Examples:
         >>> from compjax import datasets
@@ -42,7 +51,7 @@ def geca(
     runs = [[list(_runs(side, fragment_size)) for side in pair] for pair in lines]
     if (total := sum(len(first) * len(second) for first, second in runs)) > MAX_FRAGMENTS:
         raise InputError(
-            f"These lines have {total:,} fragments, past GECA's limit of {MAX_FRAGMENTS:,}. "
+            f"These lines have {total:,} fragments, and GECA's limit is {MAX_FRAGMENTS:,}. "
             "Use a smaller --fragment-size, or fewer lines."
         )
     run_ids: dict[Words, int] = {}
@@ -50,17 +59,19 @@ def geca(
     run_of = list(run_ids)
     codes, fragments = np.unique(fragments, return_inverse=True)
     _, templates = np.unique(templates, return_inverse=True)
-    stands_in = sparse.csr_array((np.ones(len(fragments), bool), (fragments, templates)))
+    fits_template = sparse.csr_array((np.ones(len(fragments), bool), (fragments, templates)))
 
-    shared = stands_in[:, np.flatnonzero(np.bincount(templates) > 1)]
+    # A fragment's partners are the other fragments with which it shares a template.
+    shared = fits_template[:, np.flatnonzero(np.bincount(templates) > 1)]
     if (np.bincount(templates).astype(float) ** 2).sum() > MAX_MATCHES:
         raise InputError(
-            f"Fragments share templates in more than GECA's limit of {MAX_MATCHES:,} ways."
+            f"Fragments share templates in too many ways. GECA's limit is {MAX_MATCHES:,}."
         )
     partners = sparse.triu(shared @ shared.T, 1)
     partners = (partners + partners.T).tocsr()
 
-    # A substitution is an occurrence and one of its fragment's partners. They are drawn by number.
+    # A substitution replaces one occurrence of a fragment by one of its partners. There are too
+    # many to list, so they are numbered consecutively, and only the numbers are drawn.
     ends = np.cumsum(np.diff(partners.indptr)[fragments], dtype=np.int64)
     drawn = np.random.default_rng(seed).choice(
         ends[-1], min(ends[-1], _TRIES * count), replace=False
@@ -81,12 +92,14 @@ def geca(
 
 
 def _runs(words: Words, size: int) -> Iterator[Words]:
+    """Returns the distinct runs of at most `size` consecutive words."""
     spans = itertools.product(range(len(words)), range(1, size + 1))
     return iter(dict.fromkeys(words[start : start + n] for start, n in spans))
 
 
 def _replaced(words: Words, old: Words, new: Words) -> Words:
-    """Each word has spaces of its own, so that neighbouring occurrences do not overlap."""
+    """Replaces every occurrence of the run `old` by the run `new`."""
+    # Each word gets a space on both sides, so that adjacent occurrences do not share a space.
     text, before, after = (f" {'  '.join(each)} " for each in (words, old, new))
     return tuple(text.replace(before, after).split())
 
@@ -94,7 +107,11 @@ def _replaced(words: Words, old: Words, new: Words) -> Words:
 def _occurrences(
     lines: Sequence[Pair], runs: Sequence[Sequence[Sequence[Words]]], run_ids: dict[Words, int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For every fragment in every line: its code, its template's, and the line's number."""
+    """Returns the fragment's code, the template's code and the line's index for each occurrence.
+
+    A code packs the id of the command side into its upper 32 bits, and the id of the target side
+    into its lower 32 bits. This function adds the id of each run to `run_ids`.
+    """
     template_ids: dict[Hashable, int] = {}
 
     def both_sides(ids: Sequence[Sequence[int]]) -> np.ndarray:
@@ -105,17 +122,13 @@ def _occurrences(
         return template_ids.setdefault(gapped, len(template_ids))
 
     fragments, templates = [], []
-    for pair, own in zip(lines, runs, strict=True):
-        fragments.append(
-            both_sides([[run_ids.setdefault(x, len(run_ids)) for x in side] for side in own])
-        )
-        templates.append(
-            both_sides(
-                [
-                    [template_id(words, x) for x in side]
-                    for words, side in zip(pair, own, strict=True)
-                ]
-            )
-        )
+    for pair, line_runs in zip(lines, runs, strict=True):
+        fragment_sides = [[run_ids.setdefault(x, len(run_ids)) for x in side] for side in line_runs]
+        template_sides = [
+            [template_id(words, x) for x in side]
+            for words, side in zip(pair, line_runs, strict=True)
+        ]
+        fragments.append(both_sides(fragment_sides))
+        templates.append(both_sides(template_sides))
     line_of = np.repeat(np.arange(len(lines)), list(map(len, fragments)))
     return np.concatenate(fragments), np.concatenate(templates), line_of

@@ -1,4 +1,9 @@
-"""Which of a table's columns hold the command and the target, and whether it has a header."""
+"""Decides which columns of a table hold the command and the target, and whether it has a header.
+
+A wrong guess would silently train a model on the wrong data. So these rules accept only the clear
+cases, and otherwise raise a `FormatError` that names the flag with which the user can decide.
+Columns are indexed from 0 here, and numbered from 1 in `--columns` and in messages.
+"""
 
 import re
 from collections import Counter
@@ -6,8 +11,9 @@ from collections.abc import Container, Iterable, Sequence
 
 from compjax.errors import nearest
 
-COMMAND_NAMES = ("command", "input", "source", "src", "in", "sentence", "question", "utterance")
-TARGET_NAMES = (
+# These are the usual names of columns, in the form that `_normalized` gives.
+_COMMAND_NAMES = ("command", "input", "source", "src", "in", "sentence", "question", "utterance")
+_TARGET_NAMES = (
     *("target", "output", "action", "tgt", "trg", "out"),
     *("logicalform", "lf", "answer", "query"),
 )
@@ -15,155 +21,179 @@ _CASE_NAMES = ("case", "category", "type", "gentype", "generalizationtype", "dis
 _OTHER_NAMES = ("id", "idx", "index", "text", "label", "nl", "mr", "sql", "case", "category")
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 _NUMBER_OR_ID = re.compile(rf"{_NUMBER.pattern}|[\w.-]*\d")
-_CONFLICT_SHARE = 0.05  # of commands; real data sets with no further input column have far fewer
+# When a command is read in full, real data sets have far fewer extra targets per command than this.
+_MAX_CONFLICT_SHARE = 0.05
 
 Cells = Sequence[str]
 
 
-class DoubtError(ValueError):
-    """The file could be read in more than one way. The message says which flag decides."""
+class FormatError(ValueError):
+    """A file as a whole is unreadable or ambiguous. The caller adds its name to the message."""
 
 
-def _stem(name: str) -> str:
-    plain = re.sub(r"[\W_]", "", name.rpartition(".")[2].casefold())
-    return re.sub(r"(text|seq|sequence|token|word)?s?$", "", plain) or plain
+def columns_needed(cause: str, first_row: Cells) -> FormatError:
+    """Returns an error that shows the first row and asks the user to pass `--columns`."""
+    shown = ", ".join(f"{n}: {cell.strip()[:30]!r}" for n, cell in enumerate(first_row[:12], 1))
+    return FormatError(
+        f"{cause}. Pass --columns COMMAND TARGET, as names or numbers ({shown}). "
+        "A plus sign joins columns, as in --columns 1+2 3."
+    )
 
 
-def by_usual_names(names: Iterable[str]) -> tuple[int, int] | None:
-    """Where the command and the target stand, if these are column names."""
-    stems = list(map(_stem, names))
+def are_numbers(columns: Iterable[str]) -> bool:
+    """Returns whether all of these refer to columns by number, as `2` and `1+2` do."""
+    return all(re.fullmatch(r"[0-9]{1,9}(\+[0-9]{1,9})*", column) for column in columns)
+
+
+def resolve(columns: Sequence[str], header: Cells, width: int) -> list[list[int]]:
+    """Returns the indices that each entry of `--columns` refers to. The entry `a+b` has two.
+
+    If the header has a column that is called `2` or `a+b`, that entry is read as its name.
+    """
+    names = [name.strip() for name in header]
+
+    def index(column: str) -> int:
+        if column in names and not are_numbers(names):
+            return names.index(column)
+        if are_numbers([column]) and 1 <= int(column) <= width:
+            return int(column) - 1
+        available = ", ".join(names[:20]) or f"1 to {width}"
+        raise FormatError(
+            f"there is no column {column!r}. The columns are {available}.{nearest(column, names)}"
+        )
+
+    indices = [list(map(index, [x] if x in names else x.split("+"))) for x in columns]
+    if set(indices[0]) & set(indices[1]):
+        raise FormatError("--columns names the same column for both the command and the target.")
+    return indices
+
+
+def _normalized(name: str) -> str:
+    """Reduces a column's name to its stem, so that `data.Input_Tokens` becomes `input`."""
+    letters = re.sub(r"[\W_]", "", name.rpartition(".")[2].casefold())
+    return re.sub(r"(text|seq|sequence|token|word)?s?$", "", letters) or letters
+
+
+def pair_by_names(header: Iterable[str]) -> tuple[int, int] | None:
+    """Returns the indices of the command and the target, or None unless both have a usual name."""
+    stems = list(map(_normalized, header))
     command, target = (
-        next((stems.index(name) for name in known if name in stems), None)
-        for known in (COMMAND_NAMES, TARGET_NAMES)
+        next((stems.index(name) for name in usual if name in stems), None)
+        for usual in (_COMMAND_NAMES, _TARGET_NAMES)
     )
     return None if command is None or target is None else (command, target)
 
 
-def case_column(names: Cells, rows: Sequence[Cells], taken: Sequence[int]) -> list[int]:
-    """Finds the column of cases: one with such a name, or else, as in COGS, a third of labels."""
-    if names:
-        named = (i for i, name in enumerate(names) if _stem(name) in _CASE_NAMES)
-        return [place for place in named if place not in taken][:1]
+def _column(rows: Sequence[Cells], index: int) -> list[str]:
+    """Returns one column's cells, with an empty string for each row that is too short."""
+    return [row[index].strip() if index < len(row) else "" for row in rows]
+
+
+def pair_by_content(rows: Sequence[Cells], header: Cells) -> tuple[int, int]:
+    """Returns the indices of the first two non-empty columns, if they are clearly the pair.
+
+    It raises an error if either of them looks like an id or a constant, or if a later column looks
+    like sentences too.
+    """
+    columns = {i: cells for i in range(max(map(len, rows))) if any(cells := _column(rows, i))}
+    if len(columns) < 2:
+        return (0, 1)
+    command, target, *extra = columns
+    if header and extra:
+        raise columns_needed("its header does not say which columns to read", header)
+    distinct_rows, first_row = len({tuple(row) for row in rows}), header or rows[0]
+    for index in (command, target):
+        cells = columns[index]
+        is_counter = any(cells == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
+        is_id = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d", x) for x in cells)
+        if distinct_rows > 2 and (is_counter or (is_id and extra)):
+            raise columns_needed(f"column {index + 1} seems to number the rows", first_row)
+        if distinct_rows > 1 and extra and len(set(cells)) == 1:
+            raise columns_needed(f"column {index + 1} is the same in every row", first_row)
+    for index in extra:
+        cells = columns[index]
+        if any(" " in cell for cell in cells) and 2 * len(set(cells)) > max(distinct_rows, 2):
+            cause = f"column {index + 1} could also be the command or the target"
+            raise columns_needed(cause, first_row)
+    return command, target
+
+
+def case_column(header: Cells, rows: Sequence[Cells], taken: Sequence[int]) -> list[int]:
+    """Returns the index of the column of cases in a list, which is empty if there is none.
+
+    With a header, that column must have a usual name. Without one, the table must look like COGS,
+    whose third and last column holds one-word labels that repeat. `taken` lists the indices of the
+    command and the target.
+    """
+    if header:
+        named = (i for i, name in enumerate(header) if _normalized(name) in _CASE_NAMES)
+        return [index for index in named if index not in taken][:1]
     labels = [cells[2].strip() for cells in rows if len(cells) > 2]
     if list(taken) != [0, 1] or max(map(len, rows)) != 3 or 2 * len(labels) < len(rows):
         return []
-    is_label = all(re.fullmatch(r"\S*[^\W\d]\S*", label) for label in labels)
-    return [2] if is_label and (len(set(labels)) < len(labels) or len(rows) == 1) else []
+    are_words = all(re.fullmatch(r"\S*[^\W\d]\S*", label) for label in labels)
+    return [2] if are_words and (len(set(labels)) < len(labels) or len(rows) == 1) else []
 
 
-def check_unread(rows: Sequence[Cells], pair: Sequence[int], has_cases: bool) -> None:
-    """For a table with no header, refuses to pass over a column that may belong to the pair."""
-    for place in sorted(set(range(max(map(len, rows)))) - set(pair)):
-        cells = [row[place].strip() if place < len(row) else "" for row in rows]
-        values = set(cells) - {""}
+def check_ignored_columns(rows: Sequence[Cells], pair: Sequence[int], has_cases: bool) -> None:
+    """Raises an error if a table with no header has another column that may belong to the pair.
+
+    For example, a table of inflections has a lemma, its tags and the inflected form, and the
+    command should be the first two together. It is safe to ignore a constant column, a column of
+    cases, and a column of ids or numbers beside targets that are not numbers themselves.
+    """
+    complete = [row for row in rows if len(row) > max(pair)]
+    for index in sorted(set(range(max(map(len, rows)))) - set(pair)):
+        values = set(_column(rows, index)) - {""}
         if len(values) < 2:
             continue
-        whole = ((row, cell) for row, cell in zip(rows, cells, strict=True) if len(row) > max(pair))
-        meanings = {(row[pair[0]], row[pair[1]], cell) for row, cell in whole if cell}
-        commands = {command for command, _, _ in meanings}
-        in_conflict = len({meaning[:2] for meaning in meanings}) - len(commands)
-        told_apart = len({meaning[::2] for meaning in meanings}) - len(commands)
-        if min(in_conflict, told_apart) > _CONFLICT_SHARE * len(commands):
-            cause = f"commands have several targets, which column {place + 1} tells apart"
-            raise ask(cause, rows[0])
+        cells = zip(complete, _column(complete, index), strict=True)
+        triples = {(row[pair[0]], row[pair[1]], cell) for row, cell in cells if cell}
+        commands = len({command for command, _, _ in triples})
+        extra_targets = len({(command, target) for command, target, _ in triples}) - commands
+        extra_values = len({(command, cell) for command, _, cell in triples}) - commands
+        if min(extra_targets, extra_values) > _MAX_CONFLICT_SHARE * commands:
+            cause = f"some commands have several targets, and column {index + 1} tells them apart"
+            raise columns_needed(cause, rows[0])
         is_numeric = all(_NUMBER_OR_ID.fullmatch(value) for value in values)
-        has_numeric_pair = all(_NUMBER.fullmatch(target.strip()) for _, target, _ in meanings)
-        if not has_cases and (has_numeric_pair or not is_numeric):
-            raise ask(f"column {place + 1} could be part of the command, or the target", rows[0])
+        has_numeric_targets = all(_NUMBER.fullmatch(target.strip()) for _, target, _ in triples)
+        if not has_cases and (has_numeric_targets or not is_numeric):
+            cause = f"column {index + 1} could be part of the command, or could be the target"
+            raise columns_needed(cause, rows[0])
 
 
-def are_numbers(columns: Iterable[str]) -> bool:
-    """Whether these all name columns by number, as `2` and `1+2` do."""
-    return all(re.fullmatch(r"[0-9]{1,9}(\+[0-9]{1,9})*", column) for column in columns)
+def is_header(rows: Sequence[Cells], known_words: Container[str]) -> bool:
+    """Decides whether the first row is a header, when it does not name both columns of the pair.
 
-
-def find(columns: Sequence[str], names: Cells, width: int) -> list[list[int]]:
-    """Returns the places of each of the user's `columns`, of which `a+b` has two.
-
-    A name goes before a number, or before a join, that is spelled the same.
+    The row is data if one of its words occurs in another row or in `known_words`. Otherwise it is a
+    header if it has more than two cells and looks like one. If it merely stands out from the other
+    rows, an error asks the user to decide.
     """
-    stripped = [name.strip() for name in names]
-
-    def place(column: str) -> int:
-        if column in stripped and not are_numbers(stripped):
-            return stripped.index(column)
-        if are_numbers([column]) and 1 <= int(column) <= width:
-            return int(column) - 1
-        has = ", ".join(stripped[:20]) or f"the columns 1 to {width}"
-        raise DoubtError(f"there is no column {column!r}: it has {has}.{nearest(column, stripped)}")
-
-    places = [list(map(place, [x] if x in stripped else x.split("+"))) for x in columns]
-    if set(places[0]) & set(places[1]):
-        raise DoubtError("--columns names one column for both the command and the target.")
-    return places
-
-
-def ask(cause: str, first: Cells) -> DoubtError:
-    shown = ", ".join(f"{n}: {cell.strip()[:30]!r}" for n, cell in enumerate(first[:12], start=1))
-    return DoubtError(
-        f"{cause}. Pass --columns COMMAND TARGET, as names or numbers ({shown}). "
-        "A plus joins columns, as in --columns 1+2 3."
-    )
-
-
-def is_header(rows: Sequence[Cells], known: Container[str]) -> bool:
-    """For a first row that does not name both columns. `known` words are a training file's."""
-    rows = [rows[0], *dict.fromkeys(map(tuple, rows[1:]))]
-    first, *others = ({word for cell in cells for word in cell.split()} for cells in rows)
-    counts = Counter(word for words in others for word in words)
-    if not others or any(word in counts or word in known for word in first):
+    first_row = rows[0]
+    rows = [first_row, *dict.fromkeys(map(tuple, rows[1:]))]
+    first_words, *other_words = ({word for cell in row for word in cell.split()} for row in rows)
+    counts = Counter(word for words in other_words for word in words)
+    if not other_words or any(word in counts or word in known_words for word in first_words):
         return False
-    if len({cell.strip() for cell in rows[0]}) < len(rows[0]):  # no two columns have one name
+    if len({cell.strip() for cell in first_row}) < len(first_row):  # A header repeats no name.
         return False
-    usual = (*COMMAND_NAMES, *TARGET_NAMES, *_OTHER_NAMES)
-    names_a_column = any(_stem(cell) in usual for cell in rows[0])
-    tops_numbers = any(
+    usual_names = (*_COMMAND_NAMES, *_TARGET_NAMES, *_OTHER_NAMES)
+    has_usual_name = any(_normalized(cell) in usual_names for cell in first_row)
+    has_text_above_numbers = any(
         not are_numbers([top.strip()]) and are_numbers(cell.strip() for cell in below)
         for top, *below in zip(*rows, strict=False)
     )
-    if len(rows[0]) > 2 and (names_a_column or tops_numbers):
+    if len(first_row) > 2 and (has_usual_name or has_text_above_numbers):
         return True
-    # In a list of words with their meanings, no row shares a word with another.
-    sharing = sum(any(counts[word] > 1 for word in words) for words in others)
-    # Commands in lower case with targets in capitals, as in SCAN, tell a pair by its looks.
-    looks = {tuple(cell.isupper() for cell in cells[:2]) for cells in rows}
-    stands_out = 2 * sharing > len(others) > 2 and looks != {(False, True)}
-    if names_a_column or stands_out:
-        shown = " | ".join(cell.strip()[:30] for cell in rows[0])
-        cause = f"its first row, {shown!r}, may be a header: it shares no word with the rest"
-        raise DoubtError(f"{cause}. Pass --header or --no-header.")
+    # Having no word in common is unusual only if most other rows do share words. In a list of
+    # single words with their meanings, none does.
+    sharing_rows = sum(any(counts[word] > 1 for word in words) for words in other_words)
+    # If only the targets are in capitals, as in SCAN, a first row in that style is a pair too.
+    is_scan_style = {tuple(cell.isupper() for cell in row[:2]) for row in rows} == {(False, True)}
+    if has_usual_name or (2 * sharing_rows > len(other_words) > 2 and not is_scan_style):
+        shown = " | ".join(cell.strip()[:30] for cell in first_row)
+        raise FormatError(
+            f"its first row, {shown!r}, may be a header, because it shares no word with the other "
+            "rows. Pass --header or --no-header."
+        )
     return False
-
-
-def by_content(rows: Sequence[Cells], names: Cells) -> tuple[int, int]:
-    """The first two columns, unless one numbers the rows, or another could be meant as well."""
-    width = max(map(len, rows))
-    columns = {
-        place: cells
-        for place in range(width)
-        if any(cells := [row[place].strip() if place < len(row) else "" for row in rows])
-    }
-    places = list(columns)
-    if len(places) < 2:
-        return (0, 1)
-    distinct = len({tuple(row) for row in rows})
-
-    def doubt(place: int) -> str | None:
-        cells = columns[place]
-        counts_rows = any(cells == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
-        if place in places[2:]:
-            is_text = any(" " in cell for cell in cells) and 2 * len(set(cells)) > max(distinct, 2)
-            return "could be the command or the target too" if is_text else None
-        is_id = len(set(cells)) == len(cells) and all(re.fullmatch(r"\S*\d", x) for x in cells)
-        if distinct > 2 and (counts_rows or (is_id and places[2:])):
-            return "seems to number the rows"
-        if distinct > 1 and places[2:] and len(set(cells)) == 1:
-            return "is the same in every row"
-        return None
-
-    if names and places[2:]:
-        raise ask("its header does not say which columns to read", names)
-    for place in places:
-        if cause := doubt(place):
-            raise ask(f"column {place + 1} {cause}", names or rows[0])
-    return places[0], places[1]

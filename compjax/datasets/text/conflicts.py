@@ -1,4 +1,4 @@
-"""Training lines that give one command different targets, as a mislabelled line does."""
+"""Handles training pairs that give one command different targets, as a mislabelled pair does."""
 
 import textwrap
 from collections import Counter, defaultdict
@@ -8,14 +8,14 @@ from typing import TypeVar
 from compjax.datasets.text.pairs import Pair, Words
 
 P = TypeVar("P", bound=tuple[Hashable, Hashable])
-_SHOWN = 3  # commands that a note names, and targets that it names for each
+_SHOWN = 3  # A note names this many commands, and this many targets for each.
 
 
 def with_commonest_targets(pairs: Sequence[P]) -> list[P]:
     """Removes each line whose command has another target more often. Ties are all kept.
 
-    Whatever ignores how often a line occurs calls this first, so that one mislabelled line does not
-    count as much as many right ones.
+    Code that ignores how often a line occurs calls this first, so that one mislabelled line does
+    not count as much as many right ones.
     """
     counts = Counter(pairs)
     most: dict[Hashable, int] = defaultdict(int)

@@ -1,4 +1,4 @@
-"""Command-target pairs as padded arrays of tokens."""
+"""Pairs of a command and its target as padded arrays of token ids, which is what learners read."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,15 +16,16 @@ from compjax.datasets.text.pairs import Lines, Pair, Words
 from compjax.errors import InputError
 
 Text = str | Sequence[str]
-"""Words parted by spaces, or a list of them."""
+"""A string of words separated by spaces, or a list of words."""
 
 
 class Sequences(NamedTuple):
     """A batch of token sequences.
 
     Attributes:
-        tokens: Of shape `(batch, time)`. Words count from 1; 0 ends a sequence and pads it.
-        lengths: Of shape `(batch,)`. A length counts the end token.
+        tokens: The token ids, of shape `(batch, time)`. Words have ids from 1 on, and 0 both ends
+            a sequence and pads it.
+        lengths: The length of each sequence including its end token, of shape `(batch,)`.
 
     Examples:
         >>> import compjax, jax.numpy as jnp
@@ -38,22 +39,22 @@ class Sequences(NamedTuple):
 
     @property
     def valid(self) -> Bool[Array, "batch time"]:
-        """False on padding."""
+        """A mask that is true on the words and the end token, and false on the padding."""
         return jnp.arange(self.tokens.shape[1])[None] < self.lengths[:, None]
 
     def followed_by(self, other: "Sequences") -> "Sequences":
-        """Both batches as one, padded to the longer."""
+        """Concatenates two batches, and pads them to the same length."""
         time = max(self.tokens.shape[1], other.tokens.shape[1])
         tokens = [jnp.pad(x, ((0, 0), (0, time - x.shape[1]))) for x in (self.tokens, other.tokens)]
         return Sequences(jnp.concatenate(tokens), jnp.concatenate([self.lengths, other.lengths]))
 
 
 class Examples(NamedTuple):
-    """Commands with their targets.
+    """A batch of commands with their targets.
 
     Attributes:
-        commands: `Sequences`, one for each example.
-        targets: As many.
+        commands: The input `Sequences`, one for each example.
+        targets: The output `Sequences`, in the same order.
 
     Examples:
         >>> from compjax import datasets
@@ -70,27 +71,29 @@ class Examples(NamedTuple):
         return np.size(self.commands.lengths)
 
     def take(self, lines: ArrayLike | Sequence[int]) -> "Examples":
-        """The examples with these numbers, which may be traced."""
+        """Returns the examples at these indices, which may be a traced array."""
         return jax.tree.map(lambda x: jnp.asarray(x)[jnp.asarray(lines)], self)
 
     def followed_by(self, other: "Examples") -> "Examples":
-        """Both batches as one."""
+        """Concatenates two batches of examples."""
         return Examples(*map(Sequences.followed_by, self, other))
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Corpus:
-    """A split as NumPy arrays, with the vocabularies of its training lines. It is a pytree.
+    """A training set and a test set as NumPy arrays, with their vocabularies. It is a pytree.
 
     Attributes:
         train: The training `Examples`, duplicates included.
-        test: Those of the test.
-        command_vocabulary: The word with the id `i` is entry `i - 1`. The id 0 ends a sequence.
-        target_vocabulary: The same for targets.
-        unknown_words: Those that only the test has. Their ids follow the vocabulary's. Our
-            learners read them as zeros.
-        unknown_tokens: The same for targets. No learner can write them.
+        test: The test `Examples`.
+        command_vocabulary: The words of the training commands. The word with the id `i` is entry
+            `i - 1`, because the id 0 ends a sequence.
+        target_vocabulary: The tokens of the training targets, numbered in the same way.
+        unknown_words: The command words that do not appear in the training set. Their ids follow
+            those of the vocabulary, and the built-in learners embed them as zeros.
+        unknown_tokens: The target tokens that do not appear in the training set, numbered in the
+            same way. No learner can write them.
 
     Examples:
         >>> from compjax import datasets
@@ -108,17 +111,17 @@ class Corpus:
 
     @property
     def all_words(self) -> tuple[Words, Words]:
-        """Each vocabulary, followed by what only the test has."""
+        """The command vocabulary and the target vocabulary, each followed by its unknown words."""
         words, tokens = self.command_vocabulary, self.target_vocabulary
         return words + self.unknown_words, tokens + self.unknown_tokens
 
     @property
     def sizes(self) -> tuple[int, int]:
-        """The number of ids in commands and in targets, counting the end."""
+        """The sizes of the command vocabulary and the target vocabulary, with the end token."""
         return len(self.command_vocabulary) + 1, len(self.target_vocabulary) + 1
 
     def decode(self, examples: Examples) -> list[Pair]:
-        """Each example's words, and its target's."""
+        """Returns each example as a pair of its command's words and its target's words."""
         commands, targets = (
             pairs.to_sequences(np.asarray(side.tokens), words)
             for side, words in zip(examples, self.all_words, strict=True)
@@ -127,42 +130,48 @@ class Corpus:
 
 
 def make_examples(lines: Sequence[Pair], words: Words, tokens: Words) -> Examples:
+    """Encodes pairs, given the command vocabulary `words` and the target vocabulary `tokens`."""
     commands, targets = zip(*lines, strict=True)
     sides = pairs.encode(commands, words), pairs.encode(targets, tokens)
     return Examples(*map(Sequences._make, sides))
 
 
 def from_memory(rows: Iterable[Sequence[Text]], name: str) -> Lines:
-    """Each row is a command, its target and perhaps a case."""
+    """Checks and converts rows that each hold a command, its target and an optional case.
+
+    `name` is the argument that the rows were passed as, which error messages mention.
+    """
 
     def words(text: Text) -> Words:
         return pairs.to_words(composed(text if isinstance(text, str) else " ".join(map(str, text))))
 
-    found, cases = [], []
+    converted, cases = [], []
     for number, row in enumerate(rows):
         try:
+            # A string or a dict of length 2 would unpack too, but is not a pair.
             command, target, *case = () if isinstance(row, str | Mapping) else row
-            found.append((words(command), words(target)))
+            pair = words(command), words(target)
         except (TypeError, ValueError):
-            raise InputError(f"`{name}` must hold pairs, and item {number} is none.") from None
-        if not all(0 < len(side) <= pairs.MAX_LENGTH for side in found[-1]):
+            raise InputError(f"`{name}` must hold pairs, and item {number} is not one.") from None
+        if not all(0 < len(side) <= pairs.MAX_LENGTH for side in pair):
             raise InputError(
-                f"`{name}` must hold pairs, with words on both sides of each, and at most "
-                f"{pairs.MAX_LENGTH:,}. Item {number} does not."
+                f"`{name}` must hold pairs, with words on both sides and at most "
+                f"{pairs.MAX_LENGTH:,} words on either side. Item {number} is empty or too long."
             )
+        converted.append(pair)
         cases.append(str(case[0]) if case else "")
-    if not found:
+    if not converted:
         raise InputError(f"`{name}` must hold pairs, and is empty.")
-    pairs.check_size(found, name)
-    return Lines(found, cases if any(cases) else None)
+    pairs.check_size(converted, name)
+    return Lines(converted, cases if any(cases) else None)
 
 
 def make_corpus(train: Iterable[tuple[Text, Text]], test: Iterable[tuple[Text, Text]]) -> Corpus:
-    """Pairs in memory as a `Corpus`, in their order.
+    """Builds a `Corpus` from pairs in memory, and keeps their order.
 
     Args:
-        train: Pairs of a command and its target, each a string or a sequence of words.
-        test: The same.
+        train: The training pairs. A command or a target is a string or a sequence of words.
+        test: The test pairs, in the same form.
 
     Examples:
         >>> from compjax import datasets
@@ -170,9 +179,9 @@ def make_corpus(train: Iterable[tuple[Text, Text]], test: Iterable[tuple[Text, T
         >>> corpus.command_vocabulary, corpus.train.commands.tokens.tolist()
         (('dax', 'wif'), [[2, 0], [1, 0]])
     """
-    halves = from_memory(train, "train").pairs, from_memory(test, "test").pairs
-    words, tokens = (pairs.vocabulary(side) for side in zip(*halves[0], strict=True))
-    return with_vocabularies(halves[0], halves[1], words, tokens)
+    train_pairs, test_pairs = from_memory(train, "train").pairs, from_memory(test, "test").pairs
+    words, tokens = (pairs.vocabulary(side) for side in zip(*train_pairs, strict=True))
+    return with_vocabularies(train_pairs, test_pairs, words, tokens)
 
 
 def with_vocabularies(
@@ -183,7 +192,10 @@ def with_vocabularies(
     *,
     others: Sequence[Pair] = (),
 ) -> Corpus:
-    """The words of `others` that training lacks get ids too."""
+    """Builds a `Corpus` with the command vocabulary `words` and the target vocabulary `tokens`.
+
+    Unknown words get ids if they occur in `test` or in `others`, such as a development set.
+    """
     unknown_words, unknown_tokens = (
         tuple(sorted(set(pairs.vocabulary(side)) - set(known)))
         for side, known in zip(zip(*test, *others, strict=True), (words, tokens), strict=True)
@@ -200,13 +212,14 @@ def read_corpus(
     *,
     columns: Sequence[str | int] | None = None,
 ) -> Corpus:
-    """Files of pairs as a `Corpus`, with their lines sorted, as `--train` and `--test` are.
+    """Reads a `Corpus` from files of pairs, and sorts the pairs, as `--train` and `--test` do.
 
     Args:
-        train: What `read_pairs` takes. Of a file of episodes, the supports are read.
-        test: The same, but for the queries.
-        header: As for `read_pairs`.
-        columns: Likewise.
+        train: The training file, or two parallel files, in any format that `read_pairs` takes.
+            From a file of episodes, the supports are read.
+        test: The test file or files. From a file of episodes, the queries are read.
+        header: Whether the first row of a table is a header. By default, this is detected.
+        columns: The columns of the command and the target, as for `read_pairs`.
 
     Examples:
         >>> from compjax import datasets
@@ -215,7 +228,7 @@ def read_corpus(
         >>> datasets.read_corpus("pairs.txt", "pairs.txt").train.targets.tokens.tolist()
         [[1, 1, 0]]
     """
-    lines = read_pairs(train, header, columns=columns)
-    known = set(pairs.vocabulary(side for pair in lines for side in pair))
-    tested = read_pairs(test, header, columns=columns, section="queries", known=known)
-    return make_corpus(sorted(lines), sorted(tested))
+    train_pairs = read_pairs(train, header, columns=columns)
+    known = set(pairs.vocabulary(side for pair in train_pairs for side in pair))
+    test_pairs = read_pairs(test, header, columns=columns, section="queries", known=known)
+    return make_corpus(sorted(train_pairs), sorted(test_pairs))

@@ -1,4 +1,4 @@
-"""Lines of TSV, CSV or `|||` as rows of cells."""
+"""Splits the lines of a TSV, CSV or `|||` file into cells, and detects which delimiter it uses."""
 
 import contextlib
 import csv
@@ -6,21 +6,31 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-SAMPLE_ROWS = 200  # from which a format is told
+SAMPLE_ROWS = 200
+"""A file's format is detected from this many of its first lines."""
+MAX_TITLE_ROWS = 5
+"""A file may have a title of this many lines above its header or its first pair."""
 BARS = "|||"
+
+# This matches one TSV cell. Group 1 holds the text of a quoted cell, and group 2 that of any other.
 _TAB_CELL = re.compile(r'(?:^|\t) *(?:"(?! )((?:[^"]|"")*+)" *(?=\t|$)|([^\t]*))')
 _NUMBER = re.compile(r"[-+]?[\d.]+")
 
-Numbered = tuple[int, str]
-Row = tuple[int, Sequence[str]]  # a line's number, and its cells
+NumberedLine = tuple[int, str]
+"""A line's number in its file, counted from 1, and its text."""
+Row = tuple[int, Sequence[str]]
+"""A line's number in its file, and its cells."""
 
 
 class LineError(ValueError):
-    """Its arguments are the line's number and the cause."""
+    """One line of a file cannot be read. The caller adds the file's name to the message."""
+
+    def __init__(self, number: int, cause: str) -> None:
+        super().__init__(f"line {number}: {cause}")
 
 
-def split(lines: Sequence[Numbered], delimiter: str) -> Iterator[Row]:
-    """Rows without their trailing empty cells. Blank ones are left out."""
+def split(lines: Sequence[NumberedLine], delimiter: str) -> Iterator[Row]:
+    """Yields the cells of each line, without trailing empty cells. It skips rows with no text."""
     if delimiter == BARS:
         rows: Iterator[tuple[int, list[str]]] = ((n, line.split(BARS)) for n, line in lines)
     elif delimiter == "\t":
@@ -34,59 +44,68 @@ def split(lines: Sequence[Numbered], delimiter: str) -> Iterator[Row]:
             yield number, cells
 
 
-def _split_csv(lines: Sequence[Numbered], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _split_csv(lines: Sequence[NumberedLine], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(
         (line.rstrip(" ") + "\n" for _, line in lines),
         delimiter=delimiter,
         skipinitialspace=True,
         strict=True,
     )
-    while reader.line_num < len(lines):
+    while reader.line_num < len(lines):  # A quoted cell can span several lines.
         number, _ = lines[reader.line_num]
         try:
             yield number, next(reader)
         except csv.Error as error:
-            raise LineError(number, f"cannot part this into cells ({error})") from None
+            raise LineError(number, f"this line cannot be split into cells ({error})") from None
 
 
-def _split_at_tabs(lines: Sequence[Numbered]) -> Iterator[tuple[int, list[str]]]:
-    is_quoted = _was_quoted([line for _, line in lines if '"' in line], len(lines))
+def _split_at_tabs(lines: Sequence[NumberedLine]) -> Iterator[tuple[int, list[str]]]:
+    has_quoting = _has_csv_quoting([line for _, line in lines if '"' in line], len(lines))
     for number, line in lines:
-        if is_quoted:
-            yield number, [x.replace('""', '"') + bare for x, bare in _TAB_CELL.findall(line)]
+        if has_quoting:
+            cells = _TAB_CELL.findall(line)
+            yield number, [quoted.replace('""', '"') + bare for quoted, bare in cells]
         else:
             yield number, line.split("\t")
 
 
-def _was_quoted(lines: Sequence[str], total: int) -> bool:
-    """Whether a program put the quotes of these lines around cells. Plain TSV has no quoting.
+def _has_csv_quoting(lines_with_quotes: Sequence[str], line_count: int) -> bool:
+    """Returns whether the quotes in a TSV file enclose cells, and are not part of the text.
 
-    A program quotes every text, or else those that hold a quote, a tab or a comma, and no others.
+    Plain TSV has no quoting, but spreadsheets and CSV libraries add it. They quote either every
+    cell that is not a number, or only the cells that contain a quote, a tab, a comma or a
+    semicolon. Quotes in any other pattern belong to the text.
     """
-    rows = [_TAB_CELL.findall(line) for line in lines]
+    rows = [_TAB_CELL.findall(line) for line in lines_with_quotes]
     quoted = [cell for row in rows for cell, _ in row if cell]
     bare = [cell.strip() for row in rows for _, cell in row if cell.strip()]
     if any("\t" in cell for cell in quoted):
         return True
     if any('"' in cell for cell in bare):
         return False
-    quotes_all = len(lines) >= total - 1 and all(map(_NUMBER.fullmatch, bare))  # but a header
-    return quotes_all or all(re.search('[",;]', cell) for cell in quoted)
+    # One line may have no quotes, because some programs do not quote the header.
+    quotes_all_text = len(rows) >= line_count - 1 and all(map(_NUMBER.fullmatch, bare))
+    return quotes_all_text or all(re.search('[",;]', cell) for cell in quoted)
 
 
-def delimiters(sample: Sequence[Numbered]) -> list[str]:
-    """Those that part more than half the lines alike. Tabs and bars are never a word's own."""
-    for mark in ("\t", BARS):
-        if 2 * sum(mark in line.strip() for _, line in sample) >= len(sample):
-            return [mark]
+def likely_delimiters(sample: Sequence[NumberedLine]) -> list[str]:
+    """Returns the delimiter that fits the lines best, two if they tie, or none if none fits.
 
-    def evenness(delimiter: str) -> tuple[int, int]:
-        sizes: Counter[int] = Counter()
+    A tab or `|||` is never part of the text, so it wins if half of the lines contain it. A comma or
+    a semicolon may be part of the text, so it must give most lines the same number of cells.
+    """
+    for delimiter in ("\t", BARS):
+        if 2 * sum(delimiter in line.strip() for _, line in sample) >= len(sample):
+            return [delimiter]
+
+    def score(delimiter: str) -> tuple[int, int]:
+        """Counts the rows that the delimiter splits, and the most of them that have one width."""
+        widths: Counter[int] = Counter()
         with contextlib.suppress(LineError):
             for _, cells in split(sample, delimiter):
-                sizes[len(cells)] += len(cells) > 1
-        return sum(sizes.values()), max(sizes.values(), default=0)
+                widths[len(cells)] += len(cells) > 1
+        return widths.total(), max(widths.values(), default=0)
 
-    scores = {delimiter: evenness(delimiter) for delimiter in ",;"}
+    scores = {delimiter: score(delimiter) for delimiter in ",;"}
     best = max(scores.values())
-    return [mark for mark in scores if scores[mark] == best and 2 * best[1] > len(sample)]
+    return [each for each in scores if scores[each] == best and 2 * best[1] > len(sample)]

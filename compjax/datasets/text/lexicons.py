@@ -1,4 +1,7 @@
-"""Which target token each command word means: from a file, or from the pairs."""
+"""Reads a lexicon from a file, or infers it from pairs.
+
+A *lexicon* gives the target token that each command word means, such as `I_JUMP` for `jump`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,7 +13,10 @@ from compjax.errors import InputError
 
 
 def read_lexicon(path: str) -> list[tuple[int, str, str]]:
-    """Each line's number, word and token. White space, a comma or a semicolon parts the two."""
+    """Returns the line number, the word and the token of each entry in a lexicon file.
+
+    White space, a comma or a semicolon separates a word from its token.
+    """
     entries = []
     for number, line in enumerate(read_lines(path), start=1):
         cells = [cell.strip('"') for cell in line.replace(",", " ").replace(";", " ").split()]
@@ -23,8 +29,8 @@ def read_lexicon(path: str) -> list[tuple[int, str, str]]:
     return entries
 
 
-def _by_lines(sequences: Iterable[Words]) -> dict[tuple[int, ...], list[str]]:
-    """Words, grouped by the lines that they stand in."""
+def _group_by_occurrence(sequences: Iterable[Words]) -> dict[tuple[int, ...], list[str]]:
+    """Groups the words that occur in exactly the same sequences, keyed by those indices."""
     lines = defaultdict(list)
     for number, sequence in enumerate(sequences):
         for word in set(sequence):
@@ -36,8 +42,8 @@ def _by_lines(sequences: Iterable[Words]) -> dict[tuple[int, ...], list[str]]:
 
 
 def find_lexicon(pairs: Sequence[Pair]) -> dict[str, str]:
-    """Pairs a word with the one token that stands in exactly the same lines."""
-    words, tokens = (_by_lines(side) for side in zip(*with_commonest_targets(pairs), strict=True))
+    """Maps a word to a token if the two occur in exactly the same pairs, and nothing else does."""
+    words, tokens = map(_group_by_occurrence, zip(*with_commonest_targets(pairs), strict=True))
     return {
         group[0]: tokens[lines][0]
         for lines, group in words.items()

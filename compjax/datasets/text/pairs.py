@@ -1,4 +1,8 @@
-"""Command-target pairs, and their padded token arrays."""
+"""Pairs of a command and its target as words, their limits, and their encoding as token ids.
+
+A *command* is the input sequence of an example and its *target* is the output sequence, whatever
+the data set. In SCAN, the command `jump twice` has the target `I_JUMP I_JUMP`.
+"""
 
 import hashlib
 import itertools
@@ -17,48 +21,57 @@ END = 0
 """The id that ends and pads every sequence. A vocabulary's words have the ids from 1 on."""
 
 MAX_LENGTH = 2_000
-MAX_TRAINED = {"command": 500, "target": 1_000}  # a step keeps all of a line's attention
+"""The most words in any command or target."""
+MAX_TRAINED_LENGTH = {"command": 500, "target": 1_000}
+"""The lower limits for training, whose backward pass keeps the attention of every position."""
 MAX_VOCABULARY = 100_000
-MAX_CELLS = 50_000_000  # in one side's padded array
+MAX_PADDED_TOKENS = 50_000_000
+"""The most entries in the padded array of all commands, or in that of all targets."""
 
 
 class Split(NamedTuple):
+    """The training pairs and the test pairs of a data set."""
+
     train: Sequence[Pair]
     test: Sequence[Pair]
 
 
 class Lines(NamedTuple):
-    """Pairs, and for each its case where the file names them."""
+    """The pairs of a file, with the case (the named group) of each pair if the file has cases."""
 
     pairs: Sequence[Pair]
     cases: Sequence[str] | None = None
 
 
 def to_words(text: str) -> Words:
+    """Splits a text at white space. The words are interned, so repeats take no more memory."""
     return tuple(map(sys.intern, text.split()))
 
 
 def scan_line(command: str, target: str) -> str:
+    """Returns a pair as a line in the format of SCAN's files."""
     return f"IN: {command} OUT: {target}\n"
 
 
 def checksum(pairs: Iterable[Pair]) -> str:
-    """The SHA-256 of the pairs, in their order, as SCAN's lines."""
+    """Returns the SHA-256 of the pairs, written in their order as SCAN's lines."""
     lines = (scan_line(*map(" ".join, pair)) for pair in pairs)
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
 def vocabulary(sequences: Iterable[Words]) -> Words:
+    """Returns the distinct words of the sequences, sorted."""
     return tuple(sorted(set(itertools.chain.from_iterable(sequences))))
 
 
 def check_size(pairs: Sequence[Pair], where: str) -> None:
+    """Refuses pairs whose padded arrays or vocabularies would be too large."""
     for side, name in enumerate(["commands", "targets"]):
         longest = max(len(pair[side]) for pair in pairs)
-        if len(pairs) * longest > MAX_CELLS:
+        if len(pairs) * longest > MAX_PADDED_TOKENS:
             raise InputError(
                 f"{where}: {len(pairs):,} {name}, each padded to the longest of {longest:,} "
-                f"words, are past the limit of {MAX_CELLS:,} words in all."
+                f"words, are past the limit of {MAX_PADDED_TOKENS:,} words in all."
             )
         if len(vocabulary(pair[side] for pair in pairs)) > MAX_VOCABULARY:
             limit = f"the limit of {MAX_VOCABULARY:,} different words"
@@ -66,20 +79,22 @@ def check_size(pairs: Sequence[Pair], where: str) -> None:
 
 
 def check_lengths(pairs: Sequence[Pair], where: str, *, is_trained: bool) -> None:
-    """Refuses lines with more tokens than training, or else scoring, can take."""
-    for side, name in enumerate(MAX_TRAINED):
-        limit, use = (MAX_TRAINED[name], " for training") if is_trained else (MAX_LENGTH, "")
-        if long := [pair for pair in pairs if len(pair[side]) > limit]:
+    """Refuses pairs that are too long to train on, or too long to score if not `is_trained`."""
+    for side, name in enumerate(["command", "target"]):
+        limit = MAX_TRAINED_LENGTH[name] if is_trained else MAX_LENGTH
+        purpose = " for training" if is_trained else ""
+        if too_long := [pair for pair in pairs if len(pair[side]) > limit]:
             raise InputError(
-                f"{where}: {len(long):,} of its {name}s are past the limit of {limit:,} words"
-                f"{use}, first that of the line that starts {' '.join(long[0][0][:8])!r}."
+                f"{where}: {len(too_long):,} of its {name}s are past the limit of {limit:,} words"
+                f"{purpose}. The first is on the line that starts {' '.join(too_long[0][0][:8])!r}."
             )
 
 
 def check_spaced(train: Sequence[Pair], test: Sequence[Pair], where: str) -> None:
-    """Refuses text without spaces, in which most test lines would be one unknown word.
+    """Refuses text without spaces, in which most test lines would be a single unknown word.
 
-    Without training lines, it checks the commands of lines that are still to be split.
+    To check pairs that have not been split yet, pass them as `test` with an empty `train`. Only
+    their commands are then checked.
     """
     for side, name in enumerate(["commands", "targets"] if train else ["commands"]):
         trained, tested = ({pair[side] for pair in half} for half in (train, test))
@@ -90,17 +105,18 @@ def check_spaced(train: Sequence[Pair], test: Sequence[Pair], where: str) -> Non
             raise InputError(
                 f"{where}: most {name} have no space, so each is read as one word, and a test line "
                 f"such as {min(unknown)[:40]!r} would be a word that training never saw. Pass "
-                "--tokenize characters, or --tokenize words to cut at punctuation. To keep whole "
+                "--tokenize characters, or --tokenize words to split at punctuation. To keep whole "
                 "lines as words, pass --tokenize whitespace."
             )
 
 
 def word_ids(words: Words) -> dict[str, int]:
+    """Returns the id of each word in a vocabulary."""
     return {word: index for index, word in enumerate(words, start=1)}
 
 
 def encode(sequences: Sequence[Words], words: Words) -> tuple[np.ndarray, np.ndarray]:
-    """Padded tokens, and lengths that count the end token."""
+    """Returns the padded token ids of the sequences, and their lengths including the end token."""
     ids = word_ids(words)
     sizes = np.array([len(sequence) for sequence in sequences], np.int32)
     tokens = np.full((len(sequences), sizes.max() + 1), END, np.int32)
@@ -110,9 +126,10 @@ def encode(sequences: Sequence[Words], words: Words) -> tuple[np.ndarray, np.nda
 
 
 def to_sequences(tokens: np.ndarray, words: Sequence[str]) -> list[Words]:
-    """The inverse of `encode`."""
+    """Returns the words in each row of token ids, which is the inverse of `encode`."""
     return [tuple(words[token - 1] for token in row[row != END].tolist()) for row in tokens]
 
 
 def decode(tokens: Iterable[int], words: Words) -> str:
+    """Returns one row of token ids as words separated by spaces."""
     return " ".join(words[token - 1] for token in tokens if token != END)

@@ -1,4 +1,4 @@
-"""Pairs from records with named fields: JSON Lines, a JSON array, or Parquet."""
+"""Reads pairs from records with named fields, in JSON Lines, a JSON array or a Parquet file."""
 
 import json
 import re
@@ -7,12 +7,15 @@ from typing import IO, Any
 
 from compjax.datasets.files import MAX_LINES, MAX_TEXT_BYTES, composed
 from compjax.datasets.text import columns as column_rules
-from compjax.datasets.text.delimited import LineError, Numbered, Row
+from compjax.datasets.text.columns import FormatError
+from compjax.datasets.text.delimited import LineError, NumberedLine, Row
 
-Record = tuple[int, Any]  # with its line's number, or its place in an array
+Record = tuple[int, Any]
+"""A record's line number, or its position in an array or a Parquet file, and its content."""
 
 
-def from_lines(lines: Iterable[Numbered]) -> Iterator[Record]:
+def from_lines(lines: Iterable[NumberedLine]) -> Iterator[Record]:
+    """Yields the records of a JSON Lines file."""
     for number, line in lines:
         try:
             yield number, json.loads(line)
@@ -20,7 +23,8 @@ def from_lines(lines: Iterable[Numbered]) -> Iterator[Record]:
             raise LineError(number, "this is not a JSON object") from None
 
 
-def from_array(lines: Sequence[Numbered]) -> Iterable[Record]:
+def from_array(lines: Sequence[NumberedLine]) -> Iterable[Record]:
+    """Returns the records of a file that is one JSON array."""
     try:
         return enumerate(json.loads("\n".join(line for _, line in lines)), start=1)
     except json.JSONDecodeError as error:
@@ -29,77 +33,84 @@ def from_array(lines: Sequence[Numbered]) -> Iterable[Record]:
         raise LineError(lines[0][0], "this is not JSON") from None
 
 
-def whole_object(lines: Sequence[Numbered]) -> dict[str, Any] | None:
-    """Returns the content of a file that is one JSON object and is not itself a record."""
-    try:
-        found = json.loads("\n".join(line for _, line in lines))
-    except (ValueError, RecursionError):
-        return None
-    is_record = len(lines) == 1 and ({"support", "queries"} <= found.keys() or not _lists(found))
-    return None if is_record else found
-
-
-def _lists(record: dict[str, Any]) -> list[str]:
-    """Names the fields that hold lists of records."""
-    return [
-        key
-        for key, value in _flat(record).items()
-        if isinstance(value, list) and value and isinstance(value[0], dict | list)
-    ]
-
-
-def not_a_list(whole: dict[str, Any]) -> column_rules.DoubtError:
-    """Returns the error for a file that is one JSON object."""
-    lists = ", ".join(map(repr, _lists(whole)[:5]))
-    where = f" It has such a list under {lists}." if lists else ""
-    return column_rules.DoubtError(
-        f"it is one JSON object, and not a list of records.{where} Save the pairs as a JSON array, "
-        "or as JSON Lines with one record on each line."
-    )
-
-
 def from_parquet(file: IO[bytes]) -> Iterator[Record]:
+    """Yields the rows of a Parquet file, up to the same limits as for a text file."""
     import pyarrow
     import pyarrow.parquet
 
     try:
-        table, number, size = pyarrow.parquet.ParquetFile(file), 0, 0
+        table, rows_read, bytes_read = pyarrow.parquet.ParquetFile(file), 0, 0
         if table.metadata.num_rows > MAX_LINES:
-            raise column_rules.DoubtError(f"it is past the limit of {MAX_LINES:,} rows.")
+            raise FormatError(f"it is past the limit of {MAX_LINES:,} rows.")
         for batch in table.iter_batches(1_000):
-            if (size := size + batch.nbytes) > MAX_TEXT_BYTES:
+            bytes_read += batch.nbytes
+            if bytes_read > MAX_TEXT_BYTES:
                 limit = f"the limit of {MAX_TEXT_BYTES // 2**20} MiB"
-                raise column_rules.DoubtError(f"it unpacks to more than {limit}.")
-            yield from enumerate(batch.to_pylist(), start=number + 1)
-            number += len(batch)
+                raise FormatError(f"it unpacks to more than {limit}.")
+            yield from enumerate(batch.to_pylist(), start=rows_read + 1)
+            rows_read += len(batch)
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
-        raise column_rules.DoubtError("it is a damaged or cut-off Parquet file.") from error
+        raise FormatError("it is a damaged or cut-off Parquet file.") from error
 
 
-def _flat(record: dict[str, Any], depth: int = 8) -> dict[str, Any]:
-    """With the key `a.b` for the field `b` of the field `a`."""
+def check_not_one_object(lines: Sequence[NumberedLine]) -> None:
+    """Raises an error if a file that starts with a brace is one JSON object, and not JSON Lines.
+
+    A single line that holds one pair or one episode is valid JSON Lines.
+    """
+    try:
+        content = json.loads("\n".join(line for _, line in lines))
+    except (ValueError, RecursionError):
+        return
+    record_lists = [
+        key
+        for key, value in _flattened(content).items()
+        if isinstance(value, list) and value and isinstance(value[0], dict | list)
+    ]
+    is_episode = {"support", "queries"} <= content.keys()
+    if not content or (len(lines) == 1 and (is_episode or not record_lists)):
+        return
+    keys = ", ".join(map(repr, record_lists[:5]))
+    hint = f" It has such a list under {keys}." if keys else ""
+    raise FormatError(
+        f"it is one JSON object, and not a list of records.{hint} Save the pairs as a JSON array, "
+        "or as JSON Lines with one record on each line."
+    )
+
+
+def _flattened(record: dict[str, Any], depth: int = 8) -> dict[str, Any]:
+    """Flattens nested objects, so that the field `b` of the field `a` gets the key `a.b`."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict) and depth:
-            flat |= {f"{key}.{inner}": x for inner, x in _flat(value, depth - 1).items()}
+            flat |= {f"{key}.{inner}": x for inner, x in _flattened(value, depth - 1).items()}
         else:
             flat[key] = value
     return flat
 
 
 def _text(number: int, value: Any) -> str:
-    words = value if isinstance(value, list) else [] if value is None else [value]
+    """Converts a field to text. It may hold a string, an integer, a list of those, or null."""
+    if value is None:
+        return ""
+    words = value if isinstance(value, list) else [value]
     if not all(type(word) in (str, int) for word in words):
         raise LineError(number, "a command or a target must be text, or a list of words")
-    joined = " ".join(map(str, words))
-    if re.search(r"[\0\ud800-\udfff]", joined):
-        raise LineError(number, "an escape here stands for no character")
-    return composed(joined)
+    text = " ".join(map(str, words))
+    if re.search(r"[\0\ud800-\udfff]", text):
+        raise LineError(number, "an escape sequence here is not a valid character")
+    return composed(text)
 
 
 def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> Iterator[Row]:
-    """Each record's command, target and any case. Of an episode, one `section` is read."""
-    keys: list[list[str]] = []  # of the first record that had the fields, which numbers refer to
+    """Yields the command, the target and the case of each record.
+
+    A record is an object, a list of fields, or an episode. An episode is an object with the lists
+    `support` and `queries`, of which `section` names the one to read.
+    """
+    # These are the keys of the command, the target and any case. Numbers in `columns` refer to the
+    # order of the fields in the first record, because later records may have another order.
+    keys: list[list[str]] = []
     for number, record in records:
         if isinstance(record, dict) and all(
             isinstance(record.get(name), list) for name in ("support", "queries")
@@ -107,27 +118,26 @@ def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> 
             yield from to_rows(((number, pair) for pair in record[section]), columns, section)
             continue
         if isinstance(record, list) and (columns or len(record) == 2):
-            record = dict(zip(map(str, range(1, len(record) + 1)), record, strict=True))
+            record = {str(position): value for position, value in enumerate(record, start=1)}
             keys = keys or [column.split("+") for column in columns or record]
         if not isinstance(record, dict):
             raise LineError(
                 number, "this is not a JSON object, or a list of a command and a target"
             )
-        fields = _flat(record)
+        fields = _flattened(record)
         names = list(fields)
         if columns:
             keys = keys or [
-                [names[i] for i in places]
-                for places in column_rules.find(columns, names, len(names))
+                [names[i] for i in indices]
+                for indices in column_rules.resolve(columns, names, len(names))
             ]
-        elif usual := column_rules.by_usual_names(names):
+        elif usual := column_rules.pair_by_names(names):
             keys = [[names[i]] for i in (*usual, *column_rules.case_column(names, [], usual))]
         elif not keys and len(names) < 2:
             raise LineError(number, "there is no target or no command")
         elif not keys:
-            raise column_rules.ask("its keys do not say which to read", names)
+            raise column_rules.columns_needed("its keys do not say which fields to read", names)
         pair = [" ".join(_text(number, fields.get(key)) for key in side) for side in keys[:2]]
-        case = [
-            str(fields[key]) for side in keys[2:] for key in side if fields.get(key) is not None
-        ]
-        yield number, [*pair, composed(" ".join(case))]
+        case_keys = keys[2] if len(keys) > 2 else []
+        case = " ".join(str(fields[key]) for key in case_keys if fields.get(key) is not None)
+        yield number, [*pair, composed(case)]

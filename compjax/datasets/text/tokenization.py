@@ -1,4 +1,4 @@
-"""Cutting text into tokens by a rule, and writing tokens back as text."""
+"""Splits text into tokens by a rule, and writes tokens back as text."""
 
 import dataclasses
 import functools
@@ -19,13 +19,13 @@ SPACE = "<space>"
 
 @functools.cache
 def is_punctuation(token: str) -> bool:
-    """Whether a token is one punctuation mark or symbol. An underscore counts as a letter."""
+    """Returns whether a token is one punctuation mark or symbol. An underscore is a letter."""
     return len(token) == 1 and token != "_" and unicodedata.category(token)[0] in "PS"
 
 
 @functools.lru_cache(2**16)
-def _pieces(word: str) -> Words:
-    """Cuts a word before and after each punctuation mark."""
+def _split_at_punctuation(word: str) -> Words:
+    """Splits a word before and after each punctuation mark."""
     runs = itertools.groupby(word, is_punctuation)
     return tuple(
         piece for are_marks, run in runs for piece in (run if are_marks else ["".join(run)])
@@ -37,7 +37,7 @@ class Tokenizer:
     """The rule that `--tokenize` and `--lowercase` name. Call it on a text to get its tokens.
 
     Attributes:
-        rule: `whitespace` cuts at spaces. `words` also makes each punctuation mark a token.
+        rule: `whitespace` splits at spaces. `words` also makes each punctuation mark a token.
             `characters` makes each character a token, and `<space>` stands for a space.
         lowercase: Whether to convert every token to lower case.
 
@@ -53,7 +53,7 @@ class Tokenizer:
     lowercase: bool = False
 
     def __call__(self, text: str | Sequence[str]) -> Words:
-        """Returns the tokens of a text, or of the words that spaces separate in one."""
+        """Returns the tokens of a text, which may already have been split at its spaces."""
         words = tuple(text.split() if isinstance(text, str) else text)
         if self == Tokenizer():
             return words
@@ -67,19 +67,19 @@ class Tokenizer:
 
     @property
     def ignores(self) -> tuple[str, ...]:
-        """Names the differences between texts that their tokens do not show."""
+        """The differences between texts that their tokens hide: `letter case` and `spacing`."""
         return ("letter case",) * self.lowercase + ("spacing",) * (self.rule == "words")
 
     def _folded(self, token: str) -> str:
         return token.lower() if self.lowercase else token
 
     def _cut(self, words: Words) -> Iterator[tuple[str, bool]]:
-        """Yields each token as it was written, and whether a space separates it from the last."""
+        """Yields each token as it was written, and whether a space comes before it."""
         if self.rule == "characters":
             yield from ((SPACE if each == " " else each, False) for each in " ".join(words))
             return
         for word in words:
-            first, *others = _pieces(word) if self.rule == "words" else (word,)
+            first, *others = _split_at_punctuation(word) if self.rule == "words" else (word,)
             yield first, True
             yield from ((piece, False) for piece in others)
 
@@ -92,6 +92,7 @@ def _spacing_contexts(before: str, token: str) -> list[Hashable]:
 
 
 def _commonest(counts: Mapping[Hashable, Counter[T]]) -> dict[Hashable, T]:
+    """Returns the most frequent value for each key. A tie goes to the smallest value."""
     return {key: max(sorted(each), key=each.__getitem__) for key, each in counts.items()}  # type: ignore[type-var]
 
 
@@ -101,6 +102,11 @@ class Detokenizer:
 
     A token gets the spelling that it most often has after the token before it, or else the one that
     it most often has anywhere. Spaces are chosen in the same way.
+
+    Attributes:
+        tokenizer: The tokenizer that made the tokens.
+        spellings: How to write a token, keyed by `(previous token, token)` or by the token alone.
+        spaces: Whether a gap between tokens has a space, keyed by its `_spacing_contexts`.
     """
 
     tokenizer: Tokenizer = Tokenizer()
@@ -109,16 +115,16 @@ class Detokenizer:
 
     @classmethod
     def fit(cls, tokenizer: Tokenizer, targets: Iterable[Words]) -> Self:
-        """Learns from the training targets, each given as the words that spaces separate in it."""
+        """Learns from the training targets, each of which has been split at its spaces."""
         spellings: dict[Hashable, Counter[str]] = defaultdict(Counter)
         spaces: dict[Hashable, Counter[bool]] = defaultdict(Counter)
-        steps: Counter[tuple[str, str, bool]] = Counter()
+        bigrams: Counter[tuple[str, str, bool]] = Counter()
         for target in targets if tokenizer.ignores else ():
             before = ""
             for written, has_space in tokenizer._cut(target):
-                steps[before, written, has_space] += 1
+                bigrams[before, written, has_space] += 1
                 before = tokenizer._folded(written)
-        for (before, written, has_space), count in steps.items():
+        for (before, written, has_space), count in bigrams.items():
             token = tokenizer._folded(written)
             for context in ((before, token), token):
                 spellings[context][written] += count

@@ -100,7 +100,7 @@ def test_premultiplied_colour_is_not_darkened_twice():
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-def test_a_deep_picture_is_turned_as_a_viewer_turns_it(channels):
+def test_a_picture_is_turned_as_a_viewer_turns_it(channels):
     exif, values = Image.Exif(), TWELVE_BITS[..., :channels]
     exif[274] = 6
     tagged = [
@@ -112,7 +112,7 @@ def test_a_deep_picture_is_turned_as_a_viewer_turns_it(channels):
 
 
 @pytest.mark.parametrize("form", ["png", "tiff", "tiff in floats", "ppm", "plain ppm"])
-def test_a_cut_off_deep_picture_is_named(tmp_path, form):
+def test_a_cut_off_picture_is_named(tmp_path, form):
     content = FORMATS[form](TWELVE_BITS)
     for length in (6, 30, len(content) // 2, len(content) - 40):
         (tmp_path / "cut").write_bytes(content[:length])
@@ -145,7 +145,7 @@ def encoded(folder, content):
     return (255 * compjax.load_run(folder / "run").encode([folder / "new.png"])[0]).round()
 
 
-def test_predict_reads_deep_colour_as_its_run_was_trained(tmp_path):
+def test_predict_reads_16_bit_colour_as_its_run_was_trained(tmp_path):
     square = TWELVE_BITS[:, :8]
     write_set(tmp_path / "set", png(square), png(square // 16))
     train(tmp_path)
@@ -156,7 +156,7 @@ def test_predict_reads_deep_colour_as_its_run_was_trained(tmp_path):
     np.testing.assert_array_equal(encoded(tmp_path, png(square)), square // 256)
 
 
-def test_a_run_on_eight_bits_reads_deep_colour_by_its_own_white(tmp_path):
+def test_a_run_on_eight_bits_reads_16_bit_colour_by_its_own_white(tmp_path):
     content = pictures.to_png(BYTES[:, :8])
     write_set(tmp_path / "set", content, content)
     train(tmp_path)
