@@ -1,4 +1,4 @@
-"""The command line. `main` runs one in this process."""
+"""The `compjax` command line. Call `main(arguments)` to run a command in the current process."""
 
 from compjax.cli.application import main, start
 

@@ -13,13 +13,17 @@ from compjax.cli import commands
 from compjax.cli.flags import parse
 from compjax.errors import HostError, InputError, Interrupted
 
-_YOUNG_OBJECTS = 200_000  # between collections, which at Python's 700 slow imports and tracing
-_SIGPIPE = 13  # which `signal` lacks on Windows
+# The garbage collector runs after this many allocations. Its default slows imports and tracing.
+_GC_THRESHOLD = 200_000
+_SIGPIPE = 13  # The `signal` module lacks this number on Windows.
 
 
 @contextlib.contextmanager
 def _stdout_to_stderr() -> Iterator[None]:
-    """Keeps standard output for the result. Native code, such as Gloo, prints there too."""
+    """Redirects standard output to standard error, so that only the result reaches the former.
+
+    It redirects the file descriptor, because native libraries such as Gloo also print there.
+    """
     saved = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -31,6 +35,7 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 
 def _dispatch(arguments: Sequence[str] | None) -> Iterable[str]:
+    """Runs the command that the arguments name, and returns the text to print."""
     flags = parse(arguments)
     with _stdout_to_stderr():
         output = commands.every()[flags.pop("command")](flags)
@@ -43,12 +48,16 @@ def _fail(message: object, status: int) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 2 for bad input, 1 for a failure, 128 + N after signal N."""
+    """Runs a command line, which by default is `sys.argv[1:]`, and returns its exit status.
+
+    The status is 0 for success, 1 for a failure, 2 for bad input, and 128 + N after signal N.
+    """
     log, handler = logging.getLogger("compjax"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     log.propagate = False
-    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a user's letters
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The terminal's encoding may lack some of the characters in a user's data.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.stdout.writelines(_dispatch(arguments))
@@ -58,16 +67,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(error, 128 + error.signal)
     except KeyboardInterrupt:
         return _fail("Stopped. Run the same command again to resume.", 128 + signal.SIGINT)
-    except BrokenPipeError:  # as under `| head`
+    except BrokenPipeError:  # The reader has gone, as in `compjax episodes | head`.
         os._exit(128 + _SIGPIPE)
     except OSError as error:
         return _fail(error, 1)
     except HostError as error:
-        os._exit(_fail(error, 1))  # an ordinary exit would wait for the process that is gone
+        os._exit(_fail(error, 1))  # An ordinary exit would wait for the lost process.
     except RuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):
             raise
-        return _fail("A device is out of memory. Lower --seeds-per-device, or the sizes.", 1)
+        advice = "Lower --seeds-per-device, or use a smaller model or batch."
+        return _fail(f"A device is out of memory. {advice}", 1)
     finally:
         log.removeHandler(handler)
         log.propagate = True
@@ -75,9 +85,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def start() -> int:
-    """`main`, in a process of its own."""
-    gc.set_threshold(_YOUNG_OBJECTS)
+    """Runs `main` as the `compjax` executable, which may tune and end the whole process."""
+    gc.set_threshold(_GC_THRESHOLD)
     status = main()
-    if status > 128:  # an ordinary exit would wait for any computation that a signal abandoned
+    if status > 128:  # An ordinary exit would wait for the computation that was interrupted.
         os._exit(status)
     return status

@@ -1,4 +1,4 @@
-"""What `compjax demo` runs: for each paper, a case where it fails and our method on that case."""
+"""The runs of `compjax demo`: each paper's method where it fails, and ours on that problem."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,26 +11,33 @@ SEEDS = 2
 
 
 class Demo(NamedTuple):
-    """One half of the demo. Test examples are printed for the last of its runs."""
+    """One half of the demo.
+
+    Attributes:
+        heading: The text that is printed before the results.
+        runs: The config of each run, by its folder's name. The last run also prints test examples.
+    """
 
     heading: str
-    runs: Mapping[str, Config]  # by the name of each run's folder
+    runs: Mapping[str, Config]
 
 
 def demos() -> list[Demo]:
     """Returns the meta half and the transfer half."""
     meta = Demo(
-        'META: training shows "jump" only on its own, and every test command combines it with '
-        "other words.\nThe paper's learner fails when only the other verbs are permuted. Our "
-        "learner induces a grammar.",
+        'META: Training shows "jump" only as a one-word command, and every test command combines '
+        "it\nwith other words. The paper's learner (first) fails unless training also permutes "
+        '"jump".\nOur learner (second) induces a grammar, and needs no permutations.',
         {
             "row-B": meta_config(row="B", episodes=1_500, eval_samples=1_000),
             "grammar": meta_config(learner="best", eval_samples=1_000),
         },
     )
     transfer = Demo(
-        'TRANSFER: name the two months in a string such as "marchapril". No test pair occurs in '
-        "training.\nThe paper's method searches for latents. Ours trains on recombined samples.",
+        'TRANSFER: The model must name both months in a string such as "marchapril", and no test '
+        "pair\noccurs in training. The paper's method (first) corrects its guess by a search at "
+        "test time.\nOur method (second) trains on new samples, made by recombining parts of the "
+        "training samples.",
         {
             f"words-{variant}": transfer_config(
                 task="words", variant=variant, preset="paper", steps=1_000

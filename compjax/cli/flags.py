@@ -1,4 +1,4 @@
-"""The commands and their flags. Every setting of a config gets a flag of the same name."""
+"""Declares the commands and their flags. Every setting of a config gets a flag of the same name."""
 
 import argparse
 import dataclasses
@@ -9,24 +9,61 @@ from pathlib import Path
 from typing import Any
 
 import compjax
-from compjax.cli import inspection, split
+from compjax.cli.audit import AuditOptions
+from compjax.cli.episodes import EpisodeOptions
 from compjax.cli.parser import Parser, add_settings
+from compjax.cli.split import READING_SETTINGS, SplitOptions
 from compjax.errors import InputError
 from compjax.interface.method import Method
 from compjax.meta.config import MetaConfig
 from compjax.runner import methods
 from compjax.runner.derived_configs import evaluation_settings
 from compjax.runner.execution.options import ProcessOptions, RunOptions
-from compjax.settings import (
-    Role,
-    Settings,
-    from_text,
-)
+from compjax.settings import Role, Settings, flag, from_text
 
-_COMMON = ("out", "seeds", "sweep", "name", "json")  # which `--help` shows for every method
+# `--help` shows these flags for every method.
+_COMMON = ("out", "seeds", "sweep", "name", "json")
+# These settings of the meta method decide its data and its task family.
+_FAMILY_SETTINGS = [
+    *("row", "dataset", "split", "augment", "fragment_size", "train", "test", "header", "columns"),
+    *("command_words", "target_words", "hold_out", "lexicon", "tokenize", "lowercase"),
+]
+_SUPPORT_SETTINGS = ["train_support", "support_size", "query_size"]
+
+_BRACKETS = "A value in [brackets] is the flag's default."
 
 
-def _add_running(parser: argparse.ArgumentParser, out_help: str) -> None:
+def _add_command(
+    commands: Any, name: str, summary: str, details: str = "", usage: str = "", epilog: str = ""
+) -> Parser:
+    """Adds a command. `compjax --help` lists its summary, and its own help adds the details."""
+    parser: Parser = commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary} {details}",
+        prog=f"compjax {name}",
+        usage=" ".join(filter(None, ["compjax", name, usage, "[options]"])),
+        epilog=epilog or None,
+    )
+    return parser
+
+
+def _add_run_dir(parser: Parser) -> None:
+    parser.add_argument(
+        "run_dir", type=Path, metavar="RUN_DIR", help="the folder of a finished run (its --out)"
+    )
+
+
+def _add_json(parser: Parser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def _add_name(parser: Parser) -> None:
+    parser.add_argument("--name", metavar="TEXT", help="the run's name in reports and comparisons")
+
+
+def _add_running(parser: Parser, out_help: str) -> None:
+    """Adds `--out`, and the flags that decide how a run is carried out but not its result."""
     parser.add_argument("--out", type=Path, metavar="DIR", help=out_help)
     add_settings(parser.add_argument_group("running"), RunOptions, RunOptions.names(*Role))
     add_settings(
@@ -34,151 +71,250 @@ def _add_running(parser: argparse.ArgumentParser, out_help: str) -> None:
     )
 
 
-def _add_by_method(
-    parser: argparse.ArgumentParser, flags: dict[Method, tuple[type[Settings], list[str]]]
-) -> None:
-    """Each method's flags in a group of its own. One that several have stands once, outside."""
-    owners = Counter(name for _, names in flags.values() for name in names)
+def _add_by_method(parser: Parser, flags: dict[Method, tuple[type[Settings], list[str]]]) -> None:
+    """Adds a group of flags for each method. A flag that several share goes outside the groups."""
+    uses = Counter(name for _, names in flags.values() for name in names)
     added: set[str] = set()
     for method, (settings, names) in flags.items():
-        group = parser.add_argument_group(f"{method.config.method} runs")
-        add_settings(
-            group, settings, [name for name in names if owners[name] == 1], show_defaults=False
-        )
-        shared = [name for name in names if owners[name] > 1 and name not in added]
+        group = parser.add_argument_group(f"for {method.config.method} runs")
+        unique = [name for name in names if uses[name] == 1]
+        add_settings(group, settings, unique, show_defaults=False)
+        shared = [name for name in names if uses[name] > 1 and name not in added]
         add_settings(parser, settings, shared, show_defaults=False)
         added.update(shared)
 
 
-def _sweep(config: type[Settings], text: str) -> tuple[str, list[Any]]:
-    name, equals, values = text.partition("=")
-    if not (equals and values):
+def _parse_sweep(config: type[Settings], text: str) -> tuple[str, list[Any]]:
+    """Parses `NAME=V1,V2`. An unknown name is passed on, for `sweep` to refuse with a hint."""
+    name, _, values = text.partition("=")
+    if not values:
         raise argparse.ArgumentTypeError(f"expected NAME=V1,V2,..., not {text!r}")
-    name, fields = name.replace("-", "_"), {each.name: each for each in dataclasses.fields(config)}
+    name = name.replace("-", "_")
+    fields = {field.name: field for field in dataclasses.fields(config)}
     return name, [from_text(fields[name], x) if name in fields else x for x in values.split(",")]
 
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = Parser(prog="compjax", description="Compositional generalization in JAX.")
-    parser.add_argument("--version", action="version", version=f"compjax {compjax.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, text: str, usage: str = "", epilog: str | None = None) -> Any:
-        usage = f"compjax {name} {usage}[options]"
-        return commands.add_parser(
-            name, help=text, description=text, prog=f"compjax {name}", usage=usage, epilog=epilog
-        )
-
-    demo = command("demo", "Run both methods in a few minutes, with no download.")
-    _add_running(demo, "where its runs go (default: runs/demo)")
-    demo.show_only(["out"])
-
-    epilog = "[Brackets] give the paper's values, which a preset, a row or a variant may replace."
-    out_help = "where the run goes, and resumes from (default: a folder in runs/)"
-    json_help = "print the result as one JSON object"
-    name_help = "what reports and comparisons call the run"
-    for each in methods.every():
-        config = each.config
-        method = command(config.method, each.summary, epilog=epilog)
-        method.add_argument("--seeds", type=int, metavar="N", help="seeds to run (default: 1)")
-        method.add_argument("--first-seed", type=int, metavar="S", help="the first (default: 0)")
-        method.add_argument(
-            "--sweep",
-            type=functools.partial(_sweep, config),
-            action="append",
-            metavar="NAME=V1,V2",
-            help="one result for each value of any setting; repeat the flag for a grid",
-        )
-        method.add_argument(
-            "--start-from",
-            dest="start",
-            metavar="RUN_DIR",
-            help="train a finished run's seeds on, with its settings but for those given",
-        )
-        method.add_argument("--name", metavar="TEXT", help=name_help)
-        method.add_argument("--json", action="store_true", help=json_help)
-        for title, names in config.help_groups().items():
-            add_settings(method.add_argument_group(title), config, names)
-        _add_running(method, out_help)
-        method.show_only([*_COMMON, *(config.common or config.names(*Role))])
-
-    family, supports = inspection.FAMILY_SETTINGS, ["train_support", "support_size", "query_size"]
-    audit = command("audit", "Measure how much of the test set a family of tasks can reveal.")
-    episodes = command("episodes", "Print the episodes that a seed trains on, for other models.")
-    splitter = command("split", "Split your own pairs into training and test files.", "FILE ")
-    splitter.add_argument(
-        "files", nargs="+", metavar="FILE", help="one file of pairs, or two parallel files"
+def _add_demo(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "demo",
+        "See both methods at work in a few minutes, with no download.",
+        "For each of the two papers that compjax follows, it trains the paper's method on a "
+        "problem where that method struggles, and then compjax's own method on the same problem. "
+        "It prints accuracies and example predictions, and writes an HTML report.",
     )
-    each_command: list[tuple[Parser, list[str], type[Settings]]] = [
-        (audit, family, inspection.AuditOptions),
-        (episodes, [*family, *supports], inspection.EpisodeOptions),
-        (splitter, split.READING, split.SplitOptions),
-    ]
-    for own, names, settings in each_command:
-        add_settings(own, settings, settings.names(*Role))
-        add_settings(own, MetaConfig, names)
-    for own in (audit, episodes):
-        own.show_only([*MetaConfig.common, "command_words", "target_words", "seed", "json"])
-    rules = command("rules", "Print a run's grammar, or the words that it permutes.", "RUN_DIR ")
-    rules.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
+    _add_running(parser, "the folder for the runs and the report (default: runs/demo)")
+    parser.show_only(["out"])
 
-    evaluate = command(
+
+def _add_method(commands: Any, method: Method) -> None:
+    """Adds the command that trains and scores a method."""
+    config = method.config
+    epilog = f"{_BRACKETS} If it lists two, you get the quick one unless you pass --preset paper."
+    if config.naming:
+        epilog += f" Some defaults change with {' or '.join(map(flag, config.naming))}."
+    parser = _add_command(commands, config.method, method.summary, epilog=epilog)
+    parser.add_argument(
+        "--seeds", type=int, metavar="N", help="the number of random seeds to train [1]"
+    )
+    parser.add_argument(
+        "--first-seed", type=int, metavar="S", help="the number of the first seed [0]"
+    )
+    parser.add_argument(
+        "--sweep",
+        type=functools.partial(_parse_sweep, config),
+        action="append",
+        metavar="NAME=V1,V2",
+        help="run once for each value of the setting NAME; repeat the flag for a grid",
+    )
+    parser.add_argument(
+        "--start-from",
+        dest="start",
+        metavar="RUN_DIR",
+        help="continue training from a finished run's weights, with its seeds and settings, "
+        "except for those that you give",
+    )
+    _add_name(parser)
+    _add_json(parser)
+    for title, names in config.help_groups().items():
+        add_settings(parser.add_argument_group(title), config, names)
+    _add_running(
+        parser, "the folder that stores the run, and from which it resumes (default: inside runs/)"
+    )
+    parser.show_only([*_COMMON, *(config.common or config.names(*Role))])
+
+
+def _add_evaluate(commands: Any) -> None:
+    parser = _add_command(
+        commands,
         "evaluate",
-        "Score a stored training under other evaluation settings.",
-        "RUN_DIR ",
-        "Settings that are not given stay as they were in the run.",
+        "Score a finished run again, with other evaluation settings.",
+        "It uses the stored weights, and trains nothing.",
+        usage="RUN_DIR",
+        epilog="A setting that you do not give keeps the value that it had in the run.",
     )
-    evaluate.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
-    evaluate.add_argument("--json", action="store_true", help=json_help)
-    evaluate.add_argument("--name", metavar="TEXT", help=name_help)
-    evaluate.add_argument("--seeds", type=int, metavar="N", help="seeds to score (default: all)")
-    evaluate.add_argument("--first-seed", type=int, metavar="S", help="the first of them")
-    _add_by_method(
-        evaluate, {m: (m.config, evaluation_settings(m.config)) for m in methods.every()}
+    _add_run_dir(parser)
+    _add_json(parser)
+    _add_name(parser)
+    parser.add_argument(
+        "--seeds", type=int, metavar="N", help="the number of seeds to score (default: all)"
     )
-    _add_running(evaluate, "where the new result goes (default: it is only printed)")
-    evaluate.show_only([*_COMMON, "test", "metric", "row", "variant", "eval_samples"])
+    parser.add_argument("--first-seed", type=int, metavar="S", help="the first seed to score")
+    _add_by_method(parser, {m: (m.config, evaluation_settings(m.config)) for m in methods.every()})
+    _add_running(parser, "the folder for the new result (default: only print it)")
+    parser.show_only([*_COMMON, "test", "metric", "row", "variant", "eval_samples"])
 
-    predict = command("predict", "Answer new inputs with a stored run.", "RUN_DIR [INPUT ...] ")
-    predict.add_argument("run_dir", type=Path, metavar="RUN_DIR", help="a finished run's --out")
-    predict.add_argument(
+
+def _add_predict(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "predict",
+        "Print a finished run's predictions for new inputs.",
+        usage="RUN_DIR [INPUT ...]",
+    )
+    _add_run_dir(parser)
+    parser.add_argument(
         "inputs",
         nargs="*",
         metavar="INPUT",
-        help="a quoted command, a compound word, a picture or an .npy file "
-        "(default: the lines of standard input)",
+        help='for a meta run, a quoted command such as "jump twice"; for a transfer run, a '
+        "compound word such as marchmay, an image file or an .npy file (default: read one input "
+        "per line from standard input)",
     )
-    predict.add_argument("--seed", type=int, metavar="S", help="which one (default: the first)")
+    parser.add_argument(
+        "--seed", type=int, metavar="S", help="the seed whose weights to use (default: the first)"
+    )
     options = {m: (m.predict_options, m.predict_options.names(*Role)) for m in methods.every()}
-    _add_by_method(predict, options)
-    predict.add_argument("--json", action="store_true", help="print one JSON object")
+    _add_by_method(parser, options)
+    _add_json(parser)
 
-    compare = command(
+
+def _add_compare(commands: Any) -> None:
+    parser = _add_command(
+        commands,
         "compare",
-        "Test whether runs differ in accuracy, counting both seeds and test items.",
-        "RUN_DIR RUN_DIR ... ",
+        "Test whether runs differ in test accuracy.",
+        "It gives each run's difference from the first run, with a 95% confidence interval and a "
+        "p-value that allow for variation over both seeds and test items.",
+        usage="RUN_DIR RUN_DIR ...",
     )
-    compare.add_argument(
-        "run_dirs", nargs="+", type=Path, metavar="RUN_DIR", help="the first is the baseline"
+    parser.add_argument(
+        "run_dirs",
+        nargs="+",
+        type=Path,
+        metavar="RUN_DIR",
+        help="the folders of finished runs with the same test set; the first is the baseline",
     )
-    compare.add_argument("--json", action="store_true", help=json_help)
+    _add_json(parser)
 
-    report = command("report", "Make one HTML page from stored runs.", "RUN_DIR ... ")
-    report.add_argument(
-        "run_dirs", nargs="+", type=Path, metavar="RUN_DIR", help="a run, or a folder of runs"
+
+def _add_report(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "report",
+        "Write an HTML page of tables and figures about runs.",
+        usage="RUN_DIR ...",
     )
-    report.add_argument(
+    parser.add_argument(
+        "run_dirs",
+        nargs="+",
+        type=Path,
+        metavar="RUN_DIR",
+        help="the folder of a finished run, or a folder that contains runs at any depth",
+    )
+    parser.add_argument(
         "--out",
         type=Path,
         metavar="FILE.html",
-        help="the page (default: report.html); tables and figures also go to FILE-files/",
+        help="the page to write (default: report.html); each table and figure is also saved in "
+        "the folder FILE-files/",
     )
+
+
+def _add_split(commands: Any) -> None:
+    parser = _add_command(
+        commands,
+        "split",
+        "Split your own pairs into training and test files.",
+        "A pair is an input sequence (the command) with its output sequence (the target). The "
+        "output also says how much the training and test sets differ.",
+        usage="FILE --by TEXT --out PATH",
+        epilog=_BRACKETS,
+    )
+    parser.add_argument(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="one file of pairs, or a file of commands followed by a parallel file of targets",
+    )
+    add_settings(parser, SplitOptions, SplitOptions.names(*Role))
+    add_settings(parser, MetaConfig, READING_SETTINGS)
+
+
+def _add_meta_tools(commands: Any) -> None:
+    """Adds the commands `audit`, `episodes` and `rules`, which serve only the meta method."""
+    audit = _add_command(
+        commands,
+        "audit",
+        "Measure how much of the test set meta training could reveal.",
+        "The meta method permutes words, which can turn a training example into a test example. "
+        "The audit finds the share of test examples that can arise this way. It trains nothing.",
+        epilog=_BRACKETS,
+    )
+    add_settings(audit, AuditOptions, AuditOptions.names(*Role))
+    add_settings(audit, MetaConfig, _FAMILY_SETTINGS)
+    episodes = _add_command(
+        commands,
+        "episodes",
+        "Print the meta method's training episodes as text.",
+        "An episode is a few solved examples (the support) and a few to solve (the queries), all "
+        "with the same words permuted. You can use them to train other models.",
+        epilog=_BRACKETS,
+    )
+    add_settings(episodes, EpisodeOptions, EpisodeOptions.names(*Role))
+    add_settings(episodes, MetaConfig, [*_FAMILY_SETTINGS, *_SUPPORT_SETTINGS])
+    for parser in (audit, episodes):
+        parser.show_only([*MetaConfig.common, "command_words", "target_words", "seed", "json"])
+    rules = _add_command(
+        commands,
+        "rules",
+        "Print the grammar that a meta run induced.",
+        "If the run has no grammar, it prints the groups of words that training permutes.",
+        usage="RUN_DIR",
+    )
+    _add_run_dir(rules)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Returns the parser of the whole command line, with a command for each registered method."""
+    parser = Parser(
+        prog="compjax",
+        description="Train and test models on compositional generalization: handling new "
+        "combinations of familiar parts. The meta method is for sequence-to-sequence problems, and "
+        "the transfer method is for classification.",
+        epilog="Start with `compjax demo`. `compjax COMMAND --help` lists a command's flags.",
+    )
+    parser.add_argument("--version", action="version", version=f"compjax {compjax.__version__}")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", required=True, metavar="COMMAND"
+    )
+    _add_demo(commands)
+    for method in methods.every():
+        _add_method(commands, method)
+    _add_evaluate(commands)
+    _add_predict(commands)
+    _add_compare(commands)
+    _add_report(commands)
+    _add_split(commands)
+    _add_meta_tools(commands)
     return parser
 
 
 def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    """Returns the flags that were given, and the name of the command as `command`."""
     flags, rest = make_parser().parse_known_args(arguments)
-    # Inputs may follow the options, which argparse allows only in a parser with no subcommands.
+    # The inputs of `predict` may follow its options. argparse supports that only in a parser
+    # without subcommands, so here such inputs arrive as unrecognized arguments.
     if flags.command == "predict" and rest and not any(word.startswith("--") for word in rest):
         flags.inputs, rest = [*getattr(flags, "inputs", []), *rest], []
     if rest:

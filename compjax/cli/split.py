@@ -1,4 +1,4 @@
-"""`compjax split`: a user's file as a training file, a test file and perhaps a development file."""
+"""`compjax split`: divides a file of pairs into training, test and development files."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -10,26 +10,36 @@ from compjax.meta.config import MetaConfig, file_names
 from compjax.output_files import local, replace_files, to_json
 from compjax.settings import Settings, setting, take
 
-READING = ["header", "columns", "tokenize", "lowercase"]
+# These settings of the meta method decide how the input file is read.
+READING_SETTINGS = ["header", "columns", "tokenize", "lowercase"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SplitOptions(Settings):
+    """The flags of `compjax split` that are not settings of the meta method."""
+
     by: str | None = setting(
         None,
-        'the rule: random, length (of targets), word:W, phrase:"W W", case:NAME, template, or mcd '
-        "for maximum compound divergence",
+        "the rule that picks the test set: random; length (the longest targets); word:W or "
+        'phrase:"W W" (the commands that combine it with other words); case:NAME (the lines with '
+        "that label in the case column); template (whole patterns of targets); or mcd (maximum "
+        "compound divergence)",
     )
-    out: str | None = setting(None, "the folder for train.tsv and test.tsv", path=True)
+    out: str | None = setting(
+        None, "the folder in which to write train.tsv and test.tsv", path=True
+    )
     test_share: float = setting(
         0.2,
-        "share of the distinct commands to test, for random, length, template and mcd",
+        "the fraction of distinct commands to put in the test set, under the rules random, length, "
+        "template and mcd",
         at_most=1,
     )
     dev_share: float = setting(
-        0.0, "share of the distinct commands to move from training to dev.tsv", at_most=1
+        0.0, "the fraction of distinct commands to move from training to dev.tsv", at_most=1
     )
-    seed: int = setting(0, "for random, template, mcd and --dev-share")
+    seed: int = setting(
+        0, "the random seed for the rules random, template and mcd, and for --dev-share"
+    )
     json: bool = setting(False, "print the result as one JSON object")
 
     def check_used(self) -> None:
@@ -41,33 +51,33 @@ class SplitOptions(Settings):
             raise InputError(no_effect("seed", "--by random, template and mcd, and to --dev-share"))
 
 
-def difficulty_as_text(found: Mapping[str, Any]) -> str:
-    """Words what `divergence.difficulty` has measured."""
+def difficulty_as_text(difficulty: Mapping[str, Any]) -> str:
+    """Describes the result of `divergence.difficulty` in sentences."""
 
-    def both(figures: Mapping[str, Any]) -> str:
-        atoms, compounds = figures["atom_divergence"], figures["compound_divergence"]
+    def divergences(split: Mapping[str, Any]) -> str:
+        atoms, compounds = split["atom_divergence"], split["compound_divergence"]
         if compounds is None:
             return f"atom divergence {atoms:.3f}, and no compounds (every line is one token)"
-        return f"atom divergence {atoms:.3f}, compound divergence {compounds:.3f}"
+        return f"atom divergence {atoms:.3f} and compound divergence {compounds:.3f}"
 
     return (
-        f"This split has {both(found)}.\n"
-        f"A random split of the same lines has {both(found['random_split'])}.\n"
-        f"Test targets that also appear in training: {found['test_targets_in_training']:,} of "
-        f"{found['test_examples']:,}.\n{found['definitions']}"
+        f"This split has {divergences(difficulty)}.\n"
+        f"A random split of the same lines has {divergences(difficulty['random_split'])}.\n"
+        f"Test targets that also appear in training: {difficulty['test_targets_in_training']:,} of "
+        f"{difficulty['test_examples']:,}.\n{difficulty['definitions']}"
     )
 
 
 def run(flags: dict[str, Any]) -> str:
-    """Splits the files that the flags name, writes the parts, and returns what to print."""
+    """Splits the files that the flags name, writes the new files, and returns what to print."""
     from compjax.datasets.splits import divergence, pair_splits, split_files
     from compjax.datasets.text.pair_files import read_with_cases
     from compjax.datasets.text.pairs import Lines, check_spaced
 
-    reading, files = take(flags, READING), flags.pop("files")
+    reading, files = take(flags, READING_SETTINGS), flags.pop("files")
     config, options = MetaConfig.resolve(train=files, test=files, **reading), SplitOptions(**flags)
     if options.by is None or options.out is None:
-        raise InputError("A split needs its rule as --by, and its folder as --out.")
+        raise InputError("A split needs a rule (--by) and an output folder (--out).")
     options.check_used()
     folder, lines = local(options.out), read_with_cases(files, config.header, config.columns)
     split_files.check_replaceable(folder, files, lines)
@@ -75,26 +85,28 @@ def run(flags: dict[str, Any]) -> str:
     rule, _, phrase = options.by.partition(":")
     by = options.by
     if rule in ("word", "phrase") and config.tokenize != "whitespace":
-        by = f"{rule}:{' '.join(config.tokenizer(phrase.strip(chr(34))))}"
+        # The phrase must be tokenized like the commands in which it is looked for.
+        by = f"{rule}:" + " ".join(config.tokenizer(phrase.strip('"')))
     if "tokenize" not in reading:
         check_spaced([], tokens, file_names(files))
-    held = pair_splits.split_pairs(
+    is_test = pair_splits.split_pairs(
         tokens, by, test_share=options.test_share, seed=options.seed, cases=lines.cases
     )
-    masks = {"train": ~held, "test": held}
+    masks = {"train": ~is_test, "test": is_test}
     if options.dev_share:
-        masks["dev"] = pair_splits.development_set(tokens, held, options.dev_share, options.seed)
+        masks["dev"] = pair_splits.development_set(tokens, is_test, options.dev_share, options.seed)
         masks["train"] &= ~masks["dev"]
-    numbers = {name: mask.nonzero()[0].tolist() for name, mask in masks.items()}
-    parts = {
-        name: Lines([lines.pairs[n] for n in each], lines.cases and [lines.cases[n] for n in each])
-        for name, each in numbers.items()
+    indices = {name: mask.nonzero()[0].tolist() for name, mask in masks.items()}
+    sets = {
+        name: Lines([lines.pairs[i] for i in kept], lines.cases and [lines.cases[i] for i in kept])
+        for name, kept in indices.items()
     }
-    replace_files(folder, split_files.contents(parts))
+    replace_files(folder, split_files.contents(sets))
 
-    found: dict[str, Any] = {f"{name}_examples": len(each) for name, each in numbers.items()}
-    found |= divergence.difficulty(*([tokens[n] for n in numbers[x]] for x in ("train", "test")))
+    train, test = ([tokens[i] for i in indices[name]] for name in ("train", "test"))
+    result: dict[str, Any] = {f"{name}_examples": len(kept) for name, kept in indices.items()}
+    result |= divergence.difficulty(train, test)
     if options.json:
-        return to_json(found)
-    sizes = ", ".join(f"{name}.tsv has {len(each):,} lines" for name, each in numbers.items())
-    return f"In {folder}, {sizes}.\n{difficulty_as_text(found)}\n"
+        return to_json(result)
+    sizes = ", ".join(f"{name}.tsv has {len(kept):,} lines" for name, kept in indices.items())
+    return f"In {folder}, {sizes}.\n{difficulty_as_text(result)}\n"

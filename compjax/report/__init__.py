@@ -1,1 +1,1 @@
-"""Text, tables, figures and pages, from stored results alone."""
+"""Presents stored results as terminal text, tables, figures and HTML pages. It runs no model."""

@@ -1,7 +1,7 @@
-"""Stored runs side by side: their differences, and their figures as tidy records."""
+"""Compares the accuracies of stored runs, and exports their results as flat records."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,24 @@ from compjax.scoring.statistics import Verdicts
 from compjax.settings import spelled
 
 PathLike = str | os.PathLike[str]
-_ENOUGH_SEEDS = 5  # with fewer, the interval is too narrow where seeds either succeed or fail
+# With fewer seeds, the interval is too narrow for a method whose seeds either succeed or fail.
+_ENOUGH_SEEDS = 5
 
 
 def compare(*run_dirs: PathLike) -> dict[str, Any]:
-    """Each later run's test accuracy less the first's, by `difference` on their predictions.
+    """Tests whether each later run's test accuracy differs from the first run's.
+
+    The test is that of `difference`, applied to the runs' stored predictions.
 
     Args:
-        *run_dirs: The `out` of two or more finished runs, which were tested on the same data.
+        *run_dirs: The folders of two or more finished runs that were tested on the same data.
 
     Returns:
-        The first run as `baseline`, and for each later one an entry of `comparisons`, with
-        `difference` in points, its 95% `interval`, a `p_value` and any `notes`. No p-value is
-        corrected for the number of comparisons. Where either run has one seed, the interval and
-        the p-value are None, and `interval_over_items` is the interval for the trained models.
+        A dict that describes the first run as `baseline`, and each later run in the list
+        `comparisons`. An entry there has the `difference` from the baseline in percentage points,
+        its 95% `interval`, a `p_value` and any `notes`. The p-values are not corrected for the
+        number of comparisons. If either run has only one seed, the interval and the p-value are
+        None. `interval_over_items` then compares the trained models, rather than the methods.
 
     Examples:
         >>> import compjax
@@ -44,21 +48,21 @@ def compare(*run_dirs: PathLike) -> dict[str, Any]:
     name_apart(runs)
     for run in others:
         _check_comparable(first, run)
-    numbers: dict[str, int] = {}
-    baseline = _verdicts(first, numbers)
+    item_numbers: dict[str, int] = {}
+    baseline = _verdicts(first, item_numbers)
     return {
         "metric": "test_accuracy",
         "scored_by": first.test_set.scoring,
         "baseline": _summary(first),
         "comparisons": [
-            _summary(run) | _against((first, run), baseline, _verdicts(run, numbers))
+            _summary(run) | _test((first, run), baseline, _verdicts(run, item_numbers))
             for run in others
         ],
     }
 
 
 def _scores(run: Run) -> dict[int, float]:
-    """Of the seeds that did not diverge."""
+    """Returns the test accuracy of each seed that did not diverge."""
     per_seed = run.result["metrics"].get("test_accuracy", {}).get("per_seed", [])
     scores = {s: x for s, x in zip(run.result["seeds"], per_seed, strict=False) if x is not None}
     if not scores:
@@ -73,98 +77,106 @@ def _summary(run: Run) -> dict[str, Any]:
 
 
 def _check_comparable(first: Run, second: Run) -> None:
-    both, differences = (
-        f"{first.folder} and {second.folder}",
-        first.test_set.differences(second.test_set),
-    )
+    """Refuses two runs that were tested on different items, or scored in different ways."""
+    both = f"{first.folder} and {second.folder}"
+    differences = first.test_set.differences(second.test_set)
     if "items" in differences:
         raise InputError(
-            f"{both} were tested on different data, so their accuracies do not compare."
+            f"{both} were tested on different data, so their accuracies cannot be compared."
         )
+    # One run's tokenization may hide letter case or spacing from the metric. That matters only if
+    # some answer counted as right because of it.
     shares = (run.share(test_sets.BY_TOKENIZATION) for run in (first, second))
-    relies_on_rule = "ignores" in differences and any(share and share["mean"] for share in shares)
-    if "metric" in differences or relies_on_rule:
-        ours, theirs = first.test_set.scoring, second.test_set.scoring
-        how = f"{ours}; {theirs}" if ours != theirs else f"two versions of {ours}"
-        advice = "" if relies_on_rule else " Score one again with `compjax evaluate --metric`."
+    is_tokenization_unfair = "ignores" in differences and any(x and x["mean"] for x in shares)
+    if "metric" in differences or is_tokenization_unfair:
+        one, other = first.test_set.scoring, second.test_set.scoring
+        how = f"{one}; {other}" if one != other else f"two versions of {one}"
+        advice = " Score one of them again with `compjax evaluate --metric`."
         raise InputError(
-            f"{both} were scored by different metrics ({how}), so their accuracies do not compare."
-            f"{advice}"
+            f"{both} were scored by different metrics ({how}), so their accuracies cannot be "
+            f"compared.{'' if is_tokenization_unfair else advice}"
         )
 
 
-def _verdicts(run: Run, numbers: dict[str, int]) -> Verdicts | None:
-    """Reads a run's answers, or returns None unless every seed has predictions with ids.
+def _verdicts(run: Run, item_numbers: dict[str, int]) -> Verdicts | None:
+    """Reads which answers of a run were right. It returns None if any seed lacks answers or ids.
 
-    `numbers` holds the number of each item so far, and gets those of this run's new items.
+    `item_numbers` gives each test item the same number in all runs. New items are added to it.
     """
     seeds, rows = _scores(run), []
     for row in predictions.rows(run.folder):
         if row["id"] is None:
             return None
-        item = numbers.setdefault(test_sets.without_number(row["id"]), len(numbers))
-        rows += [(row["seed"], item, bool(row["correct"]))] if row["seed"] in seeds else []
+        item = item_numbers.setdefault(test_sets.without_number(row["id"]), len(item_numbers))
+        if row["seed"] in seeds:
+            rows.append((row["seed"], item, bool(row["correct"])))
     return Verdicts(*np.array(rows).T) if {row[0] for row in rows} == seeds.keys() else None
 
 
-def _against(
-    runs: tuple[Run, Run], first: Verdicts | None, second: Verdicts | None
-) -> dict[str, Any]:
+def _test(runs: tuple[Run, Run], first: Verdicts | None, second: Verdicts | None) -> dict[str, Any]:
+    """Returns the difference between two runs, with its interval, its p-value and any notes."""
     notes = [f"{run.name}: diverged seeds are left out." for run in runs if run.result["diverged"]]
     if first and second:
-        found = statistics.of_verdicts(first, second)
+        difference = statistics.of_verdicts(first, second)
     else:
         notes.append(
             "Predictions are missing or have no ids, so items count as unpaired, and the interval "
             "is wider. `compjax evaluate RUN --out DIR` writes them anew."
         )
+        # Without pairing, each run adds the binomial variance of its mean accuracy.
         shares = [np.array(list(_scores(run).values())) / 100 for run in runs]
         sizes = [run.result["samples"]["test_accuracy"] for run in runs]
         by_item = sum(x.mean() * (1 - x.mean()) / n for x, n in zip(shares, sizes, strict=True))
-        found = statistics.from_terms(shares[0], shares[1], by_item, min(sizes))
-    claim: dict[str, Any] = found._asdict() | {"interval": list(found.interval)}
-    if single := [run for run in runs if len(_scores(run)) == 1]:
+        difference = statistics.from_terms(shares[0], shares[1], by_item, min(sizes))
+    entry: dict[str, Any] = difference._asdict() | {"interval": list(difference.interval)}
+    if with_one_seed := [run for run in runs if len(_scores(run)) == 1]:
         notes += [
             f"{run.name} has one seed, which cannot show how a method's seeds vary, so there is no "
             f"interval and no test. Run {_ENOUGH_SEEDS} seeds or more."
-            for run in single
+            for run in with_one_seed
         ]
-        claim |= {"interval": None, "p_value": None, "interval_over_items": claim["interval"]}
+        entry |= {"interval": None, "p_value": None, "interval_over_items": entry["interval"]}
     elif min(len(_scores(run)) for run in runs) < _ENOUGH_SEEDS:
         notes.append(
             f"With fewer than {_ENOUGH_SEEDS} seeds, the interval is too narrow for a method whose "
             "seeds either succeed or fail."
         )
-    return claim | {"notes": notes}
+    return entry | {"notes": notes}
 
 
-def as_text(found: Mapping[str, Any]) -> str:
-    def start(run: Mapping[str, Any]) -> list[str]:
+def as_text(result: Mapping[str, Any]) -> str:
+    """Formats the result of `compare` as a table for a terminal."""
+
+    def first_cells(run: Mapping[str, Any]) -> list[str]:
         return [run["name"], str(len(run["seeds"])), f"{run['mean']:.1f}"]
 
     rows = [
-        ["run", "seeds", "test accuracy", "difference", "95% interval", "p"],
-        [*start(found["baseline"]), "", "", ""],
+        ["run", "seeds", "test accuracy (%)", "difference", "95% interval", "p-value"],
+        [*first_cells(result["baseline"]), "(baseline)", "", ""],
     ]
-    for run in found["comparisons"]:
+    for run in result["comparisons"]:
         test = ["-", "-"]
         if run["interval"]:
             test = ["{:+.1f} to {:+.1f}".format(*run["interval"]), f"{run['p_value']:.2g}"]
-        rows.append([*start(run), f"{run['difference']:+.1f}", *test])
-    notes = dict.fromkeys(note for run in found["comparisons"] for note in run["notes"])
-    return "\n".join([text.table(rows), f"Metric: {found['scored_by']}.", *notes]) + "\n"
+        rows.append([*first_cells(run), f"{run['difference']:+.1f}", *test])
+    notes = dict.fromkeys(note for run in result["comparisons"] for note in run["notes"])
+    return "\n".join([text.table(rows), f"Metric: {result['scored_by']}.", *notes]) + "\n"
 
 
 def records(*run_dirs: PathLike) -> list[dict[str, Any]]:
-    """One flat record for each run, seed and figure, ready for `pandas.DataFrame`.
+    """Returns one flat record for each run, seed and metric, ready for `pandas.DataFrame`.
 
-    A record has the run's `run` name and `folder`, the `seed`, the `metric`, its `group` where it
-    is one such as `by_case`, the `value` in percent, its number of `samples` where that is stored,
-    the name of the `test_set`, the metric that it was `scored_by`, and every other setting. A
-    diverged seed's value is NaN.
+    A record has these keys, and also a key for each setting of its run:
+
+    - `run` and `folder` are the run's name and its folder, and `seed` is the seed's number.
+    - `metric` is the name of the figure, and `value` is the figure in percent. The value is NaN
+      for a seed that diverged.
+    - `group` is None, except in a breakdown such as `by_case`, where it names the group of items.
+    - `samples` is the number of items that were scored, if the run stored it.
+    - `test_set` names the test data, and `scored_by` names the rule that judged the answers.
 
     Args:
-        *run_dirs: Runs, or folders that hold some at any depth.
+        *run_dirs: The folders of finished runs, or folders that contain runs at any depth.
 
     Examples:
         >>> import compjax
@@ -174,28 +186,33 @@ def records(*run_dirs: PathLike) -> list[dict[str, Any]]:
         >>> [(x["value"], x["steps"]) for x in found if x["metric"] == "train_accuracy"]
         [(100.0, 100)]
     """
-    found = []
-    for run in find(run_dirs):
-        result, count = run.result, len(run.result["seeds"])
-        settings = {k: spelled(x) if isinstance(x, list) else x for k, x in run.config.items()}
-        figures: list[tuple[str, str | None, Any, list[Any]]] = [
-            (name, None, share, [result["samples"].get(name)] * count)
-            for name, share in (result["metrics"] | result["analysis"]).items()
-        ]
-        figures += [
-            (name, group, result[name][group], sizes)
-            for name, groups in result["group_sizes"].items()
-            for group, sizes in groups.items()
-        ]
-        for name, group, share, sizes in figures:
-            for seed, value, size in zip(result["seeds"], share["per_seed"], sizes, strict=True):
-                own = {"run": run.name, "folder": str(run.folder), "seed": seed, "metric": name}
-                own |= {
-                    "group": group,
-                    "value": np.nan if value is None else value,
-                    "samples": size,
-                    "test_set": run.data,
-                    "scored_by": run.test_set.scoring,
-                }
-                found.append(own | settings | own)
-    return found
+    return [record for run in find(run_dirs) for record in _records(run)]
+
+
+def _records(run: Run) -> Iterator[dict[str, Any]]:
+    result, seeds = run.result, run.result["seeds"]
+    settings = {k: spelled(x) if isinstance(x, list) else x for k, x in run.config.items()}
+    figures: list[tuple[str, str | None, Any, list[Any]]] = [
+        (name, None, share, [result["samples"].get(name)] * len(seeds))
+        for name, share in (result["metrics"] | result["analysis"]).items()
+    ]
+    figures += [
+        (name, group, result[name][group], sizes)
+        for name, groups in result["group_sizes"].items()
+        for group, sizes in groups.items()
+    ]
+    for name, group, share, sizes in figures:
+        for seed, value, size in zip(seeds, share["per_seed"], sizes, strict=True):
+            record = {
+                "run": run.name,
+                "folder": str(run.folder),
+                "seed": seed,
+                "metric": name,
+                "group": group,
+                "value": np.nan if value is None else value,
+                "samples": size,
+                "test_set": run.data,
+                "scored_by": run.test_set.scoring,
+            }
+            # The record's keys come first, and win over a setting of the same name.
+            yield record | settings | record

@@ -1,4 +1,8 @@
-"""A report's tables of meta runs."""
+"""The tables that a report shows for runs of the meta method.
+
+A test command, target or pair is *exposed* if it occurred in one of a seed's training episodes.
+That can happen because each episode permutes words, for example `walk twice` into `jump twice`.
+"""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,10 +14,11 @@ from compjax.settings import spelled
 from compjax.tables import Numbers, Table, number
 
 _SIDES = ("commands", "targets", "pairs")
-_LONGEST_TARGET = 70  # characters of a support's target that a table shows
+_LONGEST_TARGET = 70  # A table cuts a support example's target off after this many characters.
 
 
 def accuracies(runs: Sequence[Run]) -> Table:
+    """Returns the main table: each run's accuracies, the paper's figures, and its exposure."""
     header = ["Run", "Episodes", "Train", "Paper's", "Dev", "In distribution", "Test", "Paper's"]
     header += ["Test, each seed", "Exposed commands / targets / pairs"]
     rows = []
@@ -32,15 +37,18 @@ def accuracies(runs: Sequence[Run]) -> Table:
             ]
         )
     caption = (
-        "Meta: accuracy in percent. Exposed is the percentage of distinct test items "
-        "that a seed's training episodes held."
+        "Meta method: accuracy in percent. Each column \"Paper's\" gives the paper's figure for "
+        "the column to its left. The last column, if present, gives the percentage of distinct "
+        "test commands, targets and pairs that were exposed, which means that they occurred in a "
+        "training episode after its words were permuted."
     )
     return Table("meta-accuracy", caption, header, rows).without_empty_columns()
 
 
-def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
+def exposure(runs: Sequence[Run]) -> Table:
+    """Returns a table of test accuracy on the exposed items and on the other items."""
     header = ["Run", "Permuted commands", "Permuted targets", "Supports in training, test"]
-    kinds = list(itertools.product(sides, ["exposed", "unexposed"]))
+    kinds = list(itertools.product(_SIDES, ["exposed", "unexposed"]))
     rows = [
         [
             run.name,
@@ -51,7 +59,11 @@ def exposure(runs: Sequence[Run], sides: Sequence[str] = _SIDES) -> Table:
         for run in runs
     ]
     header += [f"On {kind} {items}" for items, kind in kinds]
-    caption = "Meta: test accuracy on what training exposed, and on the rest; blank if it is none."
+    caption = (
+        "Meta method: test accuracy in percent, on the items whose command, target or whole pair "
+        "occurred in a training episode (exposed), and on the other items (unexposed). A cell is "
+        "blank if there are no such items."
+    )
     return Table("exposure", caption, header, rows).without_empty_columns()
 
 
@@ -62,6 +74,7 @@ def details(run: Run) -> list[Table]:
 
 
 def attention(run: Run) -> Iterator[Table]:
+    """Yields a table of one test command's attention over its support, if the run stored one."""
     shown = run.illustrations
     if "attention" not in shown:
         return
@@ -80,8 +93,8 @@ def attention(run: Run) -> Iterator[Table]:
         )
     ]
     caption = (
-        "How much each word of a test command reads each support example, in percent "
-        f"(seed {shown['seed']})."
+        f"Attention over the solved examples (the support), in percent, for seed {shown['seed']}. "
+        "Each shaded column is one word of a test command, and each row is one support example."
     )
     header = [*shown["command"].tolist(), "(the end)", "Support command", "Its target"]
     yield Table("attention", caption, header, rows, shades=weights)

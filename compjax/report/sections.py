@@ -30,7 +30,7 @@ def run_tables(run: Run) -> list[Table]:
 
 
 def run_figures(run: Run, others: Sequence[Run]) -> list[Picture]:
-    """Returns the figures that follow a run's learning curves. `others` are its method's runs."""
+    """Returns the figures that follow a run's learning curves. `others` share its method."""
     if run.method != "transfer":
         return []
     return [*charts.search(run, others), *illustrations.everything(run.illustrations)]

@@ -1,4 +1,4 @@
-"""The tables that every method's runs make, and cells for a method's own."""
+"""The tables that a report has for every method, and the cells that other tables are made of."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,12 +9,18 @@ from compjax.report.runs import Run
 from compjax.report.text import in_order, mean_std, verdict
 from compjax.tables import Numbers, Table, number
 
-_WIDEST = 6  # data sets that a table has side by side, unless it has more methods
-SPLIT_GAP = 30  # points between two seeds with none between, which part successes from failures
+# The overview is transposed if it has more data sets than this, and more data sets than methods.
+_MOST_COLUMNS = 6
+# A gap of this many points in the seeds' sorted scores divides them into successes and failures.
+_SUCCESS_GAP = 30
 
 
 def spread(share: Mapping[str, Any] | None) -> str:
-    """Mean ± std, where a null is a share of nothing."""
+    """Formats a percentage as mean ± std. The cell is empty if no seed has a value.
+
+    Unlike `mean_std`, it takes a missing value to mean that there were no items to score, and not
+    that the seed diverged.
+    """
     if share is None or share["mean"] is None:
         return ""
     return Numbers(
@@ -22,94 +28,109 @@ def spread(share: Mapping[str, Any] | None) -> str:
     )
 
 
+def _successes(per_seed: Sequence[float | None]) -> str:
+    """Counts the seeds above the largest gap in the scores, if that gap is large."""
+    scores = sorted(score for score in per_seed if score is not None)
+    gaps = ((high - low, i) for i, (low, high) in enumerate(itertools.pairwise(scores), 1))
+    gap, failures = max(gaps, default=(0, 0))
+    return f" ({len(scores) - failures} of {len(scores)} succeed)" if gap >= _SUCCESS_GAP else ""
+
+
 def ours(run: Run, name: str) -> str:
-    """Mean ± std, and where the seeds fall into two camps, how many are in the upper one."""
+    """Formats a run's result as mean ± std, adding "(3 of 5 succeed)" if its seeds are bimodal."""
     if name not in run.result["metrics"]:
         return spread(run.share(name))
-    share = run.result["metrics"][name]
-    values = sorted(value for value in share["per_seed"] if value is not None)
-    gap, below = max(
-        ((b - a, i) for i, (a, b) in enumerate(itertools.pairwise(values), 1)), default=(0, 0)
-    )
-    camps = f" ({len(values) - below} of {len(values)} succeed)" if gap >= SPLIT_GAP else ""
-    return Numbers(mean_std(share) + camps, {key: share[key] for key in ("mean", "std")})
+    metric = run.result["metrics"][name]
+    text = mean_std(metric) + _successes(metric["per_seed"])
+    return Numbers(text, {key: metric[key] for key in ("mean", "std")})
 
 
 def each_seed(run: Run, name: str = "test_accuracy") -> str:
+    """Returns a cell that lists a metric's value for each seed."""
     values = run.result["metrics"][name]["per_seed"]
     text = ", ".join("diverged" if value is None else f"{value:.1f}" for value in values)
     return Numbers(text, dict(zip(map(str, run.result["seeds"]), values, strict=True)))
 
 
 def papers(run: Run, name: str) -> str:
+    """Returns a cell with the paper's figure for a metric, which is empty if there is none."""
     mean, std = run.paper_figure(name) or (None, None)
     return spread({"mean": mean, "std": std})
 
 
 def beside_paper(run: Run, *names: str) -> list[str]:
+    """Returns two cells for each metric: our result, and then the paper's."""
     return [cell for name in names for cell in (ours(run, name), papers(run, name))]
 
 
 def metrics(runs: Sequence[Run]) -> Table:
-    """The main table of a method that has none of its own."""
+    """Returns a table of all metrics, for a method that has no table of its own."""
     names = in_order({name for run in runs for name in run.result["metrics"]})
     header = ["Run", *(cell for name in names for cell in (name.replace("_", " "), "Paper's"))]
     rows = [[run.name, *beside_paper(run, *names)] for run in runs]
-    method = runs[0].config["method"]
-    return Table(
-        f"{method}-metrics", f"{method}: metrics in percent.", header, rows
-    ).without_empty_columns()
+    caption = f"{runs[0].method}: metrics in percent."
+    return Table(f"{runs[0].method}-metrics", caption, header, rows).without_empty_columns()
 
 
 def overview(runs: Sequence[Run]) -> Table:
-    """Methods by data sets."""
+    """Returns a table of test accuracy, with a row for each method and a column per data set."""
     cells = {(run.approach, run.data): ours(run, "test_accuracy") for run in runs}
-    approaches, data = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
-    rows = [[name, *(cells.get((name, x), "") for x in data)] for name in approaches]
-    header, caption = ["Method", *(x or "Test" for x in data)], "Test accuracy in percent."
-    if len(data) > max(_WIDEST, len(approaches)):
-        turned = [list(column) for column in zip(header, *rows, strict=True)]
-        header, rows = ["Data", *approaches], turned[1:]
+    approaches, data_sets = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+    rows = [[name, *(cells.get((name, data), "") for data in data_sets)] for name in approaches]
+    header = ["Method", *(data or "Test" for data in data_sets)]
+    if len(data_sets) > max(_MOST_COLUMNS, len(approaches)):
+        transposed = [list(column) for column in zip(header, *rows, strict=True)]
+        header, rows = ["Data", *approaches], transposed[1:]
+    caption = "Test accuracy in percent, for each method and data set."
     return Table("test-accuracy", caption, header, rows)
 
 
 def breakdowns(runs: Sequence[Run]) -> Iterator[Table]:
-    """Test accuracy by case, by length and so on, with the runs on one data set side by side."""
+    """Yields a table for each data set and each way of grouping its test items, such as by case."""
     for data in dict.fromkeys(run.data for run in runs):
-        own = [run for run in runs if run.data == data]
-        for name in dict.fromkeys(name for run in own for name in run.result["group_sizes"]):
-            shown, kind = (
-                [run for run in own if name in run.result["group_sizes"]],
-                name[3:].replace("_", " "),
-            )
-            rows = []
-            for group in sorted({x for run in shown for x in run.result[name]}, key=natural_order):
-                sizes = [run.result["group_sizes"][name].get(group, []) for run in shown]
-                items = number(max(itertools.chain(*sizes)))
-                rows.append([group, items, *(spread(run.result[name].get(group)) for run in shown)])
-            header = [kind.capitalize(), "Items", *(run.approach for run in shown)]
-            caption = f"{data}: test accuracy by {kind}, in percent. Items are a seed's, at most."
-            yield Table(f"{data}-accuracy-by-{kind}", caption, header, rows)
+        on_data = [run for run in runs if run.data == data]
+        for name in dict.fromkeys(name for run in on_data for name in run.result["group_sizes"]):
+            yield _breakdown([run for run in on_data if name in run.result["group_sizes"]], name)
+
+
+def _breakdown(runs: Sequence[Run], name: str) -> Table:
+    """Returns the runs' test accuracy in each group of a breakdown such as `by_case`."""
+    data, kind = runs[0].data, name.removeprefix("by_").replace("_", " ")
+    rows = []
+    for group in sorted({group for run in runs for group in run.result[name]}, key=natural_order):
+        sizes = [run.result["group_sizes"][name].get(group, []) for run in runs]
+        items = number(max(itertools.chain(*sizes)))
+        rows.append([group, items, *(spread(run.result[name].get(group)) for run in runs)])
+    header = [kind.capitalize(), "Items", *(run.approach for run in runs)]
+    # The template uses the words before ", in percent" as the table's heading.
+    caption = (
+        f'{data}: test accuracy by {kind}, in percent. "Items" is the largest number of test items '
+        "in the group that any seed was scored on."
+    )
+    return Table(f"{data}-accuracy-by-{kind}", caption, header, rows)
 
 
 def seeds(runs: Sequence[Run]) -> Table:
+    """Returns a table with a row for each metric of each run, and a column for each seed."""
     numbers = sorted({seed for run in runs for seed in run.result["seeds"]})
     rows = []
-    for run, name in ((each, name) for each in runs for name in in_order(each.result["metrics"])):
-        metric = run.result["metrics"][name]
-        texts = [
-            Numbers("diverged" if x is None else f"{x:.2f}", {"": x}) for x in metric["per_seed"]
-        ]
-        by_seed = dict(zip(run.result["seeds"], texts, strict=True))
-        moments = [number(metric[key], ".2f") for key in ("mean", "std")]
-        start = [run.name, name.replace("_", " "), number(run.result["samples"][name]), *moments]
-        rows.append(start + [by_seed.get(seed, "") for seed in numbers])
+    for run in runs:
+        for name in in_order(run.result["metrics"]):
+            metric = run.result["metrics"][name]
+            cells = {
+                seed: Numbers("diverged" if x is None else f"{x:.2f}", {"": x})
+                for seed, x in zip(run.result["seeds"], metric["per_seed"], strict=True)
+            }
+            labels = [run.name, name.replace("_", " "), number(run.result["samples"][name])]
+            moments = [number(metric[key], ".2f") for key in ("mean", "std")]
+            rows.append([*labels, *moments, *(cells.get(seed, "") for seed in numbers)])
     header = ["Run", "Metric", "Samples", "Mean", "Std", *(f"Seed {seed}" for seed in numbers)]
-    return Table("every-seed", "Every seed, in percent.", header, rows)
+    caption = 'Every metric for every seed, in percent. "Samples" is the number of items scored.'
+    return Table("every-seed", caption, header, rows)
 
 
 def details(run: Run) -> Iterator[Table]:
-    """One run's examples and errors."""
+    """Yields tables of a run's example predictions and its most common errors, if it has any."""
     rows = [
         [
             str(seed),
@@ -121,9 +142,8 @@ def details(run: Run) -> Iterator[Table]:
     ]
     if rows:
         header = ["Seed", "Command", "Target", "Prediction", "Verdict"]
-        yield Table(
-            "examples", "Test items, drawn at random.", header, rows
-        ).without_empty_columns()
+        caption = "Predictions for a few test items, which were drawn at random."
+        yield Table("examples", caption, header, rows).without_empty_columns()
     rows = [
         [
             str(seed),
@@ -134,5 +154,8 @@ def details(run: Run) -> Iterator[Table]:
         for error in errors[:3]
     ]
     if rows:
-        caption = "Each seed's commonest errors, at the first place where a prediction goes wrong."
+        caption = (
+            "The most common errors of each seed. An error is the first token at which a wrong "
+            "prediction differs from its target."
+        )
         yield Table("errors", caption, ["Seed", "Expected", "Predicted", "Test lines"], rows)

@@ -8,15 +8,13 @@ import pytest
 from helpers import TINY_META, TINY_WORDS, as_flags, job_of, read_json, tiny_meta, tiny_words
 
 import compjax
-from compjax.cli import commands, main
+from compjax.cli import commands, demo, main
 from compjax.cli.flags import make_parser
 from compjax.datasets.text.pairs import decode
-from compjax.meta import method as meta_method
 from compjax.meta.paper import ROWS
 from compjax.runner.execution import loop
 from compjax.runner.store.configs import config_from_json
 from compjax.settings import Role, flag
-from compjax.transfer import method as transfer_method
 
 WORDS = "transfer " + " ".join(as_flags(TINY_WORDS))
 
@@ -125,15 +123,15 @@ def test_a_sweep_prints_each_cell_and_names_what_diverged(cli):
 
 @pytest.mark.slow
 def test_demo_prints_both_methods_and_reports_them(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(meta_method, "meta_config", lambda **x: tiny_meta(**x | TINY_META))
-    monkeypatch.setattr(transfer_method, "transfer_config", tiny_words)
+    monkeypatch.setattr(demo, "meta_config", lambda **x: tiny_meta(**x | TINY_META))
+    monkeypatch.setattr(demo, "transfer_config", tiny_words)
     status, output, _ = cli("demo --out shown --kernels plain")
     assert status == 0
     for expected in ("row B", "grammar is exact", "recombine", "proposed", "jump", "->"):
         assert expected in output
     assert "shown/report.html" in output
     page = (tmp_path / "shown" / "report.html").read_text("utf-8")
-    assert all(text in page for text in ("reads each support example", "Along the search", "t-SNE"))
+    assert all(text in page for text in ("Attention over the solved", "search", "t-SNE"))
 
 
 def test_exported_episodes_are_those_of_training(cli):
@@ -191,6 +189,12 @@ def test_help_all_has_every_setting_once(make, capsys):
     assert [listed.count(flag(name)) for name in config.names(*Role)] == [1] * len(
         config.names(*Role)
     )
+
+
+def test_help_gives_the_default_of_each_preset(capsys):
+    text = " ".join(help_of(capsys, "meta", "--help").split())
+    quick, paper = compjax.meta_config(), compjax.meta_config(preset="paper")
+    assert f"[quick: {quick.episodes}, paper: {paper.episodes}]" in text
 
 
 def test_flags_override_rows_and_groups_repeat():

@@ -38,7 +38,7 @@ def test_cells_stay_text():
         ([None, 50], "50.0 (1 diverged)"),
     ],
 )
-def test_seeds_in_two_camps_are_counted(per_seed, expected):
+def test_the_successes_among_bimodal_seeds_are_counted(per_seed, expected):
     run = runs.Run(cells.RESULTS / "meta" / "A-quick")
     run.result["metrics"]["test_accuracy"] = summarize(per_seed)
     assert summaries.ours(run, "test_accuracy") == expected
@@ -88,7 +88,7 @@ def test_a_report_draws_a_memory_sweep_and_names_what_diverged(cli, tmp_path):
 
     assert cli("report runs")[0] == 0
     assert (tmp_path / "report-files" / "memory-1.pdf").exists()
-    assert "left out of every mean: seed 0, 1, 2, 3, 4" in (tmp_path / "report.html").read_text(
+    assert "every mean leaves them out: 0, 1, 2, 3, 4" in (tmp_path / "report.html").read_text(
         "utf-8"
     )
     assert "| --memory-size 900 | diverged |" in (
