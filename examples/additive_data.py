@@ -1,7 +1,9 @@
-"""Writes two made-up data sets for `--data`, in the current folder. Both are sums of two sources.
+"""Writes two synthetic data sets for `compjax transfer --data`, in the current folder.
 
-A class of spectra.npz is a few peaks, and a class of strokes.npz a few lines. Each sample moves
-them a little, and scales them. Training has the pairs of classes whose sum is even.
+Each sample is the average of two components, plus noise. In spectra.npz, a component's class is a
+pattern of four peaks, and in strokes.npz it is a drawing of three lines. Each sample shifts and
+scales these a little. The training set has the pairs of classes whose sum is even, and the test set
+has the pairs whose sum is odd.
 """
 
 import numpy as np
@@ -11,6 +13,7 @@ rng = np.random.default_rng(0)
 
 
 def spectra(labels: np.ndarray) -> np.ndarray:
+    """Returns a spectrum of 64 values for each label."""
     peaks = rng.uniform(4, 60, (CLASSES, 4))[labels]
     peaks += rng.normal(0, 0.7, peaks.shape) + rng.normal(0, 1, (len(labels), 1))
     heights = rng.uniform(0.5, 1, (*peaks.shape, 1))
@@ -18,6 +21,7 @@ def spectra(labels: np.ndarray) -> np.ndarray:
 
 
 def strokes(labels: np.ndarray) -> np.ndarray:
+    """Returns an image of 16x16 pixels for each label."""
     ends = rng.uniform(2, 14, (CLASSES, 3, 2, 2))[labels]
     ends += rng.normal(0, 0.7, ends.shape) + rng.normal(0, 0.8, (len(labels), 1, 1, 2))
     points = np.linspace(ends[:, :, 0], ends[:, :, 1], 12, axis=2).reshape(len(labels), -1, 2)

@@ -1,4 +1,4 @@
-"""`optimize_latents` on a decoder that is not ours: finding the pitch and loudness of tones."""
+"""Uses `optimize_latents` with a decoder of your own, to find the pitch and loudness of tones."""
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,8 @@ def decode(latents: dict[str, jax.Array]) -> jax.Array:
 
 
 def invert(tone: jax.Array) -> compjax.LatentResult:
+    """Searches for the latents from which the decoder best rebuilds a tone."""
+
     def loss(latents: dict[str, jax.Array]) -> jax.Array:
         return jnp.mean((decode(latents) - tone) ** 2)
 
@@ -22,5 +24,5 @@ def invert(tone: jax.Array) -> compjax.LatentResult:
 
 
 truth = {"loudness": jnp.array([0.5, 1.5, 2.0]), "pitch": jnp.array([3.0, 4.5, 6.0])}
-result = jax.jit(jax.vmap(invert))(jax.vmap(decode)(truth))  # each tone is searched alone
+result = jax.jit(jax.vmap(invert))(jax.vmap(decode)(truth))  # Each tone has its own search.
 print("found", result.latents, "with losses", result.losses[:, -1])

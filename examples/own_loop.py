@@ -1,6 +1,8 @@
-"""Our episode sampler, feeding a model of your own in a scan of your own.
+"""Trains a model of your own in a loop of your own, on episodes from compjax's sampler.
 
-The model guesses a query's first target token from the support commands that are most like it.
+An episode has solved examples (the support) and examples to solve (the queries). This toy model
+guesses the first token of a query's target. It embeds the first three words of each command, and
+takes a vote among the support examples, weighted by their similarity to the query.
 """
 
 import jax

@@ -1,7 +1,10 @@
-"""A whole method of your own, with seeds, checkpoints, sweeps and reports: fitting a slope.
+"""Adds a method of your own to compjax, which gives it seeds, checkpoints, sweeps and reports.
 
-python examples/own_method.py line --seeds 5 --out runs/line
-python examples/own_method.py report runs/line
+This toy method fits the slope of a line. It needs a `Config` with its settings, an `Experiment`
+that trains and scores, and a `Method` that makes the experiment from the config. Run it like this:
+
+    python examples/own_method.py line --seeds 5 --out runs/line
+    python examples/own_method.py report runs/line
 """
 
 import dataclasses
@@ -20,14 +23,15 @@ from compjax.cli import main
 class LineConfig(compjax.Config):
     method = "line"
 
-    steps: int = compjax.setting(200, "training steps", at_least=1)
+    steps: int = compjax.setting(200, "the number of training steps", at_least=1)
     learning_rate: float = compjax.setting(0.05, "the learning rate")
     tolerance: float = compjax.setting(
-        0.1, "the error that still counts as right", compjax.Config.Role.EVALUATION
+        0.1, "a smaller error than this counts as right", compjax.Config.Role.EVALUATION
     )
 
 
 def draw(key: jax.Array, noise: float) -> tuple[jax.Array, jax.Array]:
+    """Draws 100 points from the line y = 2x, with noise on y."""
     x, error = jax.random.normal(key, (2, 100))
     return x, 2 * x + noise * error
 

@@ -1,4 +1,7 @@
-"""A transfer task with three components: a sum of one pattern from each of three sets."""
+"""Runs the transfer method on a task of your own, whose samples have three components.
+
+A sample is the sum of three patterns, one from each of three sets of four, plus noise.
+"""
 
 import flax.linen as nn
 import jax
@@ -9,16 +12,18 @@ import compjax
 
 
 def compose(key: jax.Array, patterns: jax.Array, labels: jax.Array) -> jax.Array:
+    """Makes one sample from its three labels."""
     signal = patterns[jnp.arange(3), labels].sum(axis=0)
     return signal + 0.1 * jax.random.normal(key, signal.shape)
 
 
 def is_seen(first: int, second: int, third: int) -> bool:
+    """Returns whether a combination of labels appears in training."""
     return (first + second + third) % 2 == 0
 
 
 class Extractor(nn.Module):
-    """From a batch of samples to latents of shape (samples, components, size)."""
+    """A network that maps a batch of samples to latents of shape (samples, components, size)."""
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:

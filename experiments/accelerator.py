@@ -1,9 +1,9 @@
-"""Checks and times an accelerator: agreement with the CPU, two trainings, and every kernel form.
+"""Checks that an accelerator agrees with the CPU, and times its kernels and two whole trainings.
 
     python experiments/accelerator.py --out experiments/results/accelerator.json
 
-It needs MNIST and the `benchmark` extra. It saves as it goes, and starts nothing new once its
-minutes are over. `--rehearse` takes tiny sizes, to try it on a CPU.
+It needs MNIST and the `benchmark` extra. It saves each measurement at once, and starts no new one
+after `--minutes` have passed. `--rehearse` uses tiny sizes, so that you can try it on a CPU.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU.
 
 import jax
 import jax.numpy as jnp
@@ -29,12 +29,13 @@ from compjax.config import Config
 from compjax.runner.store import environment
 from compjax.runner.store.formats import write_json
 
-# The accelerator's own form first. For images, `fused` is XLA's convolutions, and `tuned` matmuls.
+# These kernels are timed for each workload, with the accelerator's default first. For images,
+# `fused` uses XLA's convolutions, and `tuned` uses matmuls.
 FORMS = {"meta_training": ("fused", "plain"), "overlap_training": ("fused", "tuned")}
 ON_THE_CPU = {"meta_training": "plain", "overlap_training": "tuned"}
-TOLERANCE = 1e-3  # of the gradient's norm
+TOLERANCE = 1e-3  # This bounds the relative error of the loss and of the gradient.
 
-Entry = tuple[tuple[str, ...], Any]  # a path in the result file, and its value
+Entry = tuple[tuple[str, ...], Any]  # An entry is a path of keys in the result file, and a value.
 
 
 def make_configs(rehearse: bool) -> dict[str, Config]:
@@ -49,9 +50,9 @@ def make_configs(rehearse: bool) -> dict[str, Config]:
 
 
 def stepper(config: Config, form: Any, seeds: int, device: Any) -> tuple[Callable[..., Any], Any]:
-    """A compiled step of so many vmapped seeds on a device, and their first states."""
+    """Returns a compiled training step that is vmapped over seeds, and their initial states."""
     cpu = jax.devices("cpu")[0]
-    with jax.default_device(cpu):  # so that every device starts from the same weights
+    with jax.default_device(cpu):  # Every device then starts from the same weights.
         one = compjax.build(config, kernels="plain").init(jax.random.key(0))
         states = jax.tree.map(lambda x: jnp.broadcast_to(x, (seeds, *x.shape)), one)
         states = states._replace(key=jax.random.split(one.key, seeds))
@@ -61,14 +62,17 @@ def stepper(config: Config, form: Any, seeds: int, device: Any) -> tuple[Callabl
 
 
 def first_step(step: Callable[..., Any], states: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The losses, and Adam's first mean, which is a multiple of the gradient."""
+    """Returns the first step's losses, and Adam's first moment, a multiple of the gradient."""
     states, info = step(states)
     means = jax.tree.leaves(optax.tree.get(states.opt_state, "mu"))
     return np.asarray(info["loss"]), np.concatenate([np.ravel(x) for x in means])
 
 
 def seconds_per_step(advance: Callable[[], Any], steps: int) -> float:
-    """The median of three rounds, after one to warm up. `advance` takes all steps, and waits."""
+    """Returns the median time of a step over three rounds, after a warm-up round.
+
+    `advance` must take `steps` steps, and wait until they are done.
+    """
     times = []
     for _ in range(4):
         start = time.perf_counter()
@@ -85,7 +89,7 @@ def time_ours(step: Callable[..., Any], states: Any, steps: int) -> float:
 
 
 def time_pytorch(work: str, steps: int) -> float:
-    """For one seed. It takes seeds in turn, so more of them take that many times as long."""
+    """Times a step of one seed. PyTorch runs seeds in turn, so N seeds take N times as long."""
     import torch
     from benchmarking import pytorch
 
@@ -96,6 +100,7 @@ def time_pytorch(work: str, steps: int) -> float:
 
 
 def measure(rehearse: bool, pool: concurrent.futures.Executor) -> Iterator[Entry]:
+    """Yields each measurement as it is made: agreement, then step times, then trainings."""
     configs, device, cpu = make_configs(rehearse), jax.devices()[0], jax.devices("cpu")[0]
     counts, steps = ((1,), 1) if rehearse else ((1, 5, 65), 20)
     cases = [(work, form, n) for n in counts for work, forms in FORMS.items() for form in forms]
@@ -116,7 +121,7 @@ def measure(rehearse: bool, pool: concurrent.futures.Executor) -> Iterator[Entry
         ]
         found = {"loss_error": errors[0], "gradient_error": errors[1]}
         yield ("agreement", work, form), found | {"agrees": max(errors) < TOLERANCE}
-    concurrent.futures.wait(programs.values())  # nothing compiles while the clock runs
+    concurrent.futures.wait(programs.values())  # Nothing may compile during the timings.
     for work in FORMS:
         yield ("seconds_per_step", work, "pytorch", "1"), time_pytorch(work, steps)
     for work, form, n in cases:
@@ -141,8 +146,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--out", type=Path, default=Path("runs", "accelerator.json"))
-    parser.add_argument("--minutes", type=float, default=7, help="after which nothing new starts")
-    parser.add_argument("--rehearse", action="store_true")
+    parser.add_argument(
+        "--minutes", type=float, default=7, help="start no measurement after this time"
+    )
+    parser.add_argument(
+        "--rehearse", action="store_true", help="use tiny sizes, to try it on a CPU"
+    )
     flags, start = parser.parse_args(arguments), time.monotonic()
     if jax.default_backend() == "cpu" and not flags.rehearse:
         parser.error("JAX finds no accelerator. Pass --rehearse to try this on the CPU.")

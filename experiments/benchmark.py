@@ -3,7 +3,8 @@
     python experiments/benchmark.py [--rounds 5] [--only WORK ...] [--against CHECKOUT] [--out FILE]
 
 It takes about 20 minutes on two cores, and needs MNIST, the `benchmark` extra and an idle machine.
-With --gpu-target and --cuda-plugin, it counts what a GPU would launch instead, and needs no GPU.
+With --gpu-target and --cuda-plugin, it instead counts the kernels that a GPU would launch, which
+needs no GPU.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from benchmarking.harness import Contender, race, spread
 from compjax import meta_config, transfer_config
 
 SEEDS = range(4)
-# Steps in one round on a CPU: for the tuned path, the reference implementation and PyTorch.
+# A timed round on a CPU has this many steps, for the tuned kernels, the plain ones and PyTorch.
 STEPS = {
     "meta_training": (10, 2, 4),
     "overlap_training": (1, 1, 1),
@@ -33,7 +34,10 @@ STEPS = {
 
 
 def useful_flops(work: str) -> float:
-    """The matmuls of one step, without padding. A backward pass is twice a forward one."""
+    """Counts the floating-point operations in one step's matmuls, leaving out padding.
+
+    A backward pass counts as two forward passes.
+    """
     work, _, preset = work.partition("_at_")
     if work == "meta_training":
         from compjax.datasets.named import scan_splits
@@ -55,6 +59,7 @@ def useful_flops(work: str) -> float:
 
 
 def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
+    """Times all implementations of one workload, beside the machine's peak matmul speed."""
     on_cpu, cores = machine["device_kind"] == "cpu", machine["cores"]
     tuned, plain, torch = STEPS[work] if on_cpu else (100, 100, 100)
 
@@ -73,7 +78,7 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
         "plain": Contender("ours", work, [SEEDS], plain, {"kernels": "plain", "width": None}),
     }
     micro_batch = None if work.startswith("meta") else 20 if work.endswith("quick") else 50
-    if micro_batch and on_cpu:  # plain convolutions take most of a minute for a step
+    if micro_batch and on_cpu:  # Plain convolutions take most of a minute for a step.
         contenders["plain"] = contenders["plain"]._replace(shares=[SEEDS[:cores]], most_rounds=1)
     if micro_batch:
         contenders["pytorch, micro-batches"] = pytorch(1, micro_batch)
@@ -94,6 +99,7 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
 
 
 def decoding(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
+    """Times the decoding of the whole test set, also as a share of the training time."""
     options = {"kernels": "tuned" if machine["device_kind"] == "cpu" else "fused", "width": None}
     works = {"decoding": ("meta_decoding", 1), "training": ("meta_training", 10)}
     results = race(
@@ -104,9 +110,10 @@ def decoding(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe_machine() -> dict[str, Any]:
-    """Asks a child, so that this process holds no device and little memory."""
+    """Describes the machine from a child process, so that this process never starts JAX."""
     script = (
-        "import json; from compjax.runner import environment, process;"
+        "import json; from compjax.runner.execution import process;"
+        "from compjax.runner.store import environment;"
         "process.setup(); print(json.dumps(environment.describe() | {'cores': process.cores()}))"
     )
     machine: dict[str, Any] = json.loads(subprocess.check_output([sys.executable, "-c", script]))
@@ -115,6 +122,7 @@ def describe_machine() -> dict[str, Any]:
 
 
 def count_launches(target: Path, plugin: Path, out: Path) -> None:
+    """Counts and prints the kernels that a GPU would launch, saving after each case."""
     device = launches.absent_device(target, plugin)
     from compjax.runner.store import environment, formats
 
@@ -131,10 +139,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("--rounds", type=int, default=5, help="at most 3 for the last two parts")
-    parser.add_argument("--only", nargs="+", choices=works, default=works)
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=5,
+        help="timed rounds (decoding and command_line take at most 3)",
+    )
+    parser.add_argument(
+        "--only", nargs="+", choices=works, default=works, help="the workloads to time"
+    )
     parser.add_argument("--against", type=Path, help="another checkout, to time its command line")
-    parser.add_argument("--out", type=Path, help="(default: a file in runs/)")
+    parser.add_argument("--out", type=Path, help="the result file (default: a file in runs/)")
     parser.add_argument("--gpu-target", type=Path, help="XLA's description of a GPU, as a .txtpb")
     parser.add_argument("--cuda-plugin", type=Path, help="a folder with JAX's CUDA plugin and nvcc")
     flags = parser.parse_args()
@@ -149,7 +164,7 @@ def main() -> None:
     report: dict[str, Any] = {"format": 1, "environment": machine, "seeds": len(SEEDS)}
     earlier = json.loads(flags.out.read_bytes()) if flags.out.exists() else {}
     if earlier.items() >= report.items():
-        report = earlier  # other parts, from this machine and commit
+        report = earlier  # This keeps other workloads, timed on the same machine and commit.
     flags.out.parent.mkdir(parents=True, exist_ok=True)
     for work in flags.only:
         if work == "decoding":

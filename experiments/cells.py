@@ -1,8 +1,9 @@
-"""What the scripts share: their flags, and carrying their cells to results.
+"""Runs the cells that the experiment scripts plan, and defines the flags that they share.
 
-A cell is one config, and its result is a folder of `experiments/results/`. Trainings go to a cache,
-where cells that differ only in evaluation find them, and where a stopped script resumes. Several
-scripts, or copies of one, may run at once: each passes over what another is working on.
+A *cell* is one config with a number of seeds, and its result is a folder in `experiments/results/`.
+Trained weights go to a cache. Cells that differ only in their evaluation settings share a training
+there, and a script that was stopped resumes from there. Several scripts, or several copies of one
+script, may run at once, because each skips any training that another process is working on.
 """
 
 import argparse
@@ -34,13 +35,22 @@ RESULTS = Path(__file__).parent / "results"
 
 
 class Cell(NamedTuple):
-    folder: str  # under the results
+    """One config to train and score.
+
+    Attributes:
+        folder: Where its result is stored, relative to the folder of all results.
+        title: Its name in tables.
+        config: Its settings.
+        seeds: The number of seeds to run.
+    """
+
+    folder: str
     title: str
     config: Config
     seeds: int = 5
 
     def run(self, results: Path = RESULTS) -> Run | None:
-        """Its stored result, unless that is of another config or of other numerics."""
+        """Returns the stored run, or None if it is absent or has other settings or numerics."""
         if not (results / self.folder / "result.json").exists():
             return None
         run = Run(results / self.folder, self.title)
@@ -49,11 +59,12 @@ class Cell(NamedTuple):
         return run if is_current and not self.config.differences(stored) else None
 
     def missing(self, results: Path) -> list[int]:
+        """Lists the seeds that have no stored result yet."""
         stored = run.result["seeds"] if (run := self.run(results)) else []
         return [seed for seed in range(self.seeds) if seed not in stored]
 
     def is_stale(self, results: Path) -> bool:
-        """Whether it has a result, of another config, other numerics or other data."""
+        """Returns whether the stored result came from other settings, numerics or data."""
         run = self.run(results)
         if run is None:
             return (results / self.folder / "result.json").exists()
@@ -62,7 +73,7 @@ class Cell(NamedTuple):
 
 
 def _own_checksums(config: Config) -> Mapping[str, str]:
-    """Those of the files that a config names, where they are at hand."""
+    """Returns the checksums of the data files that a config names, if those files can be read."""
     from compjax.runner.build import prepare
 
     if any(getattr(config, name) for name in config.paths()):
@@ -72,7 +83,12 @@ def _own_checksums(config: Config) -> Mapping[str, str]:
 
 
 def meta(title: str, row: str | None, preset: str, suffix: str = "", **settings: Any) -> Cell:
-    """At `paper`, five seeds for row A, three where `quick` disagrees with the paper, else one."""
+    """Returns a meta cell with its published number of seeds.
+
+    A cell has five seeds at `quick`, and one at the costly preset `paper`. The exceptions at
+    `paper` are the unmodified row A, with five, and rows D and G, with three, because their results
+    at `quick` disagree with the paper.
+    """
     config = compjax.meta_config(row=row, preset=preset, **settings)
     seeds = 5 if preset == "quick" else {"A": 5, "D": 3, "G": 3}.get("" if suffix else str(row), 1)
     return Cell("meta/" + "-".join(filter(None, [row, preset, suffix])), title, config, seeds)
@@ -81,7 +97,7 @@ def meta(title: str, row: str | None, preset: str, suffix: str = "", **settings:
 def longer(
     title: str, row: str, preset: str, suffix: str = "longer", *, times: int, **settings: Any
 ) -> Cell:
-    """A meta cell with a multiple of its usual episodes."""
+    """Returns a meta cell that trains for `times` its usual number of episodes."""
     usual = compjax.meta_config(row=row, preset=preset, **settings).episodes
     return meta(title, row, preset, suffix, episodes=times * usual, **settings)
 
@@ -89,14 +105,20 @@ def longer(
 def transfer(
     title: str, task: str | None, variant: str, preset: str, suffix: str = "", **settings: Any
 ) -> Cell:
+    """Returns a transfer cell with five seeds."""
     named = {"task": task, "variant": variant, "preset": preset}
-    config = TransferConfig.resolve_for_sweep(**named, **settings)  # as all variants get the same
+    # A study gives all variants the same settings, so a variant may get some that it does not use.
+    config = TransferConfig.resolve_for_sweep(**named, **settings)
     name = "-".join(filter(None, [task, variant, None if preset == "paper" else preset, suffix]))
     return Cell(f"transfer/{name}", title, config)
 
 
 def _training(config: Config) -> Config:
-    """The same training under no label, with as little scoring as can be."""
+    """Returns the config under which a training is cached.
+
+    It keeps the training settings, drops the name of the row or variant, and scores as little as
+    possible.
+    """
     least = (
         {"test_support": "uniform"} if isinstance(config, MetaConfig) else {"inference_steps": 0}
     )
@@ -105,11 +127,12 @@ def _training(config: Config) -> Config:
 
 
 def _home(training: Config, cache: Path) -> Path:
+    """Returns a training's folder in the cache."""
     return cache / default_path(training, *_own_checksums(training).values()).name
 
 
 def trained(config: Config, seeds: int, cache: Path) -> Path:
-    """The folder of a config's trainings. Those that no cell has left there are run now."""
+    """Returns the folder that caches a config's training, after running any missing seeds."""
     training = _training(config)
     home = _home(training, cache)
     compjax.run(training, seeds=seeds, out=home)
@@ -117,14 +140,14 @@ def trained(config: Config, seeds: int, cache: Path) -> Path:
 
 
 def _scoring(config: Config) -> dict[str, Any]:
-    """What turns `_training(config)` back into `config`."""
+    """Returns the evaluation settings that turn `_training(config)` back into `config`."""
     label = "row" if isinstance(config, MetaConfig) else "variant"
     used = {k: x for k, x in config.select(Role.EVALUATION).items() if k not in config.unused()}
     return used | {label: getattr(config, label)}
 
 
 def _minutes(config: Config) -> tuple[float, float]:
-    """Roughly, to train and to score one seed on one CPU core."""
+    """Estimates the minutes that one CPU core takes to train a seed, and to score it."""
     if isinstance(config, MetaConfig):
         seconds = {"align": 0.027, "fit": 0.045, "transformer": 0.06}.get(str(config.learner), 0.01)
         return config.episodes * seconds * (18 if config.preset == "paper" else 1) / 60, 0.2
@@ -139,6 +162,7 @@ def _minutes(config: Config) -> tuple[float, float]:
 
 
 def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
+    """Trains and scores the cells' missing seeds. It moves outdated results into the cache."""
     import jax
 
     sharing = defaultdict(list)
@@ -165,18 +189,18 @@ def carry_out(cells: Sequence[Cell], results: Path, cache: Path) -> None:
         _train_together(homes, needed)
     for training, members in sharing.items():
         home, seeds = homes[training], needed[training]
-        # Results are stored after each batch of seeds, so that a long cell is never all or nothing.
+        # Results are stored after each batch of seeds, so that a stopped cell keeps what it has.
         size = jax.device_count() if on_cpu else len(seeds)
         try:
             with filelock.FileLock(f"{home}.lock", blocking=False):
                 for start in range(0, len(seeds), size):
                     _carry_out_seeds(training, home, members, seeds[start : start + size], results)
         except filelock.Timeout:
-            print(f"Another process has {members[0].folder}.", file=sys.stderr)
+            print(f"Another process is running {members[0].folder}.", file=sys.stderr)
 
 
 def _train_together(homes: Mapping[Config, Path], needed: Mapping[Config, list[int]]) -> None:
-    """An accelerator takes all trainings of one shape in one program."""
+    """Runs all trainings of the same shape in one vmapped program, which suits an accelerator."""
     from compjax.runner.run import run_together
 
     by_seeds: dict[tuple[int, ...], dict[Path, Config]] = defaultdict(dict)
@@ -189,6 +213,7 @@ def _train_together(homes: Mapping[Config, Path], needed: Mapping[Config, list[i
 def _carry_out_seeds(
     training: Config, home: Path, members: Sequence[Cell], seeds: Sequence[int], results: Path
 ) -> None:
+    """Trains these seeds, and scores them for each of the cells that share the training."""
     for cell in members:
         if wanted := [seed for seed in seeds if seed in cell.missing(results)]:
             print(f"{cell.folder}, seeds {wanted}", file=sys.stderr)
@@ -198,12 +223,30 @@ def _carry_out_seeds(
 
 
 def parser(about: str | None, preset: str = "paper") -> argparse.ArgumentParser:
+    """Returns the parser of the flags that all scripts share."""
     made = argparse.ArgumentParser(description=about)
-    made.add_argument("--preset", choices=["quick", "paper"], default=preset, help=f"[{preset}]")
-    made.add_argument("--seeds", type=int, help="for each cell (default: as published)")
-    made.add_argument("--only", nargs="+", metavar="PATTERN", help="cells by folder, as in 'A-*'")
-    made.add_argument("--results", type=Path, default=RESULTS, help="an empty one starts afresh")
-    made.add_argument("--out", type=Path, default=Path("runs"), help="for trainings and reports")
+    made.add_argument(
+        "--preset",
+        choices=["quick", "paper"],
+        default=preset,
+        help=f"the sizes to use (default: {preset})",
+    )
+    made.add_argument("--seeds", type=int, help="seeds for each cell (default: as published)")
+    made.add_argument(
+        "--only",
+        nargs="+",
+        metavar="PATTERN",
+        help="run only the cells whose folder matches, as 'A-*'",
+    )
+    made.add_argument(
+        "--results",
+        type=Path,
+        default=RESULTS,
+        help="the folder of results; give an empty folder to compute them all again",
+    )
+    made.add_argument(
+        "--out", type=Path, default=Path("runs"), help="the folder for cached trainings and reports"
+    )
     return made
 
 
@@ -215,7 +258,7 @@ def main(
     given: Sequence[str] | None = None,
     write_data: Callable[[], None] | None = None,
 ) -> None:
-    """Runs a script's cells, prints its table, and writes its page."""
+    """Runs a script's cells, prints their main table, and writes their HTML report."""
     from compjax.report import page, sections
 
     arguments = parser(about, preset)

@@ -1,4 +1,4 @@
-"""The meta paper's table 2: accuracy by task family, with what each training exposed."""
+"""Reproduces the meta paper's table 2: accuracy for each choice of the words to permute."""
 
 import cells
 

@@ -1,4 +1,4 @@
-"""The meta paper's table 3: accuracy by the kind of support."""
+"""Reproduces the meta paper's table 3: accuracy for each way of choosing the support."""
 
 import cells
 

@@ -1,4 +1,4 @@
-"""Runs one of the studies in `studies/`. `study.py NAME --help` says what that one asks."""
+"""Runs one of the studies in `studies/`. `study.py NAME --help` describes that study."""
 
 import argparse
 
@@ -8,7 +8,7 @@ from studies import MEASUREMENTS, STUDIES
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=[*STUDIES, *MEASUREMENTS])
-    parser.add_argument("flags", nargs=argparse.REMAINDER, help="those of the study")
+    parser.add_argument("flags", nargs=argparse.REMAINDER, help="the study's own flags")
     given = parser.parse_args()
     if given.name in MEASUREMENTS:
         MEASUREMENTS[given.name](given.flags)

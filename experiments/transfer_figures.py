@@ -1,7 +1,7 @@
-"""The transfer paper's figures 4 to 7, all on overlap and from the same two runs.
+"""Reproduces the transfer paper's figures 4 to 7, from two runs on the task overlap.
 
-They are the ideal chessboard, the transfer error rate along the search, the t-SNE of both latents,
-and the recovered components.
+The figures show the chessboard of seen and unseen pairs of labels, the transfer error rate during
+the search, a t-SNE plot of both latents, and the components that the decoder recovers.
 """
 
 import cells

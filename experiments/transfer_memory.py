@@ -1,10 +1,10 @@
-"""The transfer paper's figure 8: accuracy on overlap by the memory's size."""
+"""Reproduces the transfer paper's figure 8: accuracy on overlap against the memory's size."""
 
 import cells
 
 
 def plan(preset: str) -> list[cells.Cell]:
-    """One seed by default: the sizes share a training, so they differ in nothing else."""
+    """Plans one seed for each size. All sizes share a training, so only the memory differs."""
     return [
         cells.transfer(
             f"M = {size}", "overlap", "proposed", preset, f"memory-{size}", memory_size=size

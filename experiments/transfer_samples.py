@@ -1,4 +1,4 @@
-"""The transfer paper's figures 1, 3 and 9: samples of the image tasks. It takes seconds."""
+"""Draws the transfer paper's figures 1, 3 and 9, which show samples of the image tasks."""
 
 import argparse
 from pathlib import Path
@@ -13,7 +13,11 @@ from compjax.transfer import data
 
 
 def draw(task: str, count: int, seed: int) -> dict[str, np.ndarray]:
-    """Samples of seen combinations from training images, then of unseen ones from test images."""
+    """Draws `count` samples of seen combinations, and `count` of unseen combinations.
+
+    The former are made from training images and the latter from test images. The first axis of each
+    array selects between the two.
+    """
     found, key = data.load(compjax.transfer_config(task=task), {}), jax.random.key(seed)
     halves = [
         getattr(found, name).sample_evenly(compjax.stream(key, name), jax.numpy.arange(count))

@@ -1,4 +1,4 @@
-"""The survey of the transfer paper's appendix B: writes its page, or pools readers' answers."""
+"""Writes the human survey of the transfer paper's appendix B, or pools its saved answers."""
 
 import argparse
 from pathlib import Path
@@ -14,9 +14,11 @@ from compjax.transfer import paper
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0, help="which pictures")
-    parser.add_argument("--out", type=Path, default=Path("runs", "survey.html"))
-    parser.add_argument("--pool", nargs="+", type=Path, metavar="FILE", help="saved answers")
+    parser.add_argument("--seed", type=int, default=0, help="the seed that selects the pictures")
+    parser.add_argument("--out", type=Path, default=Path("runs", "survey.html"), help="the page")
+    parser.add_argument(
+        "--pool", nargs="+", type=Path, metavar="FILE", help="score these files of saved answers"
+    )
     flags = parser.parse_args()
     try:
         if flags.pool:

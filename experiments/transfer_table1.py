@@ -1,4 +1,4 @@
-"""The transfer paper's table 1: three tasks, five variants and both distributions."""
+"""Reproduces the transfer paper's table 1: five variants on three tasks, seen and unseen."""
 
 import cells
 

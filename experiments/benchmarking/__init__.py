@@ -1,1 +1,1 @@
-"""The contenders and the harness of `experiments/benchmark.py`."""
+"""The implementations that `experiments/benchmark.py` times, and the code that times them."""

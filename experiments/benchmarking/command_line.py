@@ -1,4 +1,4 @@
-"""The command line's start and its `quick` training, beside another checkout's."""
+"""Times the command line's start-up and its `quick` training, optionally in two checkouts."""
 
 import collections
 import subprocess
@@ -12,10 +12,12 @@ STARTS = {
     "meta": ["meta", "--row=A", "--episodes=2"],
     "overlap": ["transfer", "--task=overlap", "--steps=2", "--batch-size=20"],
 }
-_SHORT, _LONG = 50, 1_050  # episodes, whose difference in time is training alone
+# Runs of these numbers of episodes are timed. Their difference is the time for training alone.
+_SHORT, _LONG = 50, 1_050
 
 
 def _one_round(checkout: Path, seeds: int, kept_cache: Path) -> dict[str, float]:
+    """Times a start with a cold and a warm compilation cache, and then training alone."""
     seconds = {}
     for name, line in STARTS.items():
         with tempfile.TemporaryDirectory() as cache:
@@ -33,7 +35,10 @@ def _one_round(checkout: Path, seeds: int, kept_cache: Path) -> dict[str, float]
 
 
 def compare(other: Path | None, rounds: int, cores: int) -> dict[str, Any]:
-    """With one seed for each core. The checkouts take turns, and ratios are within a round."""
+    """Times this checkout and any `other`, with one seed for each core.
+
+    The checkouts take turns, and each speed-up is a ratio of two times from the same round.
+    """
     checkouts = {"ours": Path(__file__).parents[2]} | ({"other": other} if other else {})
     times: dict[str, dict[str, list[float]]] = collections.defaultdict(dict)
     with tempfile.TemporaryDirectory() as caches:

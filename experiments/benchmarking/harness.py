@@ -1,4 +1,4 @@
-"""Timing contenders in turn, each in processes of its own so that memory and threads stay apart."""
+"""Times implementations in turn. Each runs in its own processes, to isolate memory and threads."""
 
 import importlib
 import itertools
@@ -16,19 +16,31 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 MIB = 2**20
-RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # of ru_maxrss, in bytes
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # ru_maxrss counts units of this many bytes.
 
 
 class Contender(NamedTuple):
-    module: str  # in this package, with `prepare` and `device_memory`
+    """One implementation of a workload.
+
+    Attributes:
+        module: The module of this package that defines its `prepare` and `device_memory`.
+        work: The name of the workload.
+        shares: The seeds that each of its processes runs.
+        steps: The number of steps in a timed round.
+        options: Further arguments for `prepare`.
+        most_rounds: A limit on its timed rounds, for a very slow implementation.
+    """
+
+    module: str
     work: str
-    shares: Sequence[range]  # each process's seeds
-    steps: int  # in one timed round
+    shares: Sequence[range]
+    steps: int
     options: Mapping[str, Any]
-    most_rounds: int = sys.maxsize  # a very slow contender sits the later ones out
+    most_rounds: int = sys.maxsize
 
 
 def spread(values: Sequence[float]) -> dict[str, Any]:
+    """Summarizes the measurements of several rounds."""
     return {
         "median": statistics.median(values),
         "min": min(values),
@@ -38,7 +50,8 @@ def spread(values: Sequence[float]) -> dict[str, Any]:
 
 
 def _serve(pipe: Connection, contender: Contender, seeds: range) -> None:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # contenders share a GPU
+    """Runs a round in a child process for each True received, and reports memory on False."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share a GPU.
     module = importlib.import_module(f"{__package__}.{contender.module}")
     work = module.prepare(contender.work, seeds, contender.steps, **contender.options)
     pipe.send(None)
@@ -50,7 +63,8 @@ def _serve(pipe: Connection, contender: Contender, seeds: range) -> None:
 
 
 def _ask(pipes: Sequence[Connection], go: bool) -> tuple[float, list[Any]]:
-    time.sleep(0.3)  # idle threads of the last contender spin for a while
+    """Sends `go` to the processes, and returns the time until all answer, with their answers."""
+    time.sleep(0.3)  # The previous contender's idle threads keep spinning for a while.
     start = time.perf_counter()
     for pipe in pipes:
         pipe.send(go)
@@ -59,7 +73,7 @@ def _ask(pipes: Sequence[Connection], go: bool) -> tuple[float, list[Any]]:
 
 
 def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict[str, Any]]:
-    """One warm-up round, then `rounds` timed ones, in which the contenders take turns."""
+    """Runs a warm-up round and then `rounds` timed rounds, in which the contenders take turns."""
     context = multiprocessing.get_context("spawn")
     pipes: dict[str, list[Connection]] = {name: [] for name in contenders}
     for name, contender in contenders.items():
@@ -94,7 +108,7 @@ def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict[str
 
 
 def time_to_checkpoint(arguments: Sequence[str], cache: Path, checkout: Path) -> float:
-    """Seconds from starting that checkout's command line to its first checkpoint."""
+    """Returns the seconds from starting a checkout's command line to its first checkpoint."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "compjax", *arguments, "--no-progress", "--out", out]

@@ -1,6 +1,6 @@
-"""What a GPU would launch, counted in programs that are compiled for one without it. No timings.
+"""Counts the kernels that a GPU would launch, by compiling for a GPU that need not be present.
 
-It loads JAX's CUDA plugin from a folder of its own, through private calls of JAX.
+It measures no times. It loads JAX's CUDA plugin from a separate folder, through JAX's private API.
 """
 
 import os
@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 SEEDS = 5
-_BEST = {"variant": "best", "real_share": 0.1, "jitter": True}  # which leave it no trial to make
+# Fixing these settings stops `best` from running trial trainings to choose them.
+_BEST = {"variant": "best", "real_share": 0.1, "jitter": True}
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "meta-seq2seq, row A": ("meta", {"row": "A"}),
     "meta-seq2seq, row I": ("meta", {"row": "I"}),
     **{name: ("meta", {"row": "A", "learner": name}) for name in ("seq2seq", "align", "fit")},
     **{name: ("meta", {"learner": name}) for name in ("transformer", "grammar")},
-    # The variants that are left out train with the program of one of these.
+    # Every other variant trains with the same compiled program as one of these.
     **{
         f"overlap, {name}": ("transfer", {"task": "overlap", "variant": name})
         for name in ("proposed", "standard", "no-auxiliary", "recombine", "ceiling")
@@ -38,7 +39,7 @@ _LAUNCH = re.compile(r" (fusion|custom-call|sort|copy)\(")
 
 
 def absent_device(target: Path, plugin: Path) -> Any:
-    """A device to compile for. Call it before JAX starts."""
+    """Returns a GPU device that can be compiled for but not run. Call it before JAX starts."""
     os.environ["JAX_PLATFORMS"] = "cpu"
     flags = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_cuda_data_dir={plugin / 'nvidia' / 'cuda_nvcc'}"
@@ -54,7 +55,11 @@ def absent_device(target: Path, plugin: Path) -> Any:
 
 
 def count(hlo: str) -> dict[str, int]:
-    """Of one call. A loop of unknown length counts as one iteration, and as one of `host_loops`."""
+    """Counts the kernel launches and loop iterations in one call of a compiled program.
+
+    A loop of unknown length counts as one iteration. It also counts towards `host_loops`, because
+    the host must check its condition.
+    """
     computations = re.findall(r"(?ms)^(ENTRY )?%?([\w.-]+) \([^\n]*\{$(.*?)^\}", hlo)
     lines = {name: body.splitlines() for _, name, body in computations}
 
@@ -76,7 +81,7 @@ def count(hlo: str) -> dict[str, int]:
 
 
 def measure(device: Any) -> Iterator[tuple[str, dict[str, int]]]:
-    """For one step of five vmapped seeds at the paper's size, and for scoring them."""
+    """Yields the counts for a training step, and for scoring, of five seeds at the paper's size."""
     import jax
 
     import compjax

@@ -1,4 +1,4 @@
-"""Our kernels, spread over devices just as a run spreads them."""
+"""The benchmark's workloads in compjax, with seeds spread over devices as in a real run."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,13 +18,16 @@ _BATCH = 500
 
 
 def _search(experiment: Any, key: Any, params: Any, batch: Any) -> Any:
-    """The search on one batch, with a memory that is given."""
+    """Runs the latent search on one batch, with a random memory."""
     x, _ = experiment.unseen_data.sample(from_data(key), jnp.arange(_BATCH))
     return experiment.search(params, jax.random.normal(from_data(key), (_BATCH, 2, 32)), x)
 
 
 def _matmul(steps: int) -> Callable[[], object]:
-    """`steps` products of 512 x 512 matrices on each CPU device, or 8 times as wide on others."""
+    """Returns a function that does `steps` matmuls on every device, and returns their FLOPs.
+
+    The matrices have 512 rows and columns on a CPU, and 4,096 on an accelerator.
+    """
     size = 512 if jax.default_backend() == "cpu" else 4096
     matrices = [jax.device_put(np.eye(size, dtype=np.float32), each) for each in jax.devices()]
     power = jax.jit(lambda a: jax.lax.fori_loop(0, steps, lambda _, b: b @ a, a))
@@ -39,7 +42,7 @@ def _matmul(steps: int) -> Callable[[], object]:
 def prepare(
     work: str, seeds: range, steps: int, kernels: Any, width: int | None
 ) -> Callable[[], object]:
-    """A function that does `steps` steps of the work for every seed."""
+    """Returns a function that does `steps` steps of a workload for every seed."""
     compjax.setup(compilation_cache=False)
     jax.config.update("jax_default_matmul_precision", "highest")
     if work == "matmul":
@@ -49,7 +52,7 @@ def prepare(
     if work.startswith("overlap"):
         config = compjax.transfer_config(preset=preset or "paper", inference_steps=steps)
     experiment = build.prepare(config, kernels, {}).experiment
-    if work == "meta_decoding":  # alone, with no episodes to replay
+    if work == "meta_decoding":  # Only decoding is timed, so no episodes are replayed.
         experiment = experiment.replace(train_samples=1, steps=0)
     together = SeedBatch.plan(len(seeds), width)
     placed = together.place([experiment], together.share(devices.common([experiment])))
@@ -73,4 +76,5 @@ def prepare(
 
 
 def device_memory() -> int | None:
+    """Returns the peak bytes in use on the first device, if the platform reports them."""
     return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")

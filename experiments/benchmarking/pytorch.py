@@ -1,7 +1,7 @@
-"""Both methods in PyTorch, with the mathematics of ours.
+"""Both methods in PyTorch, computing the same functions as compjax, as a baseline for speed.
 
-Data is tokenized once, LSTMs take packed sequences, support commands are encoded once, padding is
-trimmed, Adam is fused and images are channels-last.
+To make the baseline fair, data is tokenized once, LSTMs take packed sequences, support commands are
+encoded once, padding is trimmed, Adam is fused and images are channels-last.
 """
 
 import math
@@ -24,6 +24,8 @@ Step = Callable[[], Tensor]
 
 
 class Reader(nn.Module):
+    """An embedding followed by an LSTM, like `ops.TokenLSTM`."""
+
     def __init__(
         self, vocabulary: int, width: int, layers: int, dropout: float, bidirectional: bool
     ) -> None:
@@ -46,6 +48,8 @@ class Reader(nn.Module):
 
 
 class MetaSeq2Seq(nn.Module):
+    """The meta seq2seq model of Lake (2019)."""
+
     def __init__(
         self, words: int, tokens: int, width: int = 200, layers: int = 2, dropout: float = 0.5
     ) -> None:
@@ -59,7 +63,7 @@ class MetaSeq2Seq(nn.Module):
     def forward(
         self, commands: Tensor, widths: Tensor, targets: Tensor, lengths: Tensor, support: int
     ) -> Tensor:
-        """The loss of an episode whose first `support` examples are its support."""
+        """Returns the loss of an episode whose first `support` examples are its support."""
         steps, final = self.command_encoder(commands, widths)
         values = self.target_encoder(targets[:support], lengths[:support])[1]
         scale = 1 / math.sqrt(steps.shape[-1])
@@ -76,7 +80,7 @@ class MetaSeq2Seq(nn.Module):
 
 
 def meta_training(seed: int, micro_batch: int | None, preset: str = "paper") -> Step:
-    """Row A."""
+    """Returns a training step for row A, which permutes all four verbs and their actions."""
     sides = list(zip(*scan_splits.load("addprim_jump").train, strict=True))
     vocabularies = [pairs.vocabulary(side) for side in sides]
     data = list(map(pairs.encode, sides, vocabularies))
@@ -92,7 +96,7 @@ def meta_training(seed: int, micro_batch: int | None, preset: str = "paper") -> 
 
     def step() -> Tensor:
         orders = rng.permutation(4), rng.permutation(4)
-        while np.array_equal(*orders):  # both vocabularies sort their verbs alike
+        while np.array_equal(*orders):  # Equal orders would keep the true meanings.
             orders = rng.permutation(4), rng.permutation(4)
         lines, episode = rng.integers(len(sides[0]), size=40), []
         for (tokens, lengths), ids, order in zip(data, verbs, orders, strict=True):
@@ -111,6 +115,8 @@ def meta_training(seed: int, micro_batch: int | None, preset: str = "paper") -> 
 
 
 class Overlap(nn.Module):
+    """The transfer method's extractors, predictors and decoders for the task overlap."""
+
     def __init__(self) -> None:
         super().__init__()
         self.extractors = nn.ModuleList(
@@ -155,6 +161,7 @@ def _overlap_batches(seed: int, size: int = 500) -> Callable[[], tuple[Tensor, T
 
 
 def overlap_training(seed: int, micro_batch: int | None, preset: str = "paper") -> Step:
+    """Returns a training step for the task overlap."""
     whole = compjax.transfer_config(preset=preset).batch_size
     model, batch, size = Overlap(), _overlap_batches(seed, whole), micro_batch or whole
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
@@ -176,6 +183,7 @@ def overlap_training(seed: int, micro_batch: int | None, preset: str = "paper") 
 
 
 def overlap_search(seed: int, micro_batch: int | None) -> Step:
+    """Returns a step of the latent search for the task overlap."""
     model, batch, size = Overlap().requires_grad_(False), _overlap_batches(seed), micro_batch or 500
     memory, pieces = model.extract(batch()[0]), batch()[0].split(size)
     latents = [model.extract(x).requires_grad_() for x in pieces]
@@ -197,15 +205,15 @@ def overlap_search(seed: int, micro_batch: int | None) -> Step:
 def prepare(
     work: str, seeds: range, steps: int, threads: int, micro_batch: int | None
 ) -> Callable[[], float]:
-    """A function that takes each seed `steps` further, one seed after another."""
+    """Returns a function that advances each seed by `steps` steps, one seed after another."""
     torch.set_num_threads(threads)
-    torch.backends.cudnn.allow_tf32 = False  # float32, as ours
+    torch.backends.cudnn.allow_tf32 = False  # compjax also computes in float32.
     work, *preset = work.split("_at_")
     make: Any = {f.__name__: f for f in (meta_training, overlap_training, overlap_search)}[work]
     trainings = [make(seed, micro_batch, *preset) for seed in seeds]
 
     def advance() -> float:
-        """Reading the losses waits for the device."""
+        """Sums the losses, because reading them waits for the device to finish."""
         return float(sum([step() for step in trainings for _ in range(steps)]))
 
     return advance

@@ -1,4 +1,4 @@
-"""A benchmark's report as Markdown."""
+"""Formats the benchmark's results as Markdown."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -63,7 +63,7 @@ def _command_line(timed: Mapping[str, Any]) -> str:
 
 
 def benchmark(report: Mapping[str, Any]) -> str:
-    """Whichever parts of a benchmark's report it is given."""
+    """Formats each workload that the benchmark's report contains."""
     parts = []
     for name in (name for name in WORKS if name in report):
         work = report[name]
@@ -81,6 +81,7 @@ def benchmark(report: Mapping[str, Any]) -> str:
 
 
 def speed_ups(report: Mapping[str, Any]) -> str:
+    """Tabulates our speed-up over plain PyTorch, and over the fastest PyTorch set-up."""
     rows = []
     for name, work in WORKS.items():
         contenders = report[name]["contenders"]
@@ -108,7 +109,7 @@ def launches(report: Mapping[str, Any]) -> str:
 
 
 def accelerator(report: Mapping[str, Any]) -> str:
-    """Whichever parts of `accelerator.py`'s result it has."""
+    """Formats the result of `accelerator.py`, which may have stopped early."""
     errors = (
         [WORKS[work], form, f"{found['loss_error']:.0e}", f"{found['gradient_error']:.0e}"]
         for work, forms in report["agreement"].items()

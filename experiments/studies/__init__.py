@@ -1,6 +1,6 @@
-"""The studies beyond the papers' own tables and figures. `study.py` runs one by its name here.
+"""The studies that go beyond the papers' own tables and figures.
 
-That name is also its table's, in the docs.
+`study.py` runs a study by its name here, which is also the name of its table in the docs.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,8 +22,16 @@ from studies import (
 
 
 class Study(NamedTuple):
-    plan: Callable[[str], list[Cell]]  # from a preset
-    preset: str = "quick"  # that of the published results
+    """A set of cells that answers one question.
+
+    Attributes:
+        plan: Lists the cells for a preset. Its docstring is the study's `--help`.
+        preset: The preset of the published results.
+        write_data: Writes any data files that the cells read.
+    """
+
+    plan: Callable[[str], list[Cell]]
+    preset: str = "quick"
     write_data: Callable[[], None] | None = None
 
 
@@ -61,4 +69,4 @@ MEASUREMENTS: dict[str, Callable[[Sequence[str]], None]] = {
     "memory": costs.memory,
     "data-size": costs.data_size,
 }
-"""These have no cells. Each takes its own flags, and writes one JSON file."""
+"""These studies have no cells. Each parses its own flags, and writes its results as JSON."""

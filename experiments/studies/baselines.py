@@ -25,7 +25,7 @@ BENCHMARKS: dict[str, dict[str, Any]] = {
 
 
 def cell(preset: str, method: str, benchmark: str, **settings: Any) -> cells.Cell:
-    """Three seeds of a method, which `settings` make, on a benchmark."""
+    """Returns a cell of three seeds on a benchmark. `method` is the label for these `settings`."""
     made = cells.meta(
         f"{method}, {benchmark}",
         None,
@@ -45,7 +45,7 @@ def _baselines(preset: str, benchmarks: Iterable[str]) -> list[cells.Cell]:
 
 
 def table(preset: str) -> list[cells.Cell]:
-    """The baselines on SCAN, COGS and GeoQuery.
+    """Runs the baselines on SCAN, COGS and GeoQuery.
 
     GeoQuery is read from the current folder: geoquery/SPLIT/train.tsv.gz and test.tsv.gz.
     """
@@ -53,6 +53,6 @@ def table(preset: str) -> list[cells.Cell]:
 
 
 def checks(preset: str) -> list[cells.Cell]:
-    """The baselines, where others have published a figure: COGS's own test set, and add-jump."""
+    """Runs the baselines where others have published a result: on COGS, and on add-jump."""
     transformer = cell(preset, "transformer", "cogs", **BASELINES["transformer"])
     return [transformer._replace(seeds=1), cell(preset, "geca", "add-jump", **BASELINES["geca"])]

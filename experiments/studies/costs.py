@@ -30,7 +30,10 @@ ROUNDS, TRAINED_SAMPLES = 5, 1_000
 
 
 def _works(task: str, variant: str) -> dict[str, tuple[Callable[[], Any], float]]:
-    """For each figure, some work and what its seconds are multiplied by."""
+    """Returns a function to time for training and another for prediction.
+
+    Each comes with the factor that turns its seconds into the published figure.
+    """
     config = compjax.transfer_config(task=task, variant=variant, preset="paper")
     job = prepare(config, choose_kernels(), {})
     experiment: Any = jax.device_put(job.experiment)
@@ -56,7 +59,7 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 
 def _time_variants(task: str) -> dict[str, Any]:
-    """Variants take turns. The first round compiles, and is not counted."""
+    """Times three variants in turn. The first round compiles, and is not counted."""
     works = {name: _works(task, name) for name in ("standard", "proposed", "recombine")}
     rounds = [
         {
@@ -100,7 +103,7 @@ TENFOLD_SAMPLES = {"meta": "--eval-samples 20000", "transfer": "--eval-samples 2
 
 
 def measure(arguments: list[str]) -> dict[str, float]:
-    """A command's time and peak memory. It has no compilation cache, so all compile alike."""
+    """Returns a command's time and peak memory. The cache is off, so every command compiles."""
     with tempfile.TemporaryDirectory() as out:
         flags = ["--cpu-devices=1", "--no-compilation-cache", "--no-progress", "--out", out]
         command = [sys.executable, "-m", "compjax", *arguments]
@@ -148,7 +151,10 @@ ON_FILES = {"audit": ["audit"], "meta, 500 episodes": ["meta", "--episodes=500"]
 
 
 def _write_copies(folder: Path, copies: int) -> list[str]:
-    """Add-jump, with a first word that tells each copy's lines from the others'."""
+    """Writes several copies of add-jump as TSV files, and returns the flags that name them.
+
+    Each command of several words gets a first word that names its copy, so that the copies differ.
+    """
     for name, half in scan_splits.load("addprim_jump")._asdict().items():
         rows = (
             f"{f'copy{copy} ' if len(command) > 1 else ''}{' '.join(command)}\t{' '.join(target)}\n"
@@ -160,7 +166,7 @@ def _write_copies(folder: Path, copies: int) -> list[str]:
 
 
 def data_size(arguments: Sequence[str]) -> None:
-    """Time and peak memory on files of SCAN's size, and of ten times that, in three minutes."""
+    """Measures time and peak memory on files of SCAN's size and of ten times that (3 minutes)."""
     parser = argparse.ArgumentParser(description=data_size.__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs", "data-size.json"))
     out, cases = parser.parse_args(arguments).out, {}

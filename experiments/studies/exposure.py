@@ -1,4 +1,4 @@
-"""How much of the test set does a family show in training, and what does that do to accuracy?"""
+"""How much of the test set do the permutations reveal, and how does that affect accuracy?"""
 
 import argparse
 from collections.abc import Sequence
@@ -7,15 +7,19 @@ from pathlib import Path
 import cells
 
 import compjax
-from compjax.cli import inspection
+from compjax.meta.audit import audit as audit_family
 from compjax.runner.store.formats import write_json
 
 
 def hold_out(preset: str) -> list[cells.Cell]:
-    """Table 2's rows A to H, with only the identity task held out, beside our default."""
+    """Runs table 2's rows A to H under two rules for the tasks that training never draws.
+
+    The default, `meaning`, holds out every task that keeps all the words' true meanings. `identity`
+    holds out only the task that permutes nothing.
+    """
     planned = []
     for row in "ABCDEFGH":
-        # Where one side is never permuted, only the identity keeps every meaning.
+        # Rows C and D permute only one side, so the two rules hold out the same task.
         if row in "CD":
             planned.append(cells.meta(f"{row}, either", row, preset))
         else:
@@ -27,13 +31,13 @@ def hold_out(preset: str) -> list[cells.Cell]:
 
 
 def audit(arguments: Sequence[str]) -> None:
-    """What each family of table 2 can show of the test set, exactly. It takes under a minute."""
+    """Computes how much of the test set each row of table 2 can reveal, in under a minute."""
     parser = argparse.ArgumentParser(description=audit.__doc__)
     parser.add_argument("--results", type=Path, default=cells.RESULTS)
     path = parser.parse_args(arguments).results / "audit.json"
     found = {
         hold_out: {
-            row: inspection.audit(compjax.meta_config(row=row, hold_out=hold_out))
+            row: audit_family(compjax.meta_config(row=row, hold_out=hold_out))
             for row in "ABCDEFGHIJK"
         }
         for hold_out in ("meaning", "identity")

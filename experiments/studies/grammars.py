@@ -15,18 +15,19 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 def _cell(preset: str, benchmark: str, name: str = "grammar", **settings: Any) -> cells.Cell:
-    """With less scoring of training and development lines, which changes no test figure."""
+    """Returns a cell that scores fewer training and development lines, but the whole test set."""
     if benchmark in baselines.GEOQUERY:
-        settings["eval_samples"] = 400  # more than a test has
+        settings["eval_samples"] = 400  # This exceeds the size of each test set.
     if benchmark in ("cogs", "cogs-variable-free", "slog-variable-free"):
         settings["dev_checks"] = 1
     return baselines.cell(preset, name, benchmark, learner="grammar", **settings)
 
 
 def benchmarks(preset: str) -> list[cells.Cell]:
-    """The grammar learner, which `best` is on all of these.
+    """Runs the grammar learner, which `--learner best` selects here, on every benchmark.
 
-    GeoQuery is read as for `baselines`, and the two languages are those of `languages`.
+    It reads GeoQuery as the study `baselines` does, and adds the two invented languages of the
+    study `languages`.
     """
     invented = [
         cells.meta(
@@ -43,7 +44,10 @@ def benchmarks(preset: str) -> list[cells.Cell]:
 
 
 def ablations(preset: str) -> list[cells.Cell]:
-    """One seed without each part: of an exact grammar on COGS, and of a loose one on GeoQuery."""
+    """Removes one part of the grammar learner at a time, with one seed each.
+
+    The grammar is exact on COGS, and approximate on GeoQuery.
+    """
     planned = [
         *(("cogs-variable-free", name) for name in list(ABLATIONS)[:2]),
         *(("geoquery-template", name) for name in ABLATIONS),

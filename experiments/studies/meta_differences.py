@@ -17,7 +17,7 @@ ABLATIONS = {
 
 
 def ablations(preset: str) -> list[cells.Cell]:
-    """Lake's ablations of meta seq2seq, on row A."""
+    """Runs Lake's (2019) ablations of meta seq2seq, on row A."""
     return [
         *(
             cells.meta(title, "A", preset, suffix, **settings)
@@ -31,6 +31,7 @@ LAKES_POOL = {half: Path("runs/all-of-scan", f"{half}.txt") for half in ("train"
 
 
 def write_lakes_pool() -> None:
+    """Writes all of SCAN as a training file, and add-jump's test set as a test file."""
     lines = {"train": scan_grammar.commands(), "test": scan_splits.load("addprim_jump").test}
     for half, path in LAKES_POOL.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -38,9 +39,10 @@ def write_lakes_pool() -> None:
 
 
 def lakes_pool(preset: str) -> list[cells.Cell]:
-    """Lake's ablations with episodes from all of SCAN, as his program draws them.
+    """Runs Lake's ablations with episodes drawn from all of SCAN, as his own program draws them.
 
-    The hold-out keeps the true meanings out of training. The files go to runs/all-of-scan/.
+    Training still never sees the words' true meanings, because those tasks are held out. The data
+    files are written to runs/all-of-scan/.
     """
     files = {half: path.as_posix() for half, path in LAKES_POOL.items()}
     return [
@@ -53,20 +55,20 @@ def lakes_pool(preset: str) -> list[cells.Cell]:
 
 
 def several_tasks(preset: str) -> list[cells.Cell]:
-    """Whether rows D and G come nearer the paper with several tasks in a step."""
+    """Tests whether rows D and G come closer to the paper with four tasks in each step."""
     settings = {"tasks_per_step": 4, "episodes": 16_000 if preset == "quick" else 12_000}
     return [cells.meta(f"{row}, {preset}", row, preset, "four-tasks", **settings) for row in "DG"]
 
 
 def larger_model(preset: str) -> list[cells.Cell]:
-    """Does row I come nearer the paper with a model twice as wide, and four tasks in a step?"""
+    """Tests whether row I, with its four tasks a step, nears the paper at twice the width."""
     return [cells.meta("I, width 128", "I", preset, "width-128", width=128)._replace(seeds=1)]
 
 
 def every_word(preset: str) -> list[cells.Cell]:
-    """Row J, which permutes every command word, with many tasks in a step and a long training.
+    """Trains row J, which permutes every command word, for far longer and with 16 tasks a step.
 
-    `quick` takes two hours on a CPU core. `paper` is for an accelerator.
+    `quick` takes two hours on a CPU core. `paper` needs an accelerator.
     """
     episodes, seeds = {"quick": (600_000, 1), "paper": (2_400_000, 5)}[preset]
     cell = cells.meta("J, longer", "J", preset, "longer", tasks_per_step=16, episodes=episodes)
@@ -74,18 +76,19 @@ def every_word(preset: str) -> list[cells.Cell]:
 
 
 def _row_k_budget(preset: str) -> dict[str, Any]:
+    """Returns row K's training length, with one task in each step."""
     return {"tasks_per_step": 1, "episodes": compjax.meta_config(row="K", preset=preset).episodes}
 
 
 def unfitted(preset: str) -> list[cells.Cell]:
-    """Accuracy on the supports, where a training leaves many of its queries wrong."""
+    """Measures accuracy on the supports, after a training that leaves many queries wrong."""
     budget = _row_k_budget(preset)
     planned = (cells.meta(f"{row}, unfitted", row, preset, "unfitted", **budget) for row in "5K")
     return [cell._replace(seeds=1) for cell in planned]
 
 
 def one_task(preset: str) -> list[cells.Cell]:
-    """The rows with connectives, with one task in a step and the episodes of row K."""
+    """Trains rows I and 5, which permute connectives, with one task a step and row K's length."""
     budget = _row_k_budget(preset)
     planned = [cells.meta(f"{row}, {preset}", row, preset, "one-task", **budget) for row in "I5"]
     if preset == "quick":

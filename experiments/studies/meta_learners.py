@@ -20,21 +20,21 @@ def _rows(preset: str, learner: str) -> list[cells.Cell]:
 
 
 def align(preset: str) -> list[cells.Cell]:
-    """Our memory-based learner on every row of tables 2 and 3."""
+    """Runs `align`, our memory-based learner, on every row of the paper's tables 2 and 3."""
     return _rows(preset, "align")
 
 
 def fit(preset: str) -> list[cells.Cell]:
-    """Our gradient-based learner on every row of tables 2 and 3."""
+    """Runs `fit`, our gradient-based learner, on every row of the paper's tables 2 and 3."""
     return _rows(preset, "fit")
 
 
 def controls(preset: str) -> list[cells.Cell]:
-    """Every learner with no permutations, and with supports that teach the wrong meanings."""
+    """Runs three learners with no permutations, and with supports that teach wrong meanings."""
     return [
         cells.meta(
             f"{learner}, {name}",
-            None if "hold_out" in settings else "A",  # with no permutations it is no row
+            None if "hold_out" in settings else "A",  # Every row permutes some words.
             preset,
             f"{learner}-{name.replace(' ', '-')}",
             learner=learner,
@@ -46,7 +46,7 @@ def controls(preset: str) -> list[cells.Cell]:
 
 
 def longer(preset: str) -> list[cells.Cell]:
-    """Three times the episodes for align on row J, whose tasks it does not quite fit."""
+    """Trains `align` three times as long on row J, whose training tasks it does not quite fit."""
     return [cells.longer("J", "J", preset, "align-longer", times=3, learner="align")]
 
 
@@ -60,7 +60,7 @@ SPLITS: dict[str, dict[str, Any]] = {
 
 
 def splits(preset: str) -> list[cells.Cell]:
-    """The paper's learner and `align` on SCAN's other splits."""
+    """Runs the paper's learner and `align` on seven SCAN splits, with word groups set to `auto`."""
     return [
         cells.meta(
             f"{name}, {learner}", None, preset, f"{learner}-{name}", learner=learner, **settings
@@ -76,7 +76,7 @@ ADJECTIVES = {"": "", "gor": "BIG", "pin": "SMALL"}
 COUNTS = {"": 1, "du": 2, "ve": 4}
 CONNECTIVES = {
     "prefix": {"ne": "{0} AND {1}", "so": "{1} {0}"},
-    "sandwich": {"ne": "{0} AND {1}", "wa": "{0} {1} {0}"},  # which needs counting
+    "sandwich": {"ne": "{0} AND {1}", "wa": "{0} {1} {0}"},  # `wa` requires counting.
 }
 _OTHERS = [noun for noun in NOUNS if noun != "zu"]
 FAMILIES: dict[str, dict[str, Any]] = {
@@ -89,6 +89,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
 
 
 def files(language: str) -> dict[str, Any]:
+    """Returns the settings `train` and `test` for an invented language."""
     return {half: (FOLDER / f"{language}-{half}.txt").as_posix() for half in ("train", "test")}
 
 
@@ -118,12 +119,13 @@ def _write(language: str) -> None:
 
 
 def languages(preset: str) -> list[cells.Cell]:
-    """Row B and `auto` on two invented languages, with safe supports.
+    """Runs the paper's learner and `align` on two invented languages, with safe supports.
 
-    A phrase is an optional count, an optional adjective and a noun: `du gor ka` means
-    CAT BIG CAT BIG. A command is a phrase, or two with a connective between. Training has the noun
-    `zu` in one line, alone, and the test has every other command with it. The languages are written
-    to runs/languages/.
+    A phrase is an optional count, an optional adjective and a noun: `du gor ka` means CAT BIG CAT
+    BIG. A command is one phrase, or two phrases joined by a connective. In training, the noun `zu`
+    appears only as a one-word command, and the test set has every other command that contains it.
+    The family `B` permutes the other nouns, as row B does with verbs, and the family `auto` finds
+    its word groups in the data. The languages are written to runs/languages/.
     """
     return [
         cells.meta(

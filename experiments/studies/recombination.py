@@ -1,4 +1,4 @@
-"""How far does training on recombined samples go, and what does it rest on?"""
+"""Where does training on recombined samples work, and which of its parts does it need?"""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import compjax
 
 
 def three_tasks(preset: str) -> list[cells.Cell]:
-    """Training on recombined samples, and its ceiling, on the transfer paper's three tasks."""
+    """Runs `best`, `recombine` and `ceiling` on the transfer paper's three tasks."""
     return [
         cells.transfer(f"{task}, {variant}", task, variant, preset)._replace(seeds=seeds)
         for task in ("overlap", "words", "colored")
@@ -29,7 +29,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 
 
 def ablations(preset: str) -> list[cells.Cell]:
-    """What each piece of `recombine` adds, on overlap."""
+    """Removes one part of `recombine` at a time, on the task overlap."""
     return [
         cells.transfer(
             name,
@@ -53,9 +53,10 @@ OTHER_DATA: dict[str, dict[str, Any]] = {
 
 
 def elsewhere(preset: str) -> list[cells.Cell]:
-    """`best`, unchanged, beside the paper's method on data that played no part in its design.
+    """Compares `best` with the paper's method, on data that played no part in designing `best`.
 
-    It needs Debian's dataset-fashion-mnist, and `examples/additive_data.py` run in this folder.
+    It needs Debian's package dataset-fashion-mnist, and the files that `examples/additive_data.py`
+    writes to the current folder.
     """
     return [
         cells.transfer(
@@ -84,7 +85,7 @@ _NO_SUMS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
 
 
 def write_rotated() -> None:
-    """MNIST's training images, each turned by 0, 30, ... or 150 degrees."""
+    """Writes rotated.npz, with each MNIST training image turned by 0, 30, ... or 150 degrees."""
     if not Path("rotated.npz").exists():
         pixels, digits = compjax.datasets.mnist().train
         turns = np.arange(len(digits)) % 6
@@ -96,10 +97,11 @@ def write_rotated() -> None:
 
 
 def beyond_sums(preset: str) -> list[cells.Cell]:
-    """Data whose parts do not add up: occlusion, factors of one object, and a set of no form.
+    """Runs on data whose components do not add up.
 
-    dsprites.npz, in this folder, is dSprites at every fourth angle and every second position, with
-    no column for the colour.
+    The data sets are digits that occlude each other, the factors of one object in dSprites, and
+    rotated digits, which fit none of our forms of composition. It needs dsprites.npz in the current
+    folder: dSprites at every fourth angle and every second position, without the column for colour.
     """
     return [
         cells.transfer(

@@ -1,8 +1,9 @@
-"""Does row I fall on the test because its supports show `jump` only alone?
+"""Does row I fail on the test set because its supports show `jump` only as a one-word command?
 
-In add-jump's training lines, a support shows every verb of a long query in a long command. Trading
-`walk` and `jump` in a support, on both sides, keeps every meaning and leaves `walk` standing only
-alone. So the same training queries can be asked both ways, with no test line.
+During training on add-jump, every verb of a long query also appears in a long command of the
+support. At test time, `jump` does not. Swapping `walk` and `jump` in a support's commands and
+targets keeps every meaning, but leaves `walk` appearing only as a one-word command. The same
+training queries can therefore be asked with both kinds of support, without using any test line.
 """
 
 import argparse
@@ -23,6 +24,7 @@ EPISODES = 500
 
 
 def _trade(vocabulary: Words, *words: str) -> Array:
+    """Returns the permutation of token ids that swaps two words."""
     ids = jnp.array([word_ids(vocabulary)[word] for word in words])
     return jnp.arange(len(vocabulary) + 1).at[ids].set(ids[::-1])
 
@@ -30,7 +32,7 @@ def _trade(vocabulary: Words, *words: str) -> Array:
 def episode(
     key: PRNGKeyArray, experiment: meta.MetaExperiment
 ) -> tuple[compjax.Examples, dict[str, compjax.Examples]]:
-    """Queries and both supports, before any renaming. Each support holds every word."""
+    """Draws queries and both kinds of support, before any task. Each support has every word."""
     query_key, support_key = jax.random.split(key)
     words = jnp.arange(len(experiment.command_vocabulary) + 1)[None]
     queries = meta.sample_support(query_key, experiment.pool, words, "uniform")
@@ -46,7 +48,7 @@ def episode(
 def accuracies(
     key: PRNGKeyArray, experiment: meta.MetaExperiment, params: PyTree
 ) -> dict[str, dict[str, Array]]:
-    """On queries of several words, by whether they have `walk`, and by how the support shows it."""
+    """Returns the accuracy on queries of several words, with and without `walk`, by support."""
     walk = word_ids(experiment.command_vocabulary)["walk"]
 
     def answer(key: PRNGKeyArray) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -70,11 +72,13 @@ def accuracies(
 
 
 def measure(arguments: Sequence[str]) -> None:
-    """Row I's accuracy by how a support shows a verb. It shares table 2's trainings."""
+    """Measures row I's accuracy by how the support shows a verb. It reuses table 2's trainings."""
     parser = argparse.ArgumentParser(description=measure.__doc__)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--results", type=Path, default=cells.RESULTS)
-    parser.add_argument("--out", type=Path, default=Path("runs"), help="for trainings")
+    parser.add_argument(
+        "--out", type=Path, default=Path("runs"), help="the folder for cached trainings"
+    )
     flags = parser.parse_args(arguments)
     compjax.setup()
     config = compjax.meta_config(row="I")

@@ -1,4 +1,8 @@
-"""Which reading of the transfer paper comes nearest its table 1?"""
+"""Which interpretation of the transfer paper comes closest to its table 1?
+
+Four of the method's loss terms use an "L2", which may mean the Euclidean norm, the sum of squares
+or the mean of squares. A *reading* is one such choice for each of the four terms.
+"""
 
 from typing import Any
 
@@ -20,9 +24,10 @@ READINGS: dict[str, dict[str, Any]] = {
 
 
 def on_validation(preset: str) -> list[cells.Cell]:
-    """`proposed` under each reading of L2, on validation images and on other words.
+    """Runs `proposed` under each reading of L2, on validation images and on other words.
 
-    On words its readings are too close to tell apart, so `no-manifold` is scored there too.
+    On the task words, the readings of `proposed` are too close to tell apart, so `no-manifold` is
+    run there too.
     """
     return [
         cells.transfer(
@@ -42,7 +47,7 @@ def on_validation(preset: str) -> list[cells.Cell]:
 
 
 def noise(preset: str) -> list[cells.Cell]:
-    """`no-noise` without the hidden penalty, which the paper introduces together with the noise."""
+    """Runs `no-noise` without the penalty on latents, which the paper introduces with the noise."""
     return [
         cells.transfer(
             task, task, "no-noise", preset, "no-hidden-penalty", beta=0, **reading
@@ -52,7 +57,7 @@ def noise(preset: str) -> list[cells.Cell]:
 
 
 def colored_mixed(preset: str) -> list[cells.Cell]:
-    """Colored's two ablations that search, under the reading `mixed`."""
+    """Runs `no-noise` and `no-manifold` on the task colored, under the reading `mixed`."""
     return [
         cells.transfer(
             f"colored, {variant}, mixed", "colored", variant, preset, "mixed", **READINGS["mixed"]

@@ -1,4 +1,4 @@
-"""The survey of the transfer paper's appendix B: its page, and the pooling of its answers."""
+"""The survey of the transfer paper's appendix B, in which people label overlapping digits."""
 
 import hashlib
 from collections.abc import Iterable
@@ -16,7 +16,10 @@ from compjax.transfer import paper
 
 
 def page(inputs: np.ndarray, labels: np.ndarray) -> str:
-    """Both arrays have the examples first, and the questions second."""
+    """Returns the survey as a self-contained HTML page.
+
+    In both arrays, index 0 holds the solved examples, and index 1 holds the questions.
+    """
     pixels = to_bytes(inputs)
     examples, questions = ([to_png(x) for x in half] for half in pixels)
     identity = hashlib.sha256(pixels.tobytes() + labels.tobytes()).hexdigest()[:16]
@@ -31,7 +34,10 @@ def page(inputs: np.ndarray, labels: np.ndarray) -> str:
 
 
 def pool(paths: Iterable[Path]) -> dict[str, Any]:
-    """Accuracy in percent over readers, scored anew. A file that was saved twice counts once."""
+    """Scores the readers' saved answers, and returns their accuracy in percent.
+
+    A file that was saved twice counts once.
+    """
     scores, surveys = {}, set()
     for path in paths:
         saved = read_json(path) or {}
