@@ -1,0 +1,84 @@
+"""What a reader must know about a figure: that it was not blind, or not on an official form."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from compjax.report.runs import Run
+from publishing.columns import Column
+
+
+class Caveat(NamedTuple):
+    """A label for crowded tables, and a sentence for the others."""
+
+    label: str
+    sentence: str
+
+
+NOT_BLIND = "not blind"
+_CHANGED_AFTER = ("mcd2", "template_around_right", "cogs-variable-free")
+
+
+def _of_meta(run: Run) -> Iterator[Caveat]:
+    learner, split, dataset = (run.config[name] for name in ("learner", "split", "dataset"))
+    if learner == "grammar" and (split or dataset) in _CHANGED_AFTER:
+        yield Caveat(NOT_BLIND, "Not blind: we changed `grammar` after seeing its score here.")
+    elif learner == "grammar" and split:
+        yield Caveat(NOT_BLIND, "Not blind: we changed `grammar` after seeing its SCAN scores.")
+    elif learner == "grammar" and dataset == "cogs":
+        yield Caveat(
+            "same sentences as a test that was not blind",
+            "No change to `grammar` followed from this score, but the sentences are those of the "
+            "variable-free test, which was not blind.",
+        )
+    elif learner in ("align", "fit") and split:
+        yield Caveat(NOT_BLIND, f"Not blind: we designed `{learner}` with SCAN in mind.")
+    if dataset and dataset.endswith("variable-free"):
+        yield Caveat(
+            "variable-free form",
+            "The targets are not COGS's official logical forms, but variable-free ones, which the "
+            "authors of ReCOGS advise against.",
+        )
+    if dataset == "recogs":
+        yield Caveat("positional variant", "This is the easier, positional variant of ReCOGS.")
+    if "all-of-scan" in run.folder.name:
+        yield Caveat("not an official split", "Not an official split: it trains on all of SCAN.")
+
+
+def _of_transfer(run: Run) -> Iterator[Caveat]:
+    config = run.config
+    if run.result["paper"] and config["alpha"]:
+        if config["task"] == "words":
+            yield Caveat(NOT_BLIND, "Not blind: test scores influenced our interpretation of L2.")
+        elif config["variant"] == "proposed":
+            yield Caveat(
+                "L2 chosen to match the paper",
+                "The paper leaves its losses ambiguous. We chose the interpretation that came "
+                "nearest its figures on validation data.",
+            )
+    if Path(config["factors"] or "").stem == "dsprites":
+        yield Caveat("reduced dSprites", "A subset of dSprites, at half its resolution.")
+
+
+def caveats(run: Run) -> list[Caveat]:
+    """Returns the caveats of a run's test accuracy."""
+    return list(_of_meta(run) if run.method == "meta" else _of_transfer(run))
+
+
+def sentences(runs: Iterable[Run]) -> str:
+    """Returns the caveats of these runs in full, each once."""
+    return " ".join(dict.fromkeys(each.sentence for run in runs for each in caveats(run)))
+
+
+def labels(runs: Iterable[Run]) -> str:
+    """Returns the caveats of these runs in a few words, each once."""
+    return "; ".join(dict.fromkeys(each.label for run in runs for each in caveats(run)))
+
+
+def labelled(title: str, runs: Iterable[Run]) -> str:
+    """Returns a column's title, followed by the caveats of the runs in that column."""
+    return f"{title} ({text})" if (text := labels(runs)) else title
+
+
+NOTE = Column("Note", lambda run: sentences([run]))
+SHORT_NOTE = Column("Note", lambda run: labels([run]))

@@ -1,0 +1,41 @@
+"""The tables of speed and memory."""
+
+from benchmarking import tables as benchmark_tables
+from benchmarking.tables import markdown
+from cells import RESULTS
+
+from publishing.columns import read
+
+
+def _memory() -> str:
+    methods = [read(f"memory-{name}.json")["cases"] for name in ("meta", "transfer")]
+    rows = ([case, *(f"{each[case]['peak_mib']:,}" for each in methods)] for case in methods[0])
+    return markdown(["Peak MiB at `quick`", "meta, row A", "transfer, overlap"], rows)
+
+
+def _accelerator() -> str:
+    if not (RESULTS / "accelerator.json").exists() or read("accelerator.json")["rehearsal"]:
+        return "No accelerator has been measured."
+    return benchmark_tables.accelerator(read("accelerator.json"))
+
+
+def _data_size() -> str:
+    sizes = list(read("data-size.json")["copies"].values())
+    rows = (
+        [name, *(f"{x[name]['seconds']:.0f} s, {x[name]['peak_mib']:,} MiB" for x in sizes)]
+        for name in sizes[0]
+    )
+    return markdown(["Command", "SCAN's size", "Ten times that"], rows)
+
+
+def tables() -> dict[str, str]:
+    """Returns the tables by name."""
+    report = read("benchmark.json")
+    return {
+        "speed-ups": benchmark_tables.speed_ups(report),
+        "benchmark": f"{benchmark_tables.machine(report)}\n\n{benchmark_tables.benchmark(report)}",
+        "launches": benchmark_tables.launches(read("launches.json")),
+        "accelerator": _accelerator(),
+        "memory": _memory(),
+        "data-size": _data_size(),
+    }
