@@ -1,4 +1,4 @@
-"""How labels become a sample."""
+"""The interface through which a task turns labels into a sample."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -9,7 +9,11 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 @runtime_checkable
 class Composer(Protocol):
-    """A hashable rule that makes samples. One with `components` can show what they hide."""
+    """A hashable object whose `compose(key, source, labels)` builds one sample.
+
+    It may also have a method `components`, which takes the same arguments and returns each
+    component alone. Reports show those beside the sample.
+    """
 
     @property
     def compose(self) -> Callable[[PRNGKeyArray, PyTree, Array], Array]: ...
@@ -20,11 +24,12 @@ class Composition:
     """A transfer task of your own. Pass it to `build` or `run` as `composition`.
 
     Attributes:
-        compose: A pure function `(key, source, labels) -> sample`, with one label per component.
-            The sample is a float array: an image `(height, width, channels)`, or any other shape.
-        classes: For each component, the number of its classes, or their names.
-        train_source: Any pytree of arrays, which `compose` is given in training.
-        test_source: What it is given for scoring; by default the same.
+        compose: A pure function `(key, source, labels) -> sample`, where `labels` holds one label
+            per component. The sample is a float32 array, which may be an image `(height, width,
+            channels)` or have any other shape.
+        classes: For each component, the number of its classes or a list of their names.
+        train_source: Any pytree of arrays, which `compose` receives as `source` in training.
+        test_source: The `source` for scoring. It defaults to `train_source`.
 
     Examples:
         >>> import compjax, jax.numpy as jnp

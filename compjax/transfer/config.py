@@ -1,4 +1,4 @@
-"""Settings, variants and presets of latent optimization."""
+"""The settings, variants and presets of a transfer run. This module imports no JAX."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -26,12 +26,16 @@ Form = Literal["additive", "multiplicative", "concatenative", "occlusive", "fact
 L2 = Literal["norm", "sum", "mean"]
 
 _SOURCES = "task", "data", "factors"
-_L2 = "the Euclidean norm, or the sum or mean of squares"
+_L2 = "as the Euclidean norm, or as the sum or the mean of squares"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TransferConfig(Config):
-    """Every setting of a transfer run. `transfer_config` makes one; defaults are the paper's."""
+    """All settings of a transfer run. `transfer_config` makes one.
+
+    The defaults declared here are the paper's values. The task, the preset and the variant replace
+    some of them.
+    """
 
     method: ClassVar[str] = "transfer"
     naming: ClassVar[tuple[str, ...]] = ("task", "variant")
@@ -39,99 +43,161 @@ class TransferConfig(Config):
         *("variant", "task", "preset", "images", "data", "factors", "thresholds", "steps"),
     )
 
-    task: str | None = setting("overlap", "the data set", choices=TASKS)
+    task: str | None = setting(
+        "overlap",
+        "the built-in data set: two overlapped digits, two joined words, a colored digit, or one "
+        "digit painted over another",
+        choices=TASKS,
+    )
     images: str | None = setting(
         None,
-        "in place of MNIST: a folder of IDX files or of class folders, or tfds:NAME",
+        "build the task from these images instead of MNIST: a folder of IDX files, a folder with "
+        "one subfolder per class, or tfds:NAME",
         path=True,
     )
     image_size: int | None = setting(
         None,
-        "scale those, or those of --factors, to fit a square of this side",
+        "scale the images of --images or --factors to fit a square with this side, in pixels",
         at_least=8,
-        at_most=256,  # as in stored runs; a new one is held to MAX_SIDE
+        at_most=256,  # Stored runs may have this size. `check_kept` limits new runs to MAX_SIDE.
     )
     data: str | None = setting(
         None,
-        "in place of a task: an .npz file with train_x, train_y, test_x and test_y",
+        "use your own samples instead of a task: an .npz file with the arrays train_x, train_y, "
+        "test_x and test_y, and one column of labels per component",
         path=True,
         in_memory=Mapping,
     )
     factors: str | None = setting(
         None,
-        "in place of a task: an .npz or HDF5 file, laid out as dSprites or Shapes3D is",
+        "use images labelled with factors such as shape and position instead of a task: an .npz "
+        "or HDF5 file in the layout of dSprites or Shapes3D",
         path=True,
     )
     thresholds: Numbers | None = setting(
-        None, "a class for each factor: an image is seen if at most one label reaches its own"
+        None,
+        "one class number per factor, to split --factors: an image goes to the test set if two or "
+        "more of its labels reach their thresholds",
     )
     columns: Numbers | None = setting(
-        None, "the factors to predict, as columns from 1 (default: all that vary)", at_least=1
+        None,
+        "the label columns of --factors to predict, counted from 1 (default: all that vary)",
+        at_least=1,
     )
     variant: Variant = setting(
         "proposed",
-        "a row of the paper's table 1; our recombine; best, which chooses its form; or the ceiling",
+        "the method: proposed is the paper's, standard is an ordinary classifier, and those named "
+        "no-... are the paper's ablations; recombine trains on recombined parts of samples, and "
+        "best also finds out how the parts combine; ceiling trains on all combinations, as a "
+        "reference",
         Role.DEFAULTS,
     )
     seen: Literal["paper", "blocks", "band"] = setting(
-        "paper", "the combinations to train on: the paper's, as many in blocks, or a sparse band"
+        "paper",
+        "the label combinations to train on: the paper's, equally many arranged in blocks, or a "
+        "sparse band with two per label",
     )
     validation: bool = setting(
-        False, "for tuning: hold out the last sixth of the training images, or use other words"
+        False,
+        "leave the test data untouched, for tuning: score on a held-out sixth of the training "
+        "images, or on a different list of words",
     )
 
-    latent_size: int = setting(32, "units in each component's latent", at_least=1, at_most=4_096)
-    additive: bool | None = setting(
-        None, "one decoder per component, averaged, or one for all (default: additive, but colored)"
+    latent_size: int = setting(
+        32, "the size of each component's latent vector", at_least=1, at_most=4_096
     )
-    pool_stride: Literal[1, 2] = setting(2, "stride of the extractor's 2x2 max pool")
-    padding: Literal["valid", "same"] = setting("valid", "padding of the extractor's convolutions")
+    additive: bool | None = setting(
+        None,
+        "average the outputs of one decoder per component, instead of using a single decoder "
+        "(default: on, except for --task colored)",
+    )
+    pool_stride: Literal[1, 2] = setting(2, "the stride of the extractor's 2x2 max pooling")
+    padding: Literal["valid", "same"] = setting(
+        "valid", "the padding of the extractor's convolutions"
+    )
     center_pixels: bool = setting(False, "scale pixels to [-0.5, 0.5] rather than [0, 1]")
 
-    steps: int = setting(1_000, "training steps", at_least=1)
-    batch_size: int = setting(500, "samples in a training step", at_least=1, at_most=100_000)
+    steps: int = setting(1_000, "the number of training steps", at_least=1)
+    batch_size: int = setting(
+        500, "the number of samples in a training step", at_least=1, at_most=100_000
+    )
     learning_rate: float = setting(1e-3, "Adam's learning rate in training")
     schedule: Literal["constant", "cosine"] = setting(
-        "constant", "whether that rate stays, or warms up and then falls to zero"
+        "constant", "keep the learning rate constant, or warm it up and then decay it to zero"
     )
-    all_combinations: bool = setting(False, "train on unseen combinations too, as the ceiling does")
-    alpha: float = setting(1.0, "weight of the reconstruction error")
-    beta: float = setting(0.3, "weight of the hidden penalty")
-    eta: float = setting(1.0, "standard deviation of the noise on latents")
-    reconstruction_l2: L2 = setting("norm", f"the reconstruction error in training: {_L2}")
-    hidden_l2: L2 = setting("mean", "the hidden penalty, in the same terms")
+    all_combinations: bool = setting(
+        False, "train on the test's label combinations too, as --variant ceiling does"
+    )
+    alpha: float = setting(1.0, "the weight of the decoder's reconstruction error")
+    beta: float = setting(0.3, "the weight of the hidden penalty, which keeps the latents small")
+    eta: float = setting(1.0, "the standard deviation of the noise added to the latents")
+    reconstruction_l2: L2 = setting(
+        "norm", f"how to measure the reconstruction error in training: {_L2}"
+    )
+    hidden_l2: L2 = setting("mean", f"how to measure the hidden penalty: {_L2}")
 
     recombine: Form | None = setting(
         None,
-        "train on recombined samples, taken to compose in this form; auto chooses one, or none",
+        "the way in which components combine into a sample, which is used to generate new "
+        "combinations; auto tests the forms on the training data, and may choose none",
     )
     separator_width: int = setting(
-        256, "hidden units of the network that finds those parts", at_least=1, at_most=8_192
+        256,
+        "the hidden units of the separator, the network that splits a sample into its parts",
+        at_least=1,
+        at_most=8_192,
     )
-    code_size: int = setting(16, "units that describe a part beyond its label", at_most=4_096)
-    code_penalty: float = setting(1.5, "weight of those units' KL divergence")
+    code_size: int = setting(
+        16,
+        "the size of the separator's code for each part, which holds what the label leaves open",
+        at_most=4_096,
+    )
+    code_penalty: float = setting(1.5, "the weight of the KL divergence of the separator's codes")
     cohesion: float = setting(
-        0.0, "how much a pixel follows its neighbours when an image is split", at_most=100
+        0.0,
+        "how strongly the separator assigns a pixel to the same part as its neighbours",
+        at_most=100,
     )
     jitter: bool | None = setting(
-        False, "shift an image's parts by up to a pixel; best does where the labels allow it"
+        False,
+        "shift the parts of an image by up to a pixel before joining them; --variant best turns "
+        "this on if shifted images keep their labels",
     )
     real_share: float | None = setting(
-        0.2, "share of each batch that is not recombined; best suits it to the data", at_most=1
+        0.2,
+        "the share of each batch that is not recombined; --variant best chooses it from the data",
+        at_most=1,
     )
 
-    inference_steps: int = setting(100, "steps of the search; 0 for none", Role.EVALUATION)
-    inference_rate: float = setting(0.3, "Adam's learning rate in the search", Role.EVALUATION)
-    gamma: float = setting(0.03, "weight of the manifold distance", Role.EVALUATION)
-    memory_size: int = setting(
-        500, "training latents in the memory", Role.EVALUATION, at_least=1, at_most=100_000
+    inference_steps: int = setting(
+        100,
+        "the gradient steps of the search, which corrects each test sample's latents; 0 skips it",
+        Role.EVALUATION,
     )
-    inference_l2: L2 = setting("norm", "the reconstruction error in the search", Role.EVALUATION)
-    manifold_l2: L2 = setting("mean", "the manifold distance", Role.EVALUATION)
+    inference_rate: float = setting(0.3, "Adam's learning rate in the search", Role.EVALUATION)
+    gamma: float = setting(
+        0.03,
+        "the weight of the manifold distance, from each latent to the nearest one in the memory",
+        Role.EVALUATION,
+    )
+    memory_size: int = setting(
+        500,
+        "the number of training samples whose latents are kept as the memory",
+        Role.EVALUATION,
+        at_least=1,
+        at_most=100_000,
+    )
+    inference_l2: L2 = setting(
+        "norm", f"how to measure the reconstruction error in the search: {_L2}", Role.EVALUATION
+    )
+    manifold_l2: L2 = setting(
+        "mean", f"how to measure the manifold distance: {_L2}", Role.EVALUATION
+    )
     eval_samples: int | None = setting(
         2_000,
-        "samples scored per distribution (default: a whole test set from --data or --factors, all "
-        "50 strings of words, and else 2,000, or 200 at quick)",
+        "the number of samples to score, for seen and for unseen combinations alike (default: the "
+        "whole test set of --data or --factors, all 50 strings of --task words, and otherwise "
+        "2,000, or 200 under --preset quick)",
         Role.EVALUATION,
         at_least=1,
     )
@@ -141,7 +207,7 @@ class TransferConfig(Config):
         if len(given := [flag(name) for name in _SOURCES if getattr(self, name)]) > 1:
             raise InputError(f"Give either {' or '.join(given)}.")
         if self.factors and not self.thresholds:
-            raise InputError("--factors needs --thresholds, one for each factor, to be split.")
+            raise InputError("--factors needs --thresholds, one per factor, to split the images.")
         for name in ("thresholds", "columns"):
             if getattr(self, name) and not self.factors:
                 raise InputError(f"{flag(name)} needs --factors.")
@@ -150,17 +216,19 @@ class TransferConfig(Config):
                 tasks = " or ".join(task for task, spec in TASKS.items() if spec.has_images)
                 raise InputError(f"{flag(name)} is for the images of --task {tasks}.")
         if self.validation and self.task is None:
-            raise InputError("--validation is for a built-in --task.")
+            raise InputError("--validation applies only to a built-in --task.")
         if self.image_size and not (self.images or self.factors):
             raise InputError("--image-size needs --images or --factors.")
         if self.data and self.all_combinations:
             raise InputError("The ceiling trains on all combinations, and --data has only some.")
         if self.data and self.seen != "paper":
-            raise InputError("--seen is for a --task: --data comes already split.")
+            raise InputError("--seen applies only to a --task, because --data is already split.")
         if self.factors and self.seen != "paper":
-            raise InputError("--seen is for a --task: --thresholds split --factors.")
+            raise InputError("--seen applies only to a --task. Split --factors with --thresholds.")
         if self.recombine and self.alpha:
-            raise InputError("--recombine has no decoder to train: pass --variant recombine.")
+            raise InputError(
+                "--recombine needs a variant without a decoder. Pass --variant recombine or best."
+            )
         for name, value in self.task_spec.fixed.items():
             object.__setattr__(self, name, value)
         if self.alpha == 0:
@@ -168,21 +236,21 @@ class TransferConfig(Config):
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults: dict[str, Any] = (
-            {"task": None} if given.get("data") or given.get("factors") else {}
-        )
         task = TASKS.get(given.get("task", ""), OWN_DATA)
         size = "paper" if task.is_small else given["preset"]
-        defaults |= _PRESETS[size] | dict(task.defaults)
+        defaults = _PRESETS[size] | dict(task.defaults)
         if given.get("data") or given.get("factors"):
-            defaults["eval_samples"] = None
+            defaults |= {"task": None, "eval_samples": None}
         variant = given.get("variant", "proposed")
         if variant in ("recombine", "best", "ceiling"):
-            defaults |= _SCHEDULES[size]
+            defaults |= _RECOMBINATION_PRESETS[size]
         if variant in ("recombine", "best"):
-            asked = {True: "additive", False: "multiplicative", None: None}[given.get("additive")]
-            usual = "factors" if given.get("factors") else task.form
-            defaults["recombine"] = asked or ("auto" if variant == "best" else usual)
+            if given.get("additive") is not None:
+                defaults["recombine"] = "additive" if given["additive"] else "multiplicative"
+            elif variant == "best":
+                defaults["recombine"] = "auto"
+            else:
+                defaults["recombine"] = "factors" if given.get("factors") else task.form
         defaults |= VARIANTS[variant]
         has_decoder = {**defaults, **given}.get("alpha", cls.alpha) > 0
         return defaults | dict(task.readings) if has_decoder else defaults
@@ -192,6 +260,7 @@ class TransferConfig(Config):
         return {title: names.split() for title, names in _HELP_GROUPS.items()}
 
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
+        """Returns the settings that change when the variant becomes `value`."""
         old, new = (
             self.resolve(preset=self.preset, task=self.task, variant=variant).select(*Role)
             for variant in (self.variant, value)
@@ -221,15 +290,15 @@ class TransferConfig(Config):
 
     @property
     def data_title(self) -> str:
-        words = [
-            self.task,
-            self._file and PurePath(self._file).name,
-            self.seen.replace("paper", ""),
-        ]
-        words += [
-            as_flag(x, getattr(self, x))[2:] for x in ("columns", "thresholds") if getattr(self, x)
-        ]
-        return ", ".join(filter(None, [*words, "validation" if self.validation else ""]))
+        words = [self.task, self._file and PurePath(self._file).name]
+        if self.seen != "paper":
+            words.append(self.seen)
+        for name in ("columns", "thresholds"):
+            if value := getattr(self, name):
+                words.append(as_flag(name, value).removeprefix("--"))
+        if self.validation:
+            words.append("validation")
+        return ", ".join(filter(None, words))
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
         if (given.get("image_size") or 0) > MAX_SIDE:
@@ -240,15 +309,20 @@ class TransferConfig(Config):
         decoders = "a variant that trains a decoder, with --alpha above 0"
         search = "a variant that searches at inference time, such as proposed"
         recombining = "--variant recombine and best"
+        # Under these variants, --additive and --no-additive are another way to name a form.
         names_form = form == ("additive" if self.additive else "multiplicative")
         has_pixels = self.task is None or self.task_spec.has_images
-        found = dict.fromkeys(self.task_spec.fixed, f"other tasks than {self.task}")
+        unused = dict.fromkeys(self.task_spec.fixed, f"tasks other than {self.task}")
         for is_used, names, applies_to in [
             (self.alpha, ["inference_steps", "reconstruction_l2"], decoders),
             (self.alpha or names_form, ["additive"], f"{decoders}, or in place of --recombine"),
             (self.beta, ["hidden_l2"], "a variant with a hidden penalty, with --beta above 0"),
             (searches, ["inference_rate", "inference_l2", "gamma"], search),
-            (searches and self.gamma, ["memory_size", "manifold_l2"], f"{search}, with a --gamma"),
+            (
+                searches and self.gamma,
+                ["memory_size", "manifold_l2"],
+                f"{search}, with --gamma above 0",
+            ),
             (form, ["real_share"], recombining),
             (
                 form and form != "factors",
@@ -263,15 +337,17 @@ class TransferConfig(Config):
             (
                 has_pixels and form != "factors",
                 ["pool_stride", "padding"],
-                "the paper's extractor of images",
+                "the paper's convolutional extractor for images",
             ),
         ]:
-            found |= {} if is_used else dict.fromkeys(names, applies_to)
-        return found
+            if not is_used:
+                unused |= dict.fromkeys(names, applies_to)
+        return unused
 
     def usual(self) -> dict[str, Any]:
         forced: dict[str, Any] = {} if self.alpha else {"inference_steps": 0}
-        if self.jitter is False:  # turning it off is harmless, and spares `best` a trial
+        # --no-jitter is always accepted. It is harmless, and it can spare `best` its trials.
+        if self.jitter is False:
             forced["jitter"] = False
         return super().usual() | dict(self.task_spec.fixed) | forced
 
@@ -282,9 +358,13 @@ class TransferConfig(Config):
 
     @property
     def paper(self) -> dict[str, float]:
-        """The variant's figures, at any length of training, and under any of the readings."""
+        """The paper's accuracies for this task and variant, if the settings follow the paper.
+
+        The length of training may differ, and so may any choice that the paper leaves open.
+        """
         if self.task not in ACCURACIES.get(self.variant, {}):
             return {}
+        # A run may change these settings and still be compared with the paper.
         free = ["steps", "batch_size", "eval_samples", "pool_stride", "padding", "center_pixels"]
         free += ["reconstruction_l2", "hidden_l2", "inference_l2", "manifold_l2"]
         if self.additive == self.task_spec.additive:
@@ -329,8 +409,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "best": _STANDARD | {"cohesion": 10.0, "jitter": None, "real_share": None},
     "ceiling": _STANDARD | {"all_combinations": True},
 }
-# The ceiling trains as `recombine` does, so that only their samples differ.
-_SCHEDULES: dict[str, dict[str, Any]] = {
+# The ceiling uses these too, so that it differs from `recombine` only in its training samples.
+_RECOMBINATION_PRESETS: dict[str, dict[str, Any]] = {
     "paper": {"steps": 3_000, "batch_size": 100, "learning_rate": 3e-3, "schedule": "cosine"},
     "quick": {"steps": 1_500, "batch_size": 60, "learning_rate": 3e-3, "schedule": "cosine"},
 }
@@ -341,14 +421,16 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 
 def transfer_config(**settings: Any) -> TransferConfig:
-    """Resolves a transfer run's settings, which are named as the flags of `compjax transfer` are.
+    """Returns the config of a transfer run, from settings named as the flags of `compjax transfer`.
 
-    The task, the preset (`quick` unless given) and the variant fill in defaults, in that order.
-    Any other setting overrides them. Words is quick as it is, and has one size for both presets.
+    The preset (`quick` by default), the task and the variant fill in defaults, and any setting that
+    you give overrides them. The task `words` is fast enough to use the paper's sizes under both
+    presets.
 
     Args:
-        **settings: Any that `compjax transfer --help` lists under training or evaluation, with `_`
-            for `-`; and `variant` and `preset`.
+        **settings: Any setting of the data, the training or the search that `compjax transfer
+            --help-all` lists, with `_` in place of `-`. These include `task`, `variant` and
+            `preset`.
 
     Examples:
         >>> import compjax

@@ -1,4 +1,4 @@
-"""A transfer config's data: a built-in task, a file of samples or factors, or a composition."""
+"""Loading a transfer run's data, from a built-in task, a file, or a user's `Composition`."""
 
 import functools
 import hashlib
@@ -27,18 +27,37 @@ from compjax.transfer.tasks.overlap import RULES
 from compjax.transfer.tasks.recipe import Recipe
 
 MAX_COMBINATIONS = 1_000_000
-_COMPOSED_SAMPLES = 2_000  # that are scored where `eval_samples` is None and there is no whole set
-_LEAST_SEEN = 200  # samples behind train accuracy, where the test set is smaller than that
+# This many composed samples are scored if `eval_samples` is None, since they have no fixed number.
+_COMPOSED_SAMPLES = 2_000
+# Train accuracy is measured on up to this many samples even if the test set is smaller.
+_MIN_SEEN_SAMPLES = 200
 
 
 class TransferData(NamedTuple):
+    """The data of one transfer run.
+
+    Attributes:
+        train: The distribution to train on.
+        seen: The distribution of seen combinations to score.
+        unseen: The distribution of unseen combinations to score. In the built-in image tasks, both
+            scored distributions are composed from images that training never uses.
+        seen_combinations: The seen combinations of labels, in lexicographic order.
+        shape: The shape of one sample.
+        names: The names of each component's classes.
+        samples: The numbers of seen and of unseen samples to score.
+        checksums: Hashes by which a resumed run notices that its data has changed.
+        notes: Remarks about the data, for the result.
+        scale: The rule that scales new inputs as the training samples were scaled.
+        levels: The values of black and white in pictures with more than 8 bits per channel.
+    """
+
     train: Distribution
-    seen: Distribution  # where they are composed, these two use items that training never saw
+    seen: Distribution
     unseen: Distribution
-    seen_combinations: np.ndarray  # in lexicographic order
-    shape: tuple[int, ...]  # of one sample
-    names: list[tuple[str, ...]]  # of each component's classes
-    samples: tuple[int, int]  # to score, of seen and of unseen combinations
+    seen_combinations: np.ndarray
+    shape: tuple[int, ...]
+    names: list[tuple[str, ...]]
+    samples: tuple[int, int]
     checksums: dict[str, str]
     notes: tuple[str, ...]
     scale: Scale
@@ -55,15 +74,24 @@ def load(
     scale: Scale | None = None,
     arrays: Mapping[str, Any] | None = None,
 ) -> TransferData:
-    """A stored training gives its `scale`, and `arrays` stand in for the file of --data."""
+    """Returns the data that a config names.
+
+    Args:
+        config: The run's settings.
+        parts: The user's own objects, of which `composition` and `is_seen` are read.
+        scale: The scale of a stored training. By default it is measured on the training samples.
+        arrays: Arrays to use in place of the file that `--data` names.
+    """
     composition, is_seen = parts.get("composition"), parts.get("is_seen")
     if config.data or config.factors:
         if composition or is_seen:
             given = "--data" if config.data else "--factors"
-            raise InputError(f"Ready-made samples ({given}) take no composition and no split.")
+            raise InputError(
+                f"{given} has its own samples and split, so drop `composition` and `is_seen`."
+            )
         return _ready_made(config, scale, arrays) if config.data else _factors(config, scale)
     if config.seen != "paper" and (composition or is_seen):
-        raise InputError("--seen is for the built-in tasks and splits. Use `is_seen` alone.")
+        raise InputError("--seen applies only to built-in tasks and splits. Use `is_seen` instead.")
     if composition:
         return _composed(config, _own_recipe(composition), is_seen)
     if config.task is None:
@@ -78,8 +106,8 @@ def _checksum(arrays: PyTree) -> str:
     return digest.hexdigest()
 
 
-def _layout(arrays: PyTree, meanings: object) -> str:
-    """A checksum of what the arrays' bytes leave open: their shapes, and what labels stand for."""
+def _layout_checksum(arrays: PyTree, meanings: object) -> str:
+    """Hashes what `_checksum` misses: the arrays' shapes and types, and what their values mean."""
     shapes = [(np.shape(x), np.asarray(x).dtype.name) for x in jax.tree.leaves(arrays)]
     return hashlib.sha256(json.dumps([shapes, meanings]).encode()).hexdigest()
 
@@ -107,7 +135,7 @@ def _composed(
     if getattr(sample, "dtype", None) != jnp.float32:
         raise InputError(f"`compose` must return one float32 array, not {sample}.")
     checksums = {"train": _checksum(train_source), "test": _checksum(test_source)}
-    checksums["layout"] = _layout(recipe.sources, recipe.names)
+    checksums["layout"] = _layout_checksum(recipe.sources, recipe.names)
     if is_seen or config.seen != "paper":
         checksums["seen_combinations"] = _checksum(seen)
     count = config.eval_samples or _COMPOSED_SAMPLES
@@ -115,7 +143,7 @@ def _composed(
     if recipe.has_one_sample_each:
         samples = len(seen), len(unseen)
         sizes = " or ".join(map(str, dict.fromkeys(samples)))
-        notes += (f"Each distribution has {sizes} strings, and all are scored.",)
+        notes += (f"The seen and unseen sets each have {sizes} strings, and all are scored.",)
     trained = np.concatenate([seen, unseen]) if config.all_combinations else seen
     return TransferData(
         Composed(train_source, trained, composer),
@@ -133,39 +161,49 @@ def _composed(
 
 
 def _cautions(trained: np.ndarray, tested: np.ndarray, scale: Scale) -> Iterator[str]:
-    if new := sum(len(np.setdiff1d(*c)) for c in zip(tested.T, trained.T, strict=True)):
-        yield f"Test labels never seen in training: {new:,}."
+    """Yields notes about test labels that training lacks, and about an unusual scale."""
+    columns = zip(tested.T, trained.T, strict=True)
+    if new := sum(len(np.setdiff1d(test, train)) for test, train in columns):
+        yield f"The test set has labels that never appear in training ({new:,} in all)."
     if scale.divisor not in (1, 255):
-        yield f"Samples are divided by {scale.divisor:g}, their largest magnitude."
+        yield f"The samples are divided by {scale.divisor:g}, which is their largest magnitude."
 
 
-def _scored(config: TransferConfig, seen: int, unseen: int) -> tuple[tuple[int, int], list[str]]:
-    """Returns how many samples of two fixed sets to score, and a note if the test is not whole."""
-    most = config.eval_samples or max(unseen, _LEAST_SEEN)
+def _scored_counts(
+    config: TransferConfig, seen: int, unseen: int
+) -> tuple[tuple[int, int], list[str]]:
+    """Returns how many seen and unseen samples to score, and a note if the test is partial."""
+    most = config.eval_samples or max(unseen, _MIN_SEEN_SAMPLES)
     note = (
         f"Each seed is scored on {most:,} of the {unseen:,} test samples, as --eval-samples asks."
     )
-    return (min(most, seen), min(most, unseen)), [note] * (most < unseen)
+    return (min(most, seen), min(most, unseen)), [note] if most < unseen else []
 
 
 def _factors(config: TransferConfig, scale: Scale | None) -> TransferData:
-    how = config.thresholds or (), config.columns, config.image_size, config.all_combinations
-    found = read_factors(str(config.factors), *how)
-    scale = scale or Scale.of(found.train[0])
-    train, seen, unseen = (ReadyMade(*each, scale.divisor) for each in found[:3])
+    split = read_factors(
+        str(config.factors),
+        config.thresholds or (),
+        config.columns,
+        config.image_size,
+        config.all_combinations,
+    )
+    scale = scale or Scale.of(split.train[0])
+    subsets = split.train, split.seen, split.unseen
+    train, seen, unseen = (ReadyMade(x, labels, scale.divisor) for x, labels in subsets)
     checksums = {"train": _checksum(train), "test": _checksum([seen, unseen])}
-    checksums["layout"] = _layout(found[:3], [found.names, scale.divisor])
-    counts, sampled = _scored(config, len(found.seen[1]), len(found.unseen[1]))
+    checksums["layout"] = _layout_checksum(subsets, [split.names, scale.divisor])
+    counts, count_notes = _scored_counts(config, len(split.seen[1]), len(split.unseen[1]))
     return TransferData(
         train,
         seen,
         unseen,
-        found.seen_combinations,
-        found.train[0].shape[1:],
-        found.names,
+        split.seen_combinations,
+        split.train[0].shape[1:],
+        split.names,
         counts,
         checksums,
-        (*found.notes, *sampled, *_cautions(found.train[1], found.unseen[1], scale)),
+        (*split.notes, *count_notes, *_cautions(split.train[1], split.unseen[1], scale)),
         scale,
     )
 
@@ -173,28 +211,22 @@ def _factors(config: TransferConfig, scale: Scale | None) -> TransferData:
 def _ready_made(
     config: TransferConfig, scale: Scale | None, arrays: Mapping[str, Any] | None
 ) -> TransferData:
-    found = read_samples(arrays or str(config.data))
-    scale = scale or Scale.of(found.x[0])
-    train, test = (ReadyMade(*half, scale.divisor) for half in zip(*found[:2], strict=True))
-    seen = np.unique(found.labels[0], axis=0)
+    samples = read_samples(arrays or str(config.data))
+    (train_x, test_x), (train_labels, test_labels) = samples.x, samples.labels
+    scale = scale or Scale.of(train_x)
+    train = ReadyMade(train_x, train_labels, scale.divisor)
+    test = ReadyMade(test_x, test_labels, scale.divisor)
+    seen = np.unique(train_labels, axis=0)
     known = set(map(tuple, seen.tolist()))
-    notes = ["Train accuracy is on the training samples themselves."]
-    if shared := sum(tuple(row) in known for row in found.labels[1].tolist()):
-        notes.append(f"Test samples of a combination that training has: {shared:,}.")
-    notes += _cautions(seen, found.labels[1], scale)
-    counts, sampled = _scored(config, *map(len, found.x))
+    notes = ["Train accuracy is measured on the training samples themselves."]
+    if shared := sum(tuple(row) in known for row in test_labels.tolist()):
+        notes.append(f"The test set has samples of seen combinations ({shared:,} in all).")
+    notes += _cautions(seen, test_labels, scale)
+    counts, count_notes = _scored_counts(config, len(train_x), len(test_x))
+    notes += count_notes
     checksums = {"train": _checksum(train), "test": _checksum(test)}
-    checksums["layout"] = _layout(found.x, [found.names, scale.divisor])
-    shape = found.x[0].shape[1:]
+    checksums["layout"] = _layout_checksum(samples.x, [samples.names, scale.divisor])
+    shape, names = train_x.shape[1:], samples.names
     return TransferData(
-        train,
-        train,
-        test,
-        seen,
-        shape,
-        found.names,
-        counts,
-        checksums,
-        (*notes, *sampled),
-        scale,
+        train, train, test, seen, shape, names, counts, checksums, tuple(notes), scale
     )

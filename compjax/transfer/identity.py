@@ -1,4 +1,7 @@
-"""Ids for a transfer run's samples: its test set, its leak checks and its predictions."""
+"""Content-based ids for a transfer run's samples.
+
+They identify the test set, let the runner check for leaks, and label each stored prediction.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -50,25 +53,26 @@ def data_use(data: TransferData) -> DataUse:
             combinations, source = np.asarray(distribution.combinations), distribution.source
             has_images = isinstance(source, Source) and np.ndim(source.items) > 2
             raw = {"images": source.items} if has_images else {}
-        found = {kind: (content_id(x.tobytes()) for x in each) for kind, each in raw.items()}
-        found["combinations"] = (content_id(*_named(data, row)) for row in combinations.tolist())
-        return {kind: as_numbers(ids) for kind, ids in found.items()}
+        ids = {kind: (content_id(x.tobytes()) for x in arrays) for kind, arrays in raw.items()}
+        ids["combinations"] = (content_id(*_named(data, row)) for row in combinations.tolist())
+        return {kind: as_numbers(values) for kind, values in ids.items()}
 
     return DataUse(trained=items(data.train), tested=items(data.unseen))
 
 
 def answers(data: TransferData, batches: Sequence[Any]) -> Iterator[Answer]:
-    """Yields a prediction for each scored sample. Those of a fixed test set are in its order."""
+    """Yields a prediction for each scored sample, in the order of the test set if that is fixed."""
+    # `places` holds the row numbers of ready-made samples, or the hashes of composed ones.
     labels, predictions, places = (
         np.concatenate([batch[name][batch["counted"]] for batch in batches])
         for name in ("labels", "predictions", "places")
     )
     if isinstance(data.unseen, ReadyMade):
-        every = test_sets.numbered(_content_ids(data, data.unseen))
-        indexes, ids = places.tolist(), [every[place] for place in places]
+        all_ids = test_sets.numbered(_content_ids(data, data.unseen))
+        indexes, ids = places.tolist(), [all_ids[place] for place in places]
     else:
-        each = zip(places, labels.tolist(), strict=True)
-        ids = test_sets.numbered(content_id(x.tobytes(), *_named(data, row)) for x, row in each)
+        hashed = zip(places, labels.tolist(), strict=True)
+        ids = test_sets.numbered(content_id(x.tobytes(), *_named(data, y)) for x, y in hashed)
         indexes = list(range(len(ids)))
     for row in np.argsort(indexes).tolist():
         target, right = spell(data, labels[row]), (labels[row] == predictions[row]).tolist()

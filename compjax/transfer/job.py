@@ -1,4 +1,4 @@
-"""A transfer config as a job: its data, and its networks from the paper's appendix A."""
+"""Turning a transfer config into a `Job`: loading its data, and building its experiment."""
 
 import functools
 import math
@@ -25,18 +25,17 @@ from compjax.transfer import identity, networks, own_parts
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.data import TransferData, load
 from compjax.transfer.model import Model
-from compjax.transfer.recombination.from_config import recombining
+from compjax.transfer.recombination.from_config import with_recombination
 from compjax.transfer.recombination.occlusion import MAX_LAYERS
 from compjax.transfer.training import TransferExperiment
 
-# The images whose activations stay in a CPU core's cache, as the benchmark found them.
+# The activations of this many images fit in a CPU core's cache. Benchmarks gave both numbers.
 _TRAIN_MICRO_BATCH, _SEARCH_MICRO_BATCH = 10, 2
-_EVALUATION_BATCH = {
-    "tuned": 50,
-    "fused": 500,
-    "plain": 500,
-}  # of each distribution, between signs of progress
+# Between two updates of the progress display, this many seen and unseen samples each are scored.
+_EVALUATION_BATCH = {"tuned": 50, "fused": 500, "plain": 500}
+# A result lists this many example predictions, and a report plots the latents of this many samples.
 _EXAMPLES, _PLOTTED = 4, 500
+# These settings are copied from the config to the experiment's attributes of the same names.
 _SHARED_SETTINGS = (
     *("steps", "batch_size", "learning_rate", "schedule", "alpha", "beta", "eta"),
     *("reconstruction_l2", "hidden_l2", "memory_size", "inference_steps", "inference_rate"),
@@ -51,7 +50,7 @@ def make_model(
     kernels: Kernels,
     parts: Parts,
 ) -> Model:
-    """The networks for samples of this shape."""
+    """Returns the paper's networks for samples of this shape, or the user's own where given."""
     additive = config.task_spec.additive if config.additive is None else config.additive
     extractor: nn.Module
     decoder: nn.Module
@@ -77,42 +76,42 @@ def search_micro_batch(shape: tuple[int, ...], kernels: str) -> int | None:
     return _SEARCH_MICRO_BATCH if kernels == "tuned" and networks.is_image(shape) else None
 
 
-def _describe(data: TransferData, black: float, batches: Sequence[Any]) -> Findings:
-    spell, samples = functools.partial(identity.spell, data), data.samples
-    each = {
-        name: np.concatenate([batch["each"][name] for batch in batches], axis=1)[:, :_PLOTTED]
+def _findings(data: TransferData, black: float, batches: Sequence[Any]) -> Findings:
+    """Collects example predictions, the arrays for a report's figures, and the memory."""
+    spell = functools.partial(identity.spell, data)
+    scored = min(data.samples)  # Any further samples may only fill up a batch.
+    plotted = min(scored, _PLOTTED)
+    by_sample = {
+        name: np.concatenate([batch["each"][name] for batch in batches], axis=1)[:, :plotted]
         for name in batches[0]["each"]
     }
-    each = {name: values[:, : min(samples)] for name, values in each.items()}
-    rows = zip(each["labels"][1, :_EXAMPLES], each["predictions"][1], strict=False)
+    rows = zip(by_sample["labels"][1, :_EXAMPLES], by_sample["predictions"][1], strict=False)
     examples = [{"target": spell(target), "prediction": spell(guess)} for target, guess in rows]
-    pictures = {
-        name: (values[:, : min(samples)] - black).astype(np.float16)
+    illustrations = {
+        name: (values[:, :scored] - black).astype(np.float16)
         for name, values in batches[0]["pictures"].items()
         if values is not None
     }
-    shown = pictures["inputs"].shape[1]
-    illustrations = pictures | {
-        "seen_combinations": data.seen_combinations,
-        "latents": each["latents"].astype(np.float16),
-        **{
-            name: np.array([[spell(row) for row in half[:shown]] for half in each[name]])
-            for name in ("labels", "predictions")
-        },
-    }
+    illustrations["seen_combinations"] = data.seen_combinations
+    illustrations["latents"] = by_sample["latents"].astype(np.float16)
+    shown = illustrations["inputs"].shape[1]
+    for name in ("labels", "predictions"):
+        texts = [[spell(row) for row in half[:shown]] for half in by_sample[name]]
+        illustrations[name] = np.array(texts)
     memory = batches[0]["memory"]
     return Findings(examples, [], illustrations, {} if memory is None else {"memory": memory})
 
 
 def _check_size(data: TransferData) -> None:
+    """Refuses samples that are too large for the paper's networks, and advises a size that fits."""
     values, components = math.prod(data.shape), len(data.classes)
     is_image = networks.is_image(data.shape)
     if is_image and max(data.shape[:2]) > MAX_SIDE:
         size = "{1}x{0}".format(*data.shape)
         cause = f"The images are {size}, past the limit of {MAX_SIDE} a side."
     elif values * components > MAX_VALUES:
-        size = f"{values:,} values, times {components} components,"
-        cause = f"A sample's {size} are past the limit of {MAX_VALUES:,}."
+        size = f"A sample has {values:,} values and {components} components"
+        cause = f"{size}, and their product is past the limit of {MAX_VALUES:,}."
     else:
         return
     if not is_image:
@@ -122,14 +121,15 @@ def _check_size(data: TransferData) -> None:
     if not sources:
         advice = f"With --factors, pass --image-size {side}. With --data, save them at that size."
         raise InputError(f"{cause} {advice}")
-    # Squares can take more bytes than narrow images did, and --validation leaves out a sixth.
+    # The advised size must also fit in memory, where square images can take more bytes than narrow
+    # ones did. The count allows for the sixth of the images that --validation may have left out.
     count = sum(len(source.items) for source in sources) * 6 // 5
     raise InputError(f"{cause} Pass --image-size {min(side, largest_side(count))}.")
 
 
 def _check_form(form: str, data: TransferData) -> None:
     if form == "factors" and not networks.is_image(data.shape):
-        raise InputError(f"--recombine factors needs images, and a sample here is {data.shape}.")
+        raise InputError(f"--recombine factors needs images, but a sample has shape {data.shape}.")
     if form == "occlusive" and len(data.classes) > MAX_LAYERS:
         limit = f"at most {MAX_LAYERS} components, not {len(data.classes)}"
         raise InputError(f"--recombine occlusive takes {limit}.")
@@ -138,19 +138,24 @@ def _check_form(form: str, data: TransferData) -> None:
 def _in_memory(
     config: TransferConfig, stored: Mapping[str, Any] | None
 ) -> Mapping[str, Any] | None:
-    """Arrays that were given in the place of a file. A checkpoint keeps them."""
+    """Returns the arrays that were passed as `data` instead of a file, or their stored copy."""
     if isinstance(config.data, InMemory):
         return config.data.content
     if InMemory.names(config.data) and not stored:
-        raise InputError(f"`data` was {config.data}, and is not at hand. Pass those arrays again.")
+        raise InputError(
+            f"`data` was {config.data}, which is not available. Pass the arrays again."
+        )
     return stored["arrays"] if stored and InMemory.names(config.data) else None
 
 
 def _check_image_settings(config: TransferConfig, shape: tuple[int, ...]) -> None:
-    """Refuses the settings for images, once the samples turn out to be none."""
-    usual, has_rows = config.usual(), len(shape) > 2 and shape[1] > 1
+    """Refuses settings that apply only to images if the loaded samples are not images."""
     names = [] if networks.is_image(shape) else ["pool_stride", "padding"]
-    for name in names + ([] if has_rows else ["cohesion", "jitter"]):
+    has_rows = len(shape) > 2 and shape[1] > 1
+    if not has_rows:
+        names += ["cohesion", "jitter"]
+    usual = config.usual()
+    for name in names:
         if name in (config.given or {}) and getattr(config, name) not in (usual[name], 0):
             raise InputError(no_effect(name, f"images, and a sample here has the shape {shape}"))
 
@@ -162,35 +167,39 @@ def prepare(
     stored: Mapping[str, Any] | None,
     earlier: Mapping[str, Any] | None = None,
 ) -> Job:
-    """Makes a config's job. `stored` is a training to score again, and `earlier` one to resume."""
+    """Returns the job for a config.
+
+    Args:
+        config: The run's settings.
+        kernels: The implementation of the convolutions.
+        parts: The user's own objects, by name.
+        stored: The manifest of a stored training that is to be scored again, if there is one.
+        earlier: The manifest of a run that is resumed or trained further, if there is one.
+    """
     scale = Scale(stored["divisor"], stored["peak"]) if stored and stored["divisor"] else None
     arrays = _in_memory(config, stored)
     data = load(config, parts, scale, arrays)
     if not stored and not parts.keys() & {"extractor", "composition"}:
         _check_size(data)
     _check_image_settings(config, data.shape)
-    limit = earlier["config"]["eval_samples"] if earlier and not config.eval_samples else None
-    if (
-        limit
-        and limit >= data.samples[1]
-        and earlier
-        and earlier["data_checksums"] == data.checksums
-    ):
-        # That run scores the whole test set too, so it is resumed and not taken for another.
-        return prepare(config.replace(eval_samples=limit), kernels, parts, stored)
+    if earlier and not config.eval_samples:
+        limit = earlier["config"]["eval_samples"]
+        if limit and limit >= data.samples[1] and earlier["data_checksums"] == data.checksums:
+            # The earlier run's limit covers the whole test set, so it scores the same samples.
+            # Adopting that limit lets this run resume it, instead of counting as a different run.
+            return prepare(config.replace(eval_samples=limit), kernels, parts, stored)
     model = make_model(config, data.shape, data.classes, kernels, parts)
     micro_batch = search_micro_batch(data.shape, kernels)
     # Micro-batches would change a batch norm's statistics, and the masks of dropout.
     needs_whole_batches = any(map(flax_modules.has_modes, model.networks.values()))
+    train_micro_batch = _TRAIN_MICRO_BATCH if micro_batch and not needs_whole_batches else None
     fields: dict[str, Any] = {
         **{name: getattr(config, name) for name in _SHARED_SETTINGS},
         "model": model,
         "classes": data.classes,
         "train_data": data.train,
         "optimizer": parts.get("optimizer", optax.adam),
-        "train_micro_batch": _TRAIN_MICRO_BATCH
-        if micro_batch and not needs_whole_batches
-        else None,
+        "train_micro_batch": train_micro_batch,
         "seen_data": data.seen,
         "unseen_data": data.unseen,
         "seen_combinations": data.seen_combinations,
@@ -202,14 +211,14 @@ def prepare(
     experiment, chooser = TransferExperiment(**fields), None
     if config.recombine:
         _check_form(config.recombine, data)
-        experiment, chooser = recombining(config, experiment, "extractor" in parts)
+        experiment, chooser = with_recombination(config, experiment, "extractor" in parts)
     tracers = own_parts.tracers(model, data.shape, parts)
     composer = hashes(tracers, ["composition"])["composition"] if "composition" in parts else None
     return Job(
         config,
         experiment,
         chunk=5 if micro_batch else 50,
-        describe=functools.partial(_describe, data, config.black),
+        describe=functools.partial(_findings, data, config.black),
         answers=functools.partial(identity.answers, data),
         test_set=identity.test_set(data, config.task, composer),
         data_use=functools.partial(identity.data_use, data),

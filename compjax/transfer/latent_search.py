@@ -1,4 +1,10 @@
-"""Inference by a search over latents (the transfer paper's algorithm 1, right)."""
+"""The transfer paper's search over latents, from the right half of its algorithm 1.
+
+On an unseen combination, the extractor often returns the latents of a similar seen combination. The
+decoder then rebuilds the wrong sample. The search corrects the latents by gradient descent on that
+reconstruction error, while all weights stay fixed. A second term keeps each latent near the
+*memory*, a store of latents of training samples, where the predictor is reliable.
+"""
 
 from typing import Any
 
@@ -19,13 +25,16 @@ from compjax.transfer.networks import Latents, Samples
 def make_memory(
     model: Model, params: PyTree, x: Samples, micro_batch: int | None = None
 ) -> Latents:
-    """The latents of training samples, with no noise, of shape `(samples, components, size)`.
+    """Returns the memory for `search`: the latents of some training samples, without noise.
 
     Args:
-        model: Whose extractor is used.
-        params: The model's.
+        model: The model whose extractor computes the latents.
+        params: The model's parameters.
         x: Samples of seen combinations.
-        micro_batch: How many to take at a time; by default all.
+        micro_batch: The number of samples to process at a time. The default is all of them.
+
+    Returns:
+        An array of shape `(samples, components, size)`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -38,8 +47,8 @@ def make_memory(
     return map_batches(lambda x: model.extract(params, x), jnp.asarray(x), micro_batch)
 
 
-def settings_of(holder: Any) -> dict[str, Any]:
-    """The keyword arguments of `search`, from a config or an experiment."""
+def search_settings(holder: Any) -> dict[str, Any]:
+    """Returns the keyword arguments of `search`, read from a config or an experiment."""
     return {
         "steps": holder.inference_steps,
         "rate": holder.inference_rate,
@@ -63,29 +72,32 @@ def search(
     optimizer: Optimizer = optax.adam,
     micro_batch: int | None = None,
 ) -> tuple[Latents, Int[Array, "samples path components"]]:
-    """The inference of *Transferability of Compositionality*, algorithm 1, for each sample alone.
+    """Optimizes each sample's latents, as in *Transferability of Compositionality*.
 
     ```
     z <- g(x)
-    z <- optimizer(grad_z [L2(x - h(z)) + gamma sum_k min_m L2(z_k - memory[m, k])])
+    repeat:  z <- optimizer(grad_z [L2(x - h(z)) + gamma sum_k min_m L2(z_k - memory[m, k])])
     ```
+
+    Each sample is searched separately, so its result does not depend on the rest of the batch.
 
     Args:
         model: The networks `g`, `f` and `h`.
-        params: Theirs.
-        memory: From `make_memory`. With no steps it may be None.
-        x: Of shape `(samples, ...)`.
+        params: The model's parameters.
+        memory: The result of `make_memory`. It may be None if `steps` is 0.
+        x: The samples, of shape `(samples, ...)`.
         steps: The number of updates.
         rate: The optimizer's learning rate.
-        gamma: The weight of the manifold distance.
-        reconstruction_l2: The Euclidean `norm`, or the `sum` or `mean` of squares.
-        manifold_l2: The same, for the manifold distance.
-        optimizer: One from optax, or a function from the rate to one.
-        micro_batch: How many samples to take at a time; by default all.
+        gamma: The weight of the second term, which is called the manifold distance.
+        reconstruction_l2: The meaning of L2 in the reconstruction error. `norm` is the Euclidean
+            norm, and `sum` and `mean` are the sum and the mean of squares.
+        manifold_l2: The meaning of L2 in the manifold distance, with the same choices.
+        optimizer: An optax optimizer, or a function that takes the learning rate and returns one.
+        micro_batch: The number of samples to process at a time. The default is all of them.
 
     Returns:
-        The last latents `(samples, components, size)`, and the labels before each step and after
-        the last, `(samples, steps + 1, components)`.
+        The final latents, of shape `(samples, components, size)`, and the predicted labels before
+        the search and after each step, of shape `(samples, steps + 1, components)`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -98,14 +110,14 @@ def search(
         >>> latents.shape, labels.shape
         ((4, 2, 32), (4, 11, 2))
     """
-    latents = make_memory(model, params, x, micro_batch)
+    latents = make_memory(model, params, x, micro_batch)  # The search starts from g(x).
     path = jnp.zeros((len(x), 0, latents.shape[1]), int)
     if steps:
         if model.decoder is None or memory is None:
             raise InputError("A search needs a model with a decoder, and a memory.")
         chex.assert_shape(memory, (None, *latents.shape[1:]))
 
-        def one(x: Array, start: Array) -> tuple[Array, Array]:
+        def search_one(x: Array, start: Array) -> tuple[Array, Array]:
             def loss(z: Array) -> tuple[Array, Array]:
                 decoded = model.decode(params, z[None])
                 (error,) = reconstruction_error(decoded, x[None], reconstruction_l2)
@@ -116,5 +128,5 @@ def search(
             return result.latents, result.aux
 
         batch = jnp.asarray(x), latents
-        latents, path = map_batches(lambda piece: jax.vmap(one)(*piece), batch, micro_batch)
+        latents, path = map_batches(lambda xs: jax.vmap(search_one)(*xs), batch, micro_batch)
     return latents, jnp.concatenate([path, model.labels(params, latents)[:, None]], axis=1)

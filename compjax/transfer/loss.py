@@ -1,4 +1,9 @@
-"""The training loss (the transfer paper's algorithm 1, left)."""
+"""The training loss of the transfer paper, from the left half of its algorithm 1.
+
+Besides the cross-entropy, the loss trains a decoder to rebuild each sample from its latents, which
+the search needs at test time. Noise on the latents and a penalty on their size limit how much each
+latent can hold, which pushes it to describe its own component only.
+"""
 
 from typing import Any
 
@@ -16,7 +21,7 @@ from compjax.transfer.sampling import Batch
 
 
 def loss_settings(holder: Any) -> dict[str, Any]:
-    """The keyword arguments of `training_loss`, from a config or an experiment."""
+    """Returns the keyword arguments of `training_loss`, read from a config or an experiment."""
     names = "alpha", "beta", "eta", "reconstruction_l2", "hidden_l2"
     return {name: getattr(holder, name) for name in names}
 
@@ -33,7 +38,7 @@ def training_loss(
     reconstruction_l2: L2 = "norm",
     hidden_l2: L2 = "mean",
 ) -> tuple[Float[Array, ""], tuple[dict[str, Float[Array, ""]], PyTree]]:
-    """The loss of *Transferability of Compositionality*, algorithm 1, as a mean over the batch.
+    """Returns the loss of *Transferability of Compositionality*, averaged over the batch.
 
     ```
     z = g(x),  z' = z + eta N(0, I)
@@ -41,19 +46,21 @@ def training_loss(
     ```
 
     Args:
-        key: For the noise, and for any dropout.
+        key: The random key for the noise and for any dropout.
         model: The networks `g`, `f` and `h`. Without a decoder, the second term is left out.
-        params: Theirs.
+        params: The model's parameters.
         batch: Samples `(samples, ...)` and labels `(samples, components)`.
         alpha: The weight of the reconstruction error.
-        beta: The weight of the hidden penalty.
+        beta: The weight of the last term, which is called the hidden penalty.
         eta: The standard deviation of the noise.
-        reconstruction_l2: The Euclidean `norm`, or the `sum` or `mean` of squares.
-        hidden_l2: The same, for the hidden penalty.
+        reconstruction_l2: The meaning of L2 in the reconstruction error. `norm` is the Euclidean
+            norm, and `sum` and `mean` are the sum and the mean of squares.
+        hidden_l2: The meaning of L2 in the hidden penalty, with the same choices.
 
     Returns:
-        `loss, (terms, batch_stats)`, for `jax.grad` with `has_aux`. `terms` has the unweighted
-        terms by name, and `batch_stats` the new value of that entry of `params`, if it has one.
+        `loss, (terms, batch_stats)`, which suits `jax.grad` with `has_aux`. `terms` holds the loss
+        and its unweighted terms by name. `batch_stats` is the new value of `params["batch_stats"]`,
+        and is empty if the networks have none.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -67,9 +74,9 @@ def training_loss(
     """
     x, labels = batch
     chex.assert_shape(labels, (len(x), None))
-    weights = alpha, beta, eta, reconstruction_l2, hidden_l2
+    settings = alpha, beta, eta, reconstruction_l2, hidden_l2
     terms, batch_stats = sample_losses(
-        jax.random.split(key, len(x)), model, params, x, labels, *weights
+        jax.random.split(key, len(x)), model, params, x, labels, *settings
     )
     means = jax.tree.map(jnp.mean, terms)
     return means["loss"], (means, batch_stats)
@@ -87,7 +94,11 @@ def sample_losses(
     reconstruction_l2: L2,
     hidden_l2: L2,
 ) -> tuple[dict[str, Float[Array, " samples"]], PyTree]:
-    """Each sample has its own key for the noise, so that micro-batches change nothing."""
+    """Returns the terms of `training_loss` for each sample, and the new batch statistics.
+
+    Each sample has its own key for the noise, so that splitting a batch into micro-batches does not
+    change the result.
+    """
     batch_stats = {}
 
     def network(name: str, inputs: Array) -> Any:

@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _PredictOptions(Settings):
     components: str | None = setting(
-        None, "a folder for the parts that a decoder or a separator finds", path=True
+        None,
+        "save the components that the model recovers from each input in this folder",
+        path=True,
     )
 
 
 class Transfer(Method):
     config = TransferConfig
-    summary = "Train with a decoder, and search latents at inference time."
+    summary = "Train a classifier, and test it on unseen combinations of components."
     parts: ClassVar[Mapping[str, Part]] = {
         "extractor": Part(predicts=True, overrides=("latent_size", "pool_stride", "padding")),
         "predictor": Part(predicts=True),

@@ -1,4 +1,4 @@
-"""The extractor, the predictor and the decoder, with one tree of parameters."""
+"""The paper's model: an extractor, a predictor and a decoder, with one tree of parameters."""
 
 import dataclasses
 from typing import Any
@@ -16,15 +16,18 @@ from compjax.transfer.networks import Latents, Samples
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """The paper's three networks. Any may use dropout and batch statistics.
+    """The paper's three networks. Each of them may use dropout and batch statistics.
 
-    `params` holds each network's under its name, and any batch statistics under `batch_stats`.
-    The methods are pure, and all but `call_in_training` run the networks as in evaluation.
+    The `params` that the methods take hold each network's weights under its name, and any batch
+    statistics under `batch_stats`. All methods are pure. Except for `call_in_training`, they run
+    the networks in evaluation mode.
 
     Attributes:
-        extractor: `g`, from samples to latents of shape `(samples, components, size)`.
-        predictor: `f`, from latents to a list with each component's logits.
-        decoder: `h`, from latents to samples; None for a variant with no reconstruction.
+        extractor: The network `g`, which maps a sample to one vector per component, called its
+            *latent*. The output has the shape `(samples, components, size)`.
+        predictor: The network `f`, which maps latents to a list with each component's logits.
+        decoder: The network `h`, which rebuilds samples from latents. It is None in the variants
+            that do not reconstruct.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -42,12 +45,12 @@ class Model:
 
     @property
     def networks(self) -> dict[str, nn.Module]:
-        """Those that it has, by name."""
+        """The networks by name, without the decoder if there is none."""
         named = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {name: module for name, module in named.items() if module is not None}
 
     def init(self, key: PRNGKeyArray, x: Samples) -> PyTree:
-        """The initial parameters, for samples like these."""
+        """Returns initial parameters for samples of the same shape as `x`."""
         params, batch_stats, inputs = {}, {}, x
         for name, module in self.networks.items():
             output, variables = flax_modules.initialize(module, stream(key, name), inputs)
@@ -55,38 +58,42 @@ class Model:
             if statistics:
                 batch_stats[name] = statistics
             if name == "extractor":
-                inputs = output
+                inputs = output  # The other two networks read the latents.
         return params | {BATCH_STATS: batch_stats} if batch_stats else params
 
     def extract(self, params: PyTree, x: Samples) -> Latents:
-        """`g(x)`."""
+        """Returns the latents `g(x)`."""
         return self._call("extractor", params, x)
 
     def logits(self, params: PyTree, latents: Latents) -> list[Float[Array, "samples _"]]:
-        """`f(z)`: for each component, an array of shape `(samples, classes)`."""
+        """Returns `f(latents)`: for each component, logits of shape `(samples, classes)`."""
         return list(self._call("predictor", params, latents))
 
     def labels(self, params: PyTree, latents: Latents) -> Int[Array, "samples components"]:
-        """The most likely label of each component."""
+        """Returns the most likely label of each component."""
         return jnp.stack([x.argmax(axis=1) for x in self.logits(params, latents)], axis=1)
 
     def decode(self, params: PyTree, latents: Latents) -> Samples:
-        """`h(z)`."""
+        """Returns the reconstructed samples `h(latents)`."""
         return self._call("decoder", params, latents)
 
     def recover(self, params: PyTree, latents: Latents) -> dict[str, Array]:
-        """The `reconstructions`, and from a decoder with a `parts` method each one's components."""
-        found = {"reconstructions": self.decode(params, latents)}
+        """Returns a dict with the decoder's `reconstructions`.
+
+        If the decoder has a `parts` method that returns several arrays, the dict also holds those
+        arrays as `recovered_components`.
+        """
+        recovered = {"reconstructions": self.decode(params, latents)}
         if hasattr(flax_modules.definition(self.networks["decoder"]), "parts"):
             components = self._call("decoder", params, latents, method="parts")
             if len(components) > 1:
-                found["recovered_components"] = jnp.stack(components, axis=1)
-        return found
+                recovered["recovered_components"] = jnp.stack(components, axis=1)
+        return recovered
 
     def call_in_training(
         self, name: str, params: PyTree, key: PRNGKeyArray, inputs: Array
     ) -> tuple[Any, PyTree]:
-        """One network's output with dropout on, and its new batch statistics or None."""
+        """Runs a network in training mode, and returns its output and any new batch statistics."""
         variables = _variables(name, params)
         return flax_modules.call_in_training(
             self.networks[name], variables, stream(key, name), inputs

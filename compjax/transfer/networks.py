@@ -13,14 +13,14 @@ from compjax.ops.conv_kernels import Padding
 from compjax.ops.kernels import Kernels
 from compjax.ops.layers import Inline
 
-MIN_SIDE = 8  # the least of which unpadded convolutions leave a pixel
+MIN_SIDE = 8  # The unpadded convolutions would leave no pixel of a smaller image.
 
 Samples = Float[Array, "samples ..."]
 Latents = Float[Array, "samples components size"]
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
-    """Whether samples of this shape get convolutions rather than dense layers."""
+    """Returns whether samples of this shape are read by convolutions rather than dense layers."""
     return len(shape) == 3 and min(shape[:2]) >= MIN_SIDE
 
 
@@ -37,16 +37,18 @@ def _dense(size: int, name: str) -> nn.Dense:
 
 
 class ConvExtractor(nn.Module):
-    """The paper's `g` for images: from `(samples, height, width, channels)` to latents.
+    """The paper's extractor `g` for images of shape `(samples, height, width, channels)`.
 
-    For each component, a convolution of 32 channels, a max pool, one of 64, and a linear layer.
+    Each component has its own network: a convolution with 32 channels, max pooling, a convolution
+    with 64 channels, and a linear layer.
 
     Attributes:
-        components: Latents have the shape `(samples, components, size)`.
-        size: The units in each.
-        padding: `valid` or `same`.
-        pool_stride: That of the 2x2 max pool.
-        kernels: `auto`, `tuned`, `fused` or `plain`.
+        components: The number of components. The output has the shape `(samples, components,
+            size)`.
+        size: The number of units in each latent.
+        padding: The padding of the convolutions, `valid` or `same`.
+        pool_stride: The stride of the 2x2 max pooling.
+        kernels: The implementation of the convolutions: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -73,11 +75,14 @@ class ConvExtractor(nn.Module):
 
 
 class DenseExtractor(nn.Module):
-    """The paper's `g` for words: for each component, dense layers of 96, 64 and `size` units.
+    """The paper's extractor `g` for words, which accepts samples of any shape.
+
+    Each component has its own network, with dense layers of 96, 64 and `size` units.
 
     Attributes:
-        components: Samples of any shape give latents of shape `(samples, components, size)`.
-        size: The units in each.
+        components: The number of components. The output has the shape `(samples, components,
+            size)`.
+        size: The number of units in each latent.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -101,10 +106,11 @@ class DenseExtractor(nn.Module):
 
 
 class Predictor(nn.Module):
-    """The paper's `f`: one linear layer from each component's latent to the logits of its label.
+    """The paper's predictor `f`: one linear layer from each latent to the logits of its label.
 
     Attributes:
-        classes: For each component, their number. It returns a list of `(samples, classes[k])`.
+        classes: The number of classes of each component. The output is a list whose entry `k` has
+            the shape `(samples, classes[k])`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -128,11 +134,12 @@ class _Decoder(nn.Module):
     additive: bool = True
 
     def network(self, latent: Float[Array, "samples size"], k: int) -> Samples:
+        """Applies the layers of network number `k`."""
         raise NotImplementedError
 
     @nn.compact
     def parts(self, latents: Latents) -> list[Samples]:
-        """Each network's output, which for an additive decoder is one component."""
+        """Returns each network's output. In an additive decoder, each output is one component."""
         chex.assert_rank(latents, 3)
         inputs = latents if self.additive else latents.reshape(len(latents), 1, -1)
         return [self.network(inputs[:, k], k) for k in range(inputs.shape[1])]
@@ -143,12 +150,14 @@ class _Decoder(nn.Module):
 
 
 class ConvDecoder(_Decoder):
-    """The paper's `h` for images: a linear layer and three transposed convolutions.
+    """The paper's decoder `h` for images: a linear layer and three transposed convolutions.
 
     Attributes:
-        shape: From latents `(samples, components, size)` it makes images `(samples, *shape)`.
-        additive: The mean of one network for each component, or else one that reads all latents.
-        kernels: `auto`, `tuned`, `fused` or `plain`.
+        shape: The shape of one sample. The decoder maps latents `(samples, components, size)` to
+            `(samples, *shape)`.
+        additive: Whether to average the outputs of one network per component. Otherwise a single
+            network reads all latents.
+        kernels: The implementation of the convolutions: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -162,7 +171,8 @@ class ConvDecoder(_Decoder):
 
     def network(self, latent: Float[Array, "samples size"], k: int) -> Samples:
         height, width, channels = self.shape
-        coarse, kernels = (-(-height // 4), -(-width // 4), 32), self.kernels
+        # Two convolutions of stride 2 enlarge this grid fourfold, and any excess is cropped.
+        coarse, kernels = (math.ceil(height / 4), math.ceil(width / 4), 32), self.kernels
         y: Any = nn.relu(_dense(math.prod(coarse), f"dense_{k}")(latent)).reshape(-1, *coarse)
         y = _ConvTranspose(64, 2, nn.relu, kernels=kernels, name=f"conv1_{k}")(y)
         y = _ConvTranspose(32, 2, nn.relu, keep_phases=True, kernels=kernels, name=f"conv2_{k}")(y)
@@ -171,11 +181,13 @@ class ConvDecoder(_Decoder):
 
 
 class DenseDecoder(_Decoder):
-    """The paper's `h` for words: dense layers of 64 and 96 units, and one to the sample.
+    """The paper's decoder `h` for words: dense layers of 64 and 96 units, and a linear output.
 
     Attributes:
-        shape: From latents `(samples, components, size)` it makes samples `(samples, *shape)`.
-        additive: The mean of one network for each component, or else one that reads all latents.
+        shape: The shape of one sample. The decoder maps latents `(samples, components, size)` to
+            `(samples, *shape)`.
+        additive: Whether to average the outputs of one network per component. Otherwise a single
+            network reads all latents.
 
     Examples:
         >>> import jax, jax.numpy as jnp

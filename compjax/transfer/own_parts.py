@@ -1,4 +1,4 @@
-"""Checking and tracing a user's networks, composition and search optimizer."""
+"""Checking and tracing a user's own networks, composition and search optimizer."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,11 +14,14 @@ from compjax.interface.method import Parts
 from compjax.interface.part_hashes import trace_optimizer
 from compjax.transfer.model import Model
 
-_SAMPLES = 3  # in the batch with which shapes are tried
+_SAMPLES = 3  # Networks are checked and traced on a batch of this size.
 
 
-def _use(module: nn.Module, key: Any, inputs: Any) -> tuple[Any, Any]:
-    """A network's output in evaluation, and all that it does in training."""
+def _exercise(module: nn.Module, key: Any, inputs: Any) -> tuple[Any, Any]:
+    """Initializes a network and calls it in both modes.
+
+    Returns its output in evaluation, and a pair of its variables and its results in training.
+    """
     _, variables = flax_modules.initialize(module, key, inputs)
     trained = flax_modules.call_in_training(module, variables, key, inputs)
     return flax_modules.call_in_evaluation(module, variables, inputs), (variables, trained)
@@ -27,6 +30,11 @@ def _use(module: nn.Module, key: Any, inputs: Any) -> tuple[Any, Any]:
 def check_networks(
     networks: Mapping[str, Any], shape: tuple[int, ...], classes: tuple[int, ...]
 ) -> None:
+    """Checks that each network is a Flax module that returns the right shapes.
+
+    A network also must not draw random numbers or change its variables in evaluation.
+    """
+
     def output(name: str, inputs: Any) -> Any:
         module = networks[name]
         if not isinstance(module, nn.Module):
@@ -35,8 +43,8 @@ def check_networks(
                 "`nnx.bridge.to_linen(ItsClass, *arguments)`."
             )
         try:
-            found, (variables, _) = jax.eval_shape(
-                lambda inputs: _use(module, jax.random.key(0), inputs), inputs
+            result, (variables, _) = jax.eval_shape(
+                lambda inputs: _exercise(module, jax.random.key(0), inputs), inputs
             )
         except (errors.InvalidRngError, errors.ModifyScopeVariableError) as error:
             raise InputError(
@@ -44,10 +52,10 @@ def check_networks(
                 "Give its `__call__` an argument `train`, and do so only where that is true."
             ) from error
         flax_modules.split_variables(name, variables)
-        return found
+        return result
 
-    def expect(name: str, found: Any, wanted: Any) -> None:
-        shapes = [x.shape for x in found] if isinstance(found, list | tuple) else found.shape
+    def expect(name: str, result: Any, wanted: Any) -> None:
+        shapes = [x.shape for x in result] if isinstance(result, list | tuple) else result.shape
         if shapes != wanted:
             raise InputError(
                 f"For {_SAMPLES} samples, the {name} must return {wanted}, not {shapes}."
@@ -61,14 +69,18 @@ def check_networks(
 
 
 def tracers(model: Model, shape: tuple[int, ...], parts: Parts) -> dict[str, Callable[[Any], Any]]:
-    """For `Job.tracers`. A split needs none, since its combinations have a checksum."""
+    """Returns `Job.tracers`: for each part, a function from a key to the jaxpr of that part.
+
+    The runner hashes those jaxprs to notice an edited part. `is_seen` needs no tracer, because the
+    combinations that it selects have a checksum.
+    """
     x = jax.ShapeDtypeStruct((_SAMPLES, *shape), jnp.float32)
 
     def latents(key: Any) -> Any:
         return jax.eval_shape(lambda x: flax_modules.initialize(model.extractor, key, x)[0], x)
 
     def network(name: str) -> Callable[[Any], Any]:
-        traced = jax.make_jaxpr(lambda key, inputs: _use(parts[name], key, inputs))
+        traced = jax.make_jaxpr(lambda key, inputs: _exercise(parts[name], key, inputs))
         return lambda key: traced(key, x if name == "extractor" else latents(key))
 
     def composition(key: Any) -> Any:
@@ -78,5 +90,5 @@ def tracers(model: Model, shape: tuple[int, ...], parts: Parts) -> dict[str, Cal
     def inference_optimizer(key: Any) -> Any:
         return trace_optimizer(parts["inference_optimizer"], latents(key))
 
-    found = {name: network(name) for name in model.networks}
-    return found | {"composition": composition, "inference_optimizer": inference_optimizer}
+    networks = {name: network(name) for name in model.networks}
+    return networks | {"composition": composition, "inference_optimizer": inference_optimizer}

@@ -1,4 +1,4 @@
-"""A trained extractor, predictor and decoder, with their memory."""
+"""Predicting with a stored transfer run."""
 
 import functools
 import io
@@ -35,22 +35,23 @@ from compjax.transfer.recombination.assembly import (
 from compjax.transfer.recombination.separator import Separator, init_separator, separate
 from compjax.transfer.sampling import Batch
 
-_BATCH = 8
+_BATCH_SIZE = 8
 _log = logging.getLogger(__name__)
 
 Inputs = np.ndarray | Array | Sequence[Any]
 
 
 class TransferRun(StoredRun):
-    """One seed of a transfer run, from `load_run`.
+    """One trained seed of a transfer run. `load_run` returns it.
 
-    The methods that take `params` are pure. They take a batch of samples as the networks see them,
-    which `encode` makes, and latents of shape `(samples, components, size)`.
+    The methods that take `params` are pure. Their argument `x` is a batch of samples as `encode`
+    returns it, and their latents have the shape `(samples, components, size)`.
 
     Attributes:
-        model: The networks. `params` holds theirs under `extractor`, `predictor` and `decoder`.
-        memory: The latents of training samples; None for a run with no search.
-        label_names: For each component, its classes' names.
+        model: The networks. Their weights are in `params`, under `extractor`, `predictor` and
+            `decoder`.
+        memory: The stored latents of training samples, or None if the run has no search.
+        label_names: The names of each component's classes.
         input_shape: The shape of one sample.
 
     Examples:
@@ -84,99 +85,113 @@ class TransferRun(StoredRun):
         if self.memory is None and self.config.inference_steps:
             where = f"Seed {stored.seed} in {stored.folder}"
             raise InputError(f"{where} has no memory yet. Run its command again to finish.")
-        self._jitted = jax.jit(self._answer, static_argnums=3)
+        self._jitted = jax.jit(self._run_batch, static_argnums=3)
 
     def extract(self, params: PyTree, x: Samples) -> Latents:
-        """The extractor's latents, before any search."""
+        """Returns the extractor's latents, before any search."""
         return latent_search.make_memory(self.model, params, x, self._micro_batch)
 
     def search(self, params: PyTree, memory: Array | None, x: Samples) -> Latents:
-        """The latents after the run's search, if it has one."""
-        how: dict[str, Any] = {"optimizer": self._optimizer, "micro_batch": self._micro_batch}
-        latents, _ = latent_search.search(
-            self.model, params, memory, x, **latent_search.settings_of(self.config) | how
-        )
-        return latents
+        """Returns the latents after the search, or the extractor's if the run has no search."""
+        settings = latent_search.search_settings(self.config)
+        settings |= {"optimizer": self._optimizer, "micro_batch": self._micro_batch}
+        return latent_search.search(self.model, params, memory, x, **settings)[0]
 
     def classify(self, params: PyTree, latents: Latents) -> list[Array]:
-        """Each component's logits, from latents."""
+        """Returns each component's logits for these latents."""
         return self.model.logits(params, latents)
 
     def logits(self, params: PyTree, memory: Array | None, x: Samples) -> list[Array]:
-        """Each component's logits, of shape `(samples, classes)`, after any search."""
+        """Returns each component's logits, of shape `(samples, classes)`, after any search."""
         return self.classify(params, self.search(params, memory, x))
 
     def loss(self, key: PRNGKeyArray, params: PyTree, batch: Batch) -> Float[Array, ""]:
-        """The networks' `training_loss` on samples and their labels, at the run's weights."""
+        """Returns `training_loss` on a labelled batch, with the run's `alpha`, `beta` and `eta`."""
         return training_loss(key, self.model, params, batch, **loss_settings(self.config))[0]
 
     def decode(self, params: PyTree, latents: Latents) -> Samples:
-        """The samples that the latents stand for."""
+        """Returns the samples that the decoder rebuilds from these latents."""
         self._need_decoder()
         return self.model.decode(params, latents)
 
     def encode(self, inputs: Inputs) -> np.ndarray:
-        """A batch as the networks see it.
+        """Converts inputs to a batch for the networks, scaled as the training samples were.
 
         Args:
-            inputs: An array of samples, of any type, which are scaled as in training; or a list of
-                such samples, of paths to pictures and .npy files, or of compound words.
+            inputs: An array of samples of any numeric type, or a list. A list may hold samples,
+                paths to pictures or .npy files, or compound words for the task `words`.
         """
         if isinstance(inputs, str | os.PathLike) or len(inputs) == 0:
             raise InputError("Give a list or an array of one or more samples.")
         if isinstance(inputs, Sequence) and any(isinstance(x, str | os.PathLike) for x in inputs):
             return np.concatenate([self._encode_one(item) for item in inputs])
         if isinstance(inputs, Sequence):
-            inputs = np.concatenate([self._shaped(np.asarray(x), "The input") for x in inputs])
+            inputs = np.concatenate([self._as_batch(np.asarray(x), "The input") for x in inputs])
         return self._encode_array(np.asarray(inputs), "The input")
 
     def predict(self, inputs: Inputs) -> list[tuple[str, ...]]:
-        """Each sample's labels, by name. It takes what `encode` takes."""
-        rows = (row for found in self._answers(inputs, False) for row in found["labels"])
-        return [tuple(map(tuple.__getitem__, self.label_names, row.tolist())) for row in rows]
+        """Returns the names of each sample's labels. It accepts the same inputs as `encode`."""
+        return [
+            tuple(names[label] for names, label in zip(self.label_names, row, strict=True))
+            for batch in self._run_batches(inputs, recovers=False)
+            for row in batch["labels"].tolist()
+        ]
 
     def recover(self, inputs: Inputs) -> dict[str, np.ndarray]:
-        """The `reconstructions`, and from an additive decoder or a separator their parts.
+        """Returns a dict with the model's `reconstructions` of the inputs.
 
-        Those are the `recovered_components`. A separator is given the predicted labels.
+        If the run has an additive decoder or a separator, the dict also holds each component alone,
+        as `recovered_components`. A separator splits the inputs by their predicted labels.
         """
         if self._form in (FACTORS, PLAIN):
-            why = "moves one object" if self._form == FACTORS else "found no form that fits"
-            raise InputError(f"This run has no parts to show: its training {why}.")
+            why = (
+                "moves one object instead of splitting samples"
+                if self._form == FACTORS
+                else "found no form of composition that fits the data"
+            )
+            raise InputError(f"This run has no parts to show, because its training {why}.")
         if not self._form:
             self._need_decoder()
-        found = jax.tree.map(lambda *y: np.concatenate(y), *self._answers(inputs, True))
-        return {name: y - self.config.black for name, y in found.items()}
+        batches = self._run_batches(inputs, recovers=True)
+        recovered = jax.tree.map(lambda *y: np.concatenate(y), *batches)
+        return {name: y - self.config.black for name, y in recovered.items()}
 
     def answer(  # type: ignore[override]
         self, inputs: Sequence[str], components: str | Path | None = None
     ) -> list[dict[str, Any]]:
-        """An .npy file may hold many samples, which get a row each. `components` is a folder."""
+        """Returns the rows that `compjax predict` prints, one for each sample.
+
+        An .npy file may hold many samples, and a blank input gets an empty prediction. If
+        `components` names a folder, the result of `recover` is saved there.
+        """
         given = [item for item in inputs if item.strip()]
         folder = output_files.local(components, "--components") if components else None
-        answers, rows = iter(self.predict(given) if given else []), []
+        predictions, rows = iter(self.predict(given) if given else []), []
         for item in inputs:
-            for labels in [next(answers) for _ in self.encode([item])] if item.strip() else [()]:
+            answers = [next(predictions) for _ in self.encode([item])] if item.strip() else [()]
+            for labels in answers:
                 rows.append({"input": item, "prediction": " ".join(labels), "labels": labels})
         if folder:
-            output_files.replace_files(folder, self._files(self.recover(given)), "--components")
-            _log.info("Components are in %s", folder)
+            files = self._component_files(self.recover(given))
+            output_files.replace_files(folder, files, "--components")
+            _log.info("The components are saved in %s", folder)
         return rows
 
-    def _files(self, found: dict[str, np.ndarray]) -> dict[str, bytes]:
-        np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **found)
+    def _component_files(self, recovered: dict[str, np.ndarray]) -> dict[str, bytes]:
+        """Encodes the result of `recover` as one .npz file, and as PNG files if it has pictures."""
+        np.savez_compressed(archive := io.BytesIO(), allow_pickle=False, **recovered)
         files = {"components.npz": archive.getvalue()}
         if pictures.is_picture(self.input_shape):
-            for number, whole in enumerate(found["reconstructions"]):
-                shown = found["recovered_components"][number] if len(found) > 1 else []
-                named = {f"component-{k}": y for k, y in enumerate(shown)}
+            for number, whole in enumerate(recovered["reconstructions"]):
+                parts = recovered["recovered_components"][number] if len(recovered) > 1 else []
+                named = {f"component-{k}": part for k, part in enumerate(parts)}
                 for name, picture in {"reconstruction": whole, **named}.items():
                     files[f"{number}-{name}.png"] = pictures.to_png(pictures.to_bytes(picture))
         return files
 
     @functools.cached_property
     def _separator(self) -> tuple[Separator, PyTree]:
-        """With its parameters."""
+        """The run's separator and its trained parameters."""
         classes, config = tuple(map(len, self.label_names)), self.config
         sizes = config.separator_width, config.code_size, config.cohesion
         separator = make_separator(self._form, classes, self.input_shape, *sizes)
@@ -189,25 +204,27 @@ class TransferRun(StoredRun):
 
     def _need_decoder(self) -> None:
         if self.model.decoder is None:
-            raise InputError("This run has no decoder: it was trained at alpha 0.")
+            raise InputError("This run has no decoder, because it was trained with --alpha 0.")
 
-    def _answers(self, inputs: Inputs, decoded: bool) -> Iterator[dict[str, np.ndarray]]:
+    def _run_batches(self, inputs: Inputs, recovers: bool) -> Iterator[dict[str, np.ndarray]]:
+        """Yields the results of `_run_batch`. Padding gives all batches one compiled program."""
         x, params = self.encode(inputs), self.params
-        if decoded and self._form:
+        if recovers and self._form:
             params = params | self._separator[1]
-        for start in range(0, len(x), _BATCH):
-            batch = x.take(range(start, start + _BATCH), axis=0, mode="clip")
+        for start in range(0, len(x), _BATCH_SIZE):
+            batch = x.take(range(start, start + _BATCH_SIZE), axis=0, mode="clip")
             with jax.default_matmul_precision(self.config.matmul_precision):
-                found = self._jitted(params, self.memory, batch, decoded)
-            yield {name: np.asarray(y)[: len(x) - start] for name, y in found.items()}
+                outputs = self._jitted(params, self.memory, batch, recovers)
+            yield {name: np.asarray(y)[: len(x) - start] for name, y in outputs.items()}
 
-    def _answer(
-        self, params: PyTree, memory: Array | None, x: Samples, decoded: bool
+    def _run_batch(
+        self, params: PyTree, memory: Array | None, x: Samples, recovers: bool
     ) -> dict[str, Array]:
+        """Returns the recovered components if `recovers` is true, and otherwise the labels."""
         latents = self.search(params, memory, x)
-        if decoded and self._form:
+        if recovers and self._form:
             return separate(self._separator[0], params, (x, self.model.labels(params, latents)))
-        if decoded:
+        if recovers:
             return self.model.recover(params, latents)
         return {"labels": self.model.labels(params, latents)}
 
@@ -220,7 +237,8 @@ class TransferRun(StoredRun):
             return pkgutil.resolve_name(encoder)(str(item), self.input_shape)[None]
         if not pictures.is_picture(self.input_shape):
             raise InputError(f"This run's samples are not pictures. Give {item} as an .npy file.")
-        # A run on --images that stores no levels was trained on the upper bytes of deep colour.
+        # If a run on --images stores no black and white levels, its training read only the upper
+        # byte of 16-bit colour pictures, so prediction must do the same.
         upper_bytes = bool(self.config.images) and self._levels is None
         pixels = pictures.read(Path(item), self._levels and tuple(self._levels), upper_bytes)
         pixels = pictures.fit(pixels, *self.input_shape[:2])
@@ -230,14 +248,17 @@ class TransferRun(StoredRun):
         return pixels[None].astype(np.float32) / 255 + self.config.black
 
     def _encode_array(self, x: np.ndarray, where: str) -> np.ndarray:
-        return self._scale.apply(self._shaped(x, where), where) + self.config.black
+        return self._scale.apply(self._as_batch(x, where), where) + self.config.black
 
-    def _shaped(self, x: np.ndarray, where: str) -> np.ndarray:
-        """One sample or a batch, as a batch. Channels may come first, and one may be left out."""
+    def _as_batch(self, x: np.ndarray, where: str) -> np.ndarray:
+        """Reshapes one sample or a batch to `(samples, *input_shape)`.
+
+        The input's channel axis may come first, or may be missing if there is only one channel.
+        """
         shape = self.input_shape
         shapes = [shape, shape[:-1]] if shape[-1] == 1 else [shape]
         if x.shape[1:] not in shapes and x.shape not in shapes:
             if len(shape) != 3 or x.ndim > 4 or x.shape[-3:] != (shape[2], *shape[:2]):
-                raise InputError(f"{where} has the shape {x.shape}; a sample here has {shape}.")
+                raise InputError(f"{where} has the shape {x.shape}, but this run expects {shape}.")
             x = np.moveaxis(x, -3, -1)
         return samples.as_inputs(x.reshape(-1, int(np.prod(shape))), where).reshape(-1, *shape)

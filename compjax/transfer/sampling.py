@@ -1,4 +1,9 @@
-"""Drawing batches: composed afresh from labels, or picked from ready-made samples."""
+"""The distributions from which batches are drawn.
+
+A `Composed` distribution builds fresh samples from labels, and a `ReadyMade` one picks them from a
+fixed array. In both, a key defines an endless sequence of samples, and `index` selects positions in
+it. A sample therefore does not depend on the size of the batch that it is drawn in.
+"""
 
 from typing import NamedTuple
 
@@ -14,32 +19,35 @@ from compjax.experiment import static
 from compjax.ops.dropout import scramble
 from compjax.transfer.composition import Composer
 
-_HASHED_BITS = 10  # of the mantissa of each of a sample's values
+_HASHED_BITS = 10  # A sample's hash depends on this many bits of each value's mantissa.
 
 Batch = tuple[Float[Array, "samples ..."], Int[Array, "samples components"]]
 Index = Int[Array, " samples"]
-"""Numbers in the endless sequence of samples that a key names."""
+"""Positions in the endless sequence of samples that a key defines."""
 
 
 class Source(NamedTuple):
-    """Raw items, sorted by class: those of class `c` are `items[offsets[c] : offsets[c + 1]]`."""
+    """The items from which samples are composed, such as digit images, sorted by class.
+
+    The items of class `c` are `items[offsets[c] : offsets[c + 1]]`.
+    """
 
     items: Shaped[ArrayLike, "count ..."]
     offsets: Int[ArrayLike, " offsets"]
 
     def draw(self, key: PRNGKeyArray, labels: Int[Array, "*labels"]) -> Array:
-        """One item of each label's class."""
+        """Draws a random item of each label's class."""
         offsets = jnp.asarray(self.offsets)
         index = jax.random.randint(key, labels.shape, offsets[labels], offsets[labels + 1])
         return jnp.asarray(self.items)[index]
 
 
 def by_class(items: np.ndarray, labels: np.ndarray) -> Source:
-    """Sorts items on the host, so that a batch builder can draw one of any class.
+    """Sorts images by class, into the `source` that `overlap_batch` and its relatives take.
 
     Args:
-        items: Images as bytes, of shape `(count, height, width, channels)`.
-        labels: Of shape `(count,)`. They count from 0, and every class has an item.
+        items: Images of type `uint8` and shape `(count, height, width, channels)`.
+        labels: The class of each image. Classes count from 0, and each must have an image.
 
     Examples:
         >>> import numpy as np
@@ -50,7 +58,7 @@ def by_class(items: np.ndarray, labels: np.ndarray) -> Source:
     """
     chex.assert_shape(labels, (len(items),))
     if items.dtype != np.uint8:
-        raise InputError(f"`items` must be bytes, 0 to 255, and not {items.dtype}.")
+        raise InputError(f"`items` must have the type uint8, not {items.dtype}.")
     counts = np.bincount(labels)
     if not counts.all():
         raise InputError(f"There is no item of the class {counts.argmin()}.")
@@ -58,38 +66,39 @@ def by_class(items: np.ndarray, labels: np.ndarray) -> Source:
 
 
 class Composed(struct.PyTreeNode):
-    """Samples that a composer makes of a source, for these combinations of labels."""
+    """A distribution whose samples are built from a source, for given label combinations."""
 
     source: PyTree
     combinations: Int[ArrayLike, "combinations components"]
     composer: Composer = static()
 
     def sample(self, key: PRNGKeyArray, index: Index) -> Batch:
-        """Each for a uniformly drawn combination."""
+        """Draws samples whose combinations are uniformly random."""
 
-        def one(number: Array) -> tuple[Array, Array]:
+        def draw(number: Array) -> tuple[Array, Array]:
             choice_key, item_key = jax.random.split(jax.random.fold_in(key, number))
             labels = jax.random.choice(choice_key, jnp.asarray(self.combinations))
             return self.composer.compose(item_key, self.source, labels), labels
 
-        return jax.vmap(one)(index)
+        return jax.vmap(draw)(index)
 
     def sample_evenly(self, key: PRNGKeyArray, index: Index) -> tuple[Batch, Array | None]:
-        """Cycles through the combinations, in a random order.
+        """Draws samples that cycle through the combinations, in a random order.
 
-        It also gives each sample's hidden components, where the composer can show them.
+        The second result holds each sample's true components, if the composer can show them.
         """
         order_key, item_key = jax.random.split(key)
         combinations = jax.random.permutation(order_key, jnp.asarray(self.combinations))
         labels = combinations[index % len(combinations)]
         keys = jax.vmap(jax.random.fold_in, in_axes=(None, 0))(item_key, index)
         arguments, axes = (keys, self.source, labels), (0, None, 0)
-        show = getattr(self.composer, "components", None)
+        components = getattr(self.composer, "components", None)
         x = jax.vmap(self.composer.compose, axes)(*arguments)
-        return (x, labels), jax.vmap(show, axes)(*arguments) if show else None
+        return (x, labels), jax.vmap(components, axes)(*arguments) if components else None
 
     def identify(self, key: PRNGKeyArray, index: Index, x: Array) -> UInt32[Array, "samples 2"]:
         """Hashes the samples `x`, after rounding them so that all devices agree."""
+        # Adding 0.0 turns -0.0 into 0.0.
         rounded = jax.lax.reduce_precision(x.reshape(len(x), -1, 1), 8, _HASHED_BITS) + 0.0
         bits = jax.lax.bitcast_convert_type(rounded, jnp.uint32)
         salts = scramble(jnp.arange(2 * bits.shape[1], dtype=jnp.uint32)).reshape(1, -1, 2)
@@ -97,13 +106,15 @@ class Composed(struct.PyTreeNode):
 
 
 class ReadyMade(struct.PyTreeNode):
-    """Samples as they stand, with the methods of `Composed`."""
+    """A distribution over a fixed array of samples, which are divided by `divisor` when drawn."""
 
     x: Shaped[ArrayLike, "samples ..."]
     labels: Int[ArrayLike, "samples components"]
     divisor: float = static(default=1.0)
 
     def sample(self, key: PRNGKeyArray, index: Index) -> Batch:
+        """Draws samples uniformly, with replacement."""
+
         def row(number: Array) -> Array:
             choice_key, _ = jax.random.split(jax.random.fold_in(key, number))
             return jax.random.randint(choice_key, (), 0, np.shape(self.labels)[0])
@@ -111,6 +122,7 @@ class ReadyMade(struct.PyTreeNode):
         return self._take(jax.vmap(row)(index))
 
     def sample_evenly(self, key: PRNGKeyArray, index: Index) -> tuple[Batch, None]:
+        """Cycles through the samples in a random order. Their true components are unknown."""
         return self._take(self.identify(key, index)), None
 
     def identify(self, key: PRNGKeyArray, index: Index, x: Array | None = None) -> Index:
@@ -128,7 +140,7 @@ Distribution = Composed | ReadyMade
 
 
 def distinct_samples(key: PRNGKeyArray, data: Distribution, count: int) -> Batch:
-    """In a random order. Of ready-made ones, none comes twice, so there may be fewer."""
+    """Draws up to `count` samples in a random order, without repeating a ready-made sample."""
     if isinstance(data, ReadyMade):
         return data.sample_evenly(key, jnp.arange(min(count, np.shape(data.labels)[0])))[0]
     return data.sample(key, jnp.arange(count))

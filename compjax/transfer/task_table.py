@@ -1,21 +1,34 @@
-"""The table of built-in tasks. It imports none of them, so that a config needs no JAX."""
+"""The table of built-in tasks. It refers to their code by name, so that a config needs no JAX."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 
 class TaskSpec(NamedTuple):
-    """What a value of `--task` stands for."""
+    """The description of one value of `--task`.
 
-    maker: str  # a function from a config to a `Recipe`
-    has_images: bool = True  # whether it is made of MNIST, or of --images
-    additive: bool = True  # whether the paper gives it one decoder for each component
-    form: str = "additive"  # in which --variant recombine takes it to compose
+    Attributes:
+        maker: The import path of a function that takes a config and returns the task's `Recipe`.
+        has_images: Whether the samples are made from images, which `--images` can replace.
+        additive: Whether the paper uses one decoder per component on this task.
+        form: The form of composition that `--variant recombine` assumes.
+        defaults: The task's defaults for some settings.
+        readings: The interpretations of the paper's "L2" that come closest to its results on this
+            task. They are defaults for the variants that have a decoder.
+        is_small: Whether the task is so fast that the preset `quick` uses the paper's sizes.
+        fixed: The settings that the task dictates, with their values.
+        text_encoder: The import path of a function that turns a text and a shape into a sample.
+    """
+
+    maker: str
+    has_images: bool = True
+    additive: bool = True
+    form: str = "additive"
     defaults: Mapping[str, Any] = {}
-    readings: Mapping[str, str] = {}  # of L2, where there is a decoder: nearest the paper's figures
-    is_small: bool = False  # then `quick` is the paper's size too
-    fixed: Mapping[str, Any] = {}  # settings that it decides for itself
-    text_encoder: str | None = None  # a function from a text and a sample's shape to that sample
+    readings: Mapping[str, str] = {}
+    is_small: bool = False
+    fixed: Mapping[str, Any] = {}
+    text_encoder: str | None = None
 
 
 TASKS = {
@@ -38,4 +51,4 @@ TASKS = {
     "occluded": TaskSpec("compjax.transfer.tasks.occluded:make", form="occlusive"),
 }
 OWN_DATA = TaskSpec("", has_images=False)
-"""What holds for ready-made samples, a factor data set and a user's composition."""
+"""The spec that applies to `--data`, `--factors` and a user's `Composition`."""

@@ -1,7 +1,8 @@
-"""Training the extractor, the predictor and the decoder together, and scoring them."""
+"""The experiment that trains the extractor, the predictor and the decoder, and scores them."""
 
 import functools
-from typing import Any, Literal
+import math
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -28,8 +29,11 @@ from compjax.transfer.model import Model
 from compjax.transfer.networks import Latents, Samples
 from compjax.transfer.sampling import Batch, Distribution
 
-_WARM_UP = 0.03  # the share of a cosine schedule in which the rate rises
-_LARGEST_LATENT = 65_504  # that of float16, in which they are stored; sound ones stay near 1
+# Under the cosine schedule, the learning rate rises during this share of the steps.
+_WARM_UP = 0.03
+# Latents are stored as float16, whose maximum this is. Healthy latents stay near 1, so a larger
+# one means that the seed has diverged.
+_LARGEST_LATENT = 65_504
 
 Terms = dict[str, Float[Array, ""]]
 
@@ -37,22 +41,27 @@ Terms = dict[str, Float[Array, ""]]
 class TransferExperiment(Experiment, kw_only=True):
     """The method of *Transferability of Compositionality*. `compjax.build` makes one.
 
-    A step descends `training_loss` on a fresh batch. An evaluation fills the memory, runs `search`,
-    and counts samples whose labels are all right: `train_accuracy` on seen combinations, and
-    `test_accuracy` on unseen ones.
+    A training step minimizes `training_loss` on a fresh batch. An evaluation fills the memory, runs
+    `search`, and counts the samples whose labels are all right. It reports `train_accuracy` on seen
+    combinations, and `test_accuracy` on unseen ones.
+
+    The attributes that are not listed here hold the settings of the same names. Among them, the
+    learning rates and loss weights are leaves of the pytree, so they can be traced.
 
     Attributes:
         model: The three networks.
-        classes: For each component, their number.
-        train_data: What training draws from.
-        seen_data: What `train_accuracy` is scored on. Only `score` reads it and the next two.
-        unseen_data: What `test_accuracy` is scored on.
-        seen_combinations: Of shape `(combinations, components)`, in lexicographic order.
-        samples: How many to score, of seen and of unseen combinations.
-        evaluation_batch_size: How many of each one call of `score` takes.
-        train_micro_batch: The samples that a CPU's cache holds in training; None for all.
-        search_micro_batch: The same in the search. The other attributes are the settings of the
-            same names, of which rates and weights are leaves.
+        classes: The number of classes of each component.
+        train_data: The distribution from which training draws its batches.
+        seen_data: The distribution on which `train_accuracy` is scored.
+        unseen_data: The distribution on which `test_accuracy` is scored.
+        seen_combinations: The seen combinations of labels, in lexicographic order. Only `score`
+            reads this array, `seen_data` and `unseen_data`.
+        samples: The numbers of seen and of unseen samples to score.
+        evaluation_batch_size: The number of seen samples, and of unseen ones, in one call of
+            `score`.
+        train_micro_batch: The number of samples that training processes at a time, so that they fit
+            in a CPU's cache. None means the whole batch.
+        search_micro_batch: The number of samples that the search processes at a time.
 
     Examples:
         >>> import compjax, jax
@@ -91,7 +100,7 @@ class TransferExperiment(Experiment, kw_only=True):
     search_micro_batch: int | None = static(default=None)
 
     def batch(self, key: PRNGKeyArray) -> Batch:
-        """Draws one. A seed's step `i` trains on that of `compjax.stream(key, "batches", i)`."""
+        """Draws a training batch. Step `i` of a seed uses `compjax.stream(key, "batches", i)`."""
         return self.train_data.sample(key, jnp.arange(self.batch_size))
 
     @property
@@ -105,60 +114,57 @@ class TransferExperiment(Experiment, kw_only=True):
 
     @compiled
     def init(self, key: PRNGKeyArray) -> State:
-        return self.start(key, self._networks(key))
+        return self.start(key, self._network_params(key))
 
     def start(self, key: PRNGKeyArray, params: PyTree) -> State:
         return State.start(key, params, self._optimizer_at(0), self.fixed)
 
     @compiled
     def step(self, state: State) -> tuple[State, Terms]:
-        return self._descend(state, self.batch(self._stream(state, "batches")))
+        return self._update(state, self.batch(self._stream(state, "batches")))
 
-    def _networks(self, key: PRNGKeyArray) -> PyTree:
+    def _network_params(self, key: PRNGKeyArray) -> PyTree:
         x, _ = self.train_data.sample(key, jnp.arange(1))
         return self.model.init(stream(key, "init"), x)
 
-    def _descend(self, state: State, batch: Batch) -> tuple[State, Terms]:
+    def _update(self, state: State, batch: Batch) -> tuple[State, Terms]:
+        """Takes one optimizer step on this batch."""
         weights = trainable(state.params, self.fixed)
-        terms, batch_stats, grads = self._measure(state, weights, batch)
+        terms, batch_stats, grads = self._terms_and_grads(state, weights, batch)
 
         def loss_fn(weights: PyTree) -> Array:
-            return self._measure(state, weights, batch)[0]["loss"]
+            return self._terms_and_grads(state, weights, batch)[0]["loss"]
 
         optimizer = self._optimizer_at(state.step)
-        return state.update(
-            optimizer, loss_fn, terms["loss"], grads, batch_stats, self.fixed
-        ), terms
+        updated = state.update(optimizer, loss_fn, terms["loss"], grads, batch_stats, self.fixed)
+        return updated, terms
 
     def memory(self, key: PRNGKeyArray, params: PyTree) -> Latents:
-        """That of the seed with this key. A smaller memory is a prefix of a larger one."""
+        """Returns this seed's memory. A smaller memory is a prefix of a larger one."""
         x, _ = self.train_data.sample(stream(key, "memory"), jnp.arange(self.memory_size))
         return latent_search.make_memory(self.model, params, x, self.search_micro_batch)
 
     def search(
         self, params: PyTree, memory: Array | None, x: Samples
     ) -> tuple[Latents, Int[Array, "samples path components"]]:
-        """`compjax.transfer.search`, with this experiment's settings."""
-        how: dict[str, Any] = {
-            "optimizer": self.inference_optimizer,
-            "micro_batch": self.search_micro_batch,
-        }
-        return latent_search.search(
-            self.model, params, memory, x, **latent_search.settings_of(self) | how
-        )
+        """Runs `compjax.transfer.search` with this experiment's settings."""
+        settings = latent_search.search_settings(self)
+        settings |= {"optimizer": self.inference_optimizer, "micro_batch": self.search_micro_batch}
+        return latent_search.search(self.model, params, memory, x, **settings)
 
     def recover(self, params: PyTree, x: Samples, latents: Latents) -> dict[str, Array]:
-        """What `Model.recover` makes of samples' final latents, if there is a decoder."""
+        """Returns `Model.recover` of the final latents, or an empty dict if there is no decoder."""
         return {} if self.model.decoder is None else self.model.recover(params, latents)
 
     @property
     def evaluation_batches(self) -> int:
-        return -(-max(self.samples) // self.evaluation_batch_size)
+        return math.ceil(max(self.samples) / self.evaluation_batch_size)
 
     @compiled
     def score(self, key: PRNGKeyArray, params: PyTree, batch: Int[Array, ""] | int) -> Scores:
         size = self.evaluation_batch_size
         index = batch * size + jnp.arange(size)
+        # The first axis of these arrays separates seen combinations from unseen ones.
         (x, labels), components = jax.tree.map(
             lambda *halves: jnp.stack(halves),
             self.seen_data.sample_evenly(stream(key, "seen"), index),
@@ -182,31 +188,35 @@ class TransferExperiment(Experiment, kw_only=True):
         return scores._replace(finite=finite, items=items, answers=answers)
 
     def _stream(self, state: State, name: str) -> PRNGKeyArray:
+        """Returns the current step's key for the random draws of this name."""
         return stream(state.key, name, self.earlier_draws + state.step)
 
     def _optimizer_at(self, step: Array | int) -> optax.GradientTransformation:
         rate = self.learning_rate
         if self.schedule == "cosine":
+            # The warm-up multiplies the decay, whereas optax's warm-up schedules precede it.
             warm_up = jnp.minimum(1, (step + 1) / (_WARM_UP * self.steps))
             rate = rate * warm_up * optax.cosine_decay_schedule(1, self.steps)(step)
         return at_rate(self.optimizer, rate)
 
-    def _measure(self, state: State, weights: PyTree, batch: Batch) -> tuple[Terms, PyTree, PyTree]:
-        """The loss's terms under this step's noise, the new batch statistics, and the gradient."""
+    def _terms_and_grads(
+        self, state: State, weights: PyTree, batch: Batch
+    ) -> tuple[Terms, PyTree, PyTree]:
+        """Returns the terms of this step's loss, the new batch statistics, and the gradient."""
         key = self._stream(state, "noise")
         settings = loss_settings(self)
 
-        def whole(weights: PyTree) -> tuple[Array, tuple[Terms, PyTree]]:
+        def batch_loss(weights: PyTree) -> tuple[Array, tuple[Terms, PyTree]]:
             return training_loss(key, self.model, state.params_with(weights), batch, **settings)
 
-        def each(weights: PyTree, piece: PyTree) -> dict[str, Array]:
+        def micro_batch_terms(weights: PyTree, piece: PyTree) -> dict[str, Array]:
             keys, x, labels = piece
             params = state.params_with(weights)
             return sample_losses(keys, self.model, params, x, labels, **settings)[0]
 
         if self.train_micro_batch is None:
-            grads, (terms, batch_stats) = jax.grad(whole, has_aux=True)(weights)
+            grads, (terms, batch_stats) = jax.grad(batch_loss, has_aux=True)(weights)
             return terms, batch_stats, grads
         pieces = jax.random.split(key, self.batch_size), *batch
-        terms, grads = mean_and_grad(each, weights, pieces, self.train_micro_batch)
+        terms, grads = mean_and_grad(micro_batch_terms, weights, pieces, self.train_micro_batch)
         return terms, None, grads

@@ -1,4 +1,4 @@
-"""What `best` chooses, and how a run keeps the choice."""
+"""Tests of which form the variant `best` chooses, and of how a run stores that choice."""
 
 from pathlib import Path
 
@@ -16,7 +16,7 @@ TINY = {"task": "words", "variant": "best", "steps": 2, "batch_size": 4, "separa
 
 @pytest.fixture
 def answers(monkeypatch):
-    """What the trials will choose, in turn."""
+    """Replaces the trials with a list of the forms that they will choose, in order."""
     forms = []
 
     def choose_form(*arguments, **settings):
@@ -47,7 +47,7 @@ def test_a_run_chooses_once_and_after_its_checks(answers, cli, tmp_path):
         np.testing.assert_allclose(found["recovered_components"].mean(axis=1), whole, atol=1e-5)
 
 
-def test_settings_that_are_given_stand(answers):
+def test_given_settings_override_the_choice(answers):
     answers.append("additive")
     assert compjax.build(compjax.transfer_config(**TINY, real_share=0.25)).real_share == 0.25
     given = {"recombine": "concatenative", "real_share": 0.25, "jitter": False}
@@ -58,7 +58,7 @@ def test_settings_that_are_given_stand(answers):
 @pytest.mark.slow
 @pytest.mark.parametrize("expected", ["additive", "plain"])
 def test_a_file_with_one_sample_of_each_combination(expected):
-    """Its samples are sums of two patterns, or each has a pattern of its own."""
+    """The samples are either sums of two patterns, or unrelated random vectors."""
     rng, y = np.random.default_rng(0), compjax.datasets.split_combinations((10, 10))[0]
     sums, own = rng.random((2, 10, 24))[[0, 1], y].sum(axis=1), rng.random((len(y), 24))
     x = sums if expected == "additive" else own
@@ -71,7 +71,7 @@ def test_a_file_with_one_sample_of_each_combination(expected):
 
 
 @pytest.mark.slow
-def test_best_names_unseen_places_of_a_sprite(cli):
+def test_best_labels_unseen_positions_of_a_sprite(cli):
     labels = np.array(list(np.ndindex(2, 4, 4)) * 20)
     images = np.zeros((len(labels), 12, 12), np.uint8)
     for image, (is_bar, down, across) in zip(images, labels, strict=True):

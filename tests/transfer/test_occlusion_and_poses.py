@@ -9,8 +9,8 @@ from compjax.transfer.recombination import neighbours, poses
 KEY = jax.random.key(0)
 
 
-def test_what_the_front_layer_hides_comes_from_the_back_ones_decoder():
-    """The places are ground, white, grey over white, and grey over nothing."""
+def test_what_the_front_layer_hides_comes_from_the_back_layers_decoder():
+    """The four pixels show the background, white, grey over white, and grey alone."""
     x = jnp.array([0, 1, 0.5, 0.5]).reshape(1, 4, 1)
     back, front = jnp.array([0.0, 0, 12, -8, 0]), jnp.zeros(5)
     weights = {"ground": [0.0], "colours": [[1.0], [0.5]], "depths": [1.0, -1.0]}
@@ -47,7 +47,7 @@ def test_jitter_shifts_by_a_pixel_at_most_and_spares_real_samples():
 
 
 def sprites(labels):
-    """By column: the colour, the place across, a square or a bar, and the size."""
+    """Draws images from four labels: colour, horizontal position, square or bar, and size."""
     colour, across, is_bar, size = labels.T[..., None, None]
     down, right = abs(np.arange(24) - 11.5)[:, None], abs(np.arange(24) - 7.5 - 3 * across)
     reach = 3.0 * 2**size
@@ -55,7 +55,7 @@ def sprites(labels):
     return np.where(inside[..., None], np.eye(3)[colour], 0.5).astype(np.float32)
 
 
-def test_labels_that_move_are_found_and_reach_combinations_never_met():
+def test_labels_that_move_are_found_and_reach_unseen_combinations():
     every = np.array(list(np.ndindex(3, 4, 2, 2)))
     seen = every[(every >= (2, 2, 1, 1)).sum(axis=1) <= 1]
     labels = seen[np.random.default_rng(0).integers(0, len(seen), 300)]

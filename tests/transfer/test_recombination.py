@@ -1,4 +1,4 @@
-"""The forms of composition, training on recombined samples, and the ceiling."""
+"""Tests of the forms of composition, of training on recombined samples, and of the ceiling."""
 
 import jax
 import jax.numpy as jnp
@@ -12,18 +12,18 @@ from compjax.transfer import recombine, separate
 from compjax.transfer.recombination import forms
 
 
-def bound(form, x, fields):
-    return form.bind(form.init(jax.random.key(0), fields, x, method="error"))
+def bound(form, x, layers):
+    return form.bind(form.init(jax.random.key(0), layers, x, method="error"))
 
 
 def test_additive_parts_add_up_and_the_sure_part_keeps_its_value():
     rng = np.random.default_rng(0)
-    x, fields = rng.uniform(-0.2, 1.2, (4, 5, 2)), list(normal(rng, 3, 4, 5, 2))
-    form = bound(forms.Additive(3), x, fields)
-    assert_close(form.join(form.split(fields, x)), x)
+    x, layers = rng.uniform(-0.2, 1.2, (4, 5, 2)), list(normal(rng, 3, 4, 5, 2))
+    form = bound(forms.Additive(3), x, layers)
+    assert_close(form.join(form.split(layers, x)), x)
 
-    x, fields = jnp.full((1, 1, 1), 0.9), [jnp.full((1, 1, 1), logit) for logit in (8.0, 0.0)]
-    parts = bound(forms.Additive(2), x, fields).split(fields, x)
+    x, layers = jnp.full((1, 1, 1), 0.9), [jnp.full((1, 1, 1), logit) for logit in (8.0, 0.0)]
+    parts = bound(forms.Additive(2), x, layers).split(layers, x)
     assert_close(np.ravel(parts), np.array([0.5, 0.4]), 0.01)
 
 
@@ -31,29 +31,29 @@ def test_a_pattern_takes_another_samples_colour():
     patterns = np.random.default_rng(0).random((2, 6, 1))
     x = patterns * np.eye(3)[:2, None]
     colours = jnp.stack([jnp.full((2, 3), -20), 40 * jnp.eye(3)[:2] - 20], axis=1)
-    fields = [jnp.zeros((2, 6, 1)), colours]
-    form = bound(forms.Multiplicative(2), x, fields)
-    pattern, colours = form.split(fields, x)
+    layers = [jnp.zeros((2, 6, 1)), colours]
+    form = bound(forms.Multiplicative(2), x, layers)
+    pattern, colours = form.split(layers, x)
     assert_close(form.join([pattern, colours[::-1]]), patterns * np.eye(3)[[1, 0], None])
 
 
-def test_three_parts_are_cut_where_fields_disagree_and_joined_with_padding():
+def test_three_parts_are_cut_where_layers_disagree_and_joined_with_padding():
     def spelled(*rows):
         return jax.nn.one_hot(jnp.array(rows), 7)
 
     x = spelled([1, 1, 2, 3, 0, 0], [4, 5, 5, 5, 6, 0], [1, 1, 2, 3, 0, 0])
     cuts = np.array([[2, 1, 2], [3, 4, 3], [6, 6, 6]])
-    doubts = np.where(np.arange(6) >= cuts[..., None], 0.0, -9)[..., None]
-    fields = [jnp.concatenate([x, doubt], axis=2) for doubt in doubts]
-    form = bound(forms.Concatenative(3), x, fields)
-    first, second, third = form.split(fields, x)
+    disagreements = np.where(np.arange(6) >= cuts[..., None], 0.0, -9)[..., None]
+    layers = [jnp.concatenate([x, extra], axis=2) for extra in disagreements]
+    form = bound(forms.Concatenative(3), x, layers)
+    first, second, third = form.split(layers, x)
     assert_close(form.join([first, second, third]), x)
     joined = form.join([first, jnp.roll(second, 1, axis=0), third])
     assert_close(joined, spelled([1, 1, 2, 3, 0, 0], [4, 2, 6, 0, 0, 0], [1, 1, 5, 5, 5, 3]))
 
     in_rows, flat = forms.Concatenative(3, row_size=7), x.reshape(3, -1, 1)
-    fields = [jnp.dstack([flat, doubt.repeat(7, axis=1)]) for doubt in doubts]
-    first, second, third = in_rows.split(fields, flat)
+    layers = [jnp.dstack([flat, extra.repeat(7, axis=1)]) for extra in disagreements]
+    first, second, third = in_rows.split(layers, flat)
     assert_close(
         in_rows.join([first, jnp.roll(second, 1, axis=0), third]), joined.reshape(3, -1, 1)
     )
@@ -104,7 +104,7 @@ def test_settings_that_rule_each_other_out(settings, cause):
 
 
 @pytest.mark.slow
-def test_recombining_names_unseen_words_with_no_search(tmp_path):
+def test_recombining_labels_unseen_words_with_no_search(tmp_path):
     config = compjax.transfer_config(
         task="words", variant="recombine", steps=600, separator_width=64
     )

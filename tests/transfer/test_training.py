@@ -116,7 +116,7 @@ def test_kernels_agree_on_a_step_and_on_a_search(fake_digits):
     for experiment in (tuned, plain):
         after, info = experiment.step(state)
         latents, _ = jax.jit(experiment.search)(*arguments)
-        results.append((info, after.opt_state[0].mu, latents))  # mu is the gradient's tenth
+        results.append((info, after.opt_state[0].mu, latents))  # mu is 0.1 times the gradient.
     assert_close(*results, 2e-3)
 
 
@@ -167,7 +167,7 @@ def test_a_smaller_memory_is_a_prefix_and_batches_change_no_count():
     assert counts(experiment.replace(evaluation_batch_size=16)) == whole
     assert 0 < whole[0]["train_accuracy_before_search"][0] < 50
 
-    # The transfer error rate and the search's curves, from the items themselves.
+    # The transfer error rate and the search's curves must agree with the single predictions.
     scores = experiment.score(KEY, params, 0)
     labels, predicted = (np.asarray(scores.items["each"][k][1]) for k in ("labels", "predictions"))
     errors = predicted[(predicted != labels).any(axis=1)]

@@ -1,1 +1,1 @@
-"""The tables and figures that a report has for transfer runs."""
+"""The tables and figures of transfer runs in a report."""

@@ -1,7 +1,7 @@
-"""Figures of transfer runs' numbers: the search, the memory's size and the cost of a prediction."""
+"""Charts of how a transfer run's results depend on the search step and on the memory size."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,15 @@ from compjax.report.drawing import BLUE, GREEN, ORANGE, OURS, PAPERS, Picture
 from compjax.report.runs import Run
 from compjax.transfer.paper import MEMORY
 
+# A run is another run's baseline only if the two agree on these settings.
+_SAME_DATA = (
+    *("task", "images", "image_size", "data", "factors", "columns", "thresholds"),
+    *("seen", "validation", "preset"),
+)
+
 
 def _band(axes: Any, series: Sequence[Sequence[float | None]], **style: Any) -> None:
+    """Plots the mean of several curves, inside a band of one standard deviation."""
     values = np.ma.masked_invalid(np.array(series, float))
     mean, std = values.mean(axis=0), values.std(axis=0, ddof=len(values) > 1)
     axes.plot(mean, **style)
@@ -21,12 +28,19 @@ def _band(axes: Any, series: Sequence[Sequence[float | None]], **style: Any) -> 
     )
 
 
-def _same(first: Mapping[str, Any], second: Mapping[str, Any], *names: str) -> bool:
-    return all(first[name] == second[name] for name in names)
+def _baseline(run: Run, others: Sequence[Run]) -> float | None:
+    """Returns the transfer error rate of the first standard network on the same data, if any."""
+    for other in others:
+        is_alike = all(other.config[name] == run.config[name] for name in _SAME_DATA)
+        if is_alike and other.config["variant"] == "standard":
+            rate = other.share("transfer_error_rate")
+            if rate and rate["mean"] is not None:
+                return rate["mean"]
+    return None
 
 
 def search(run: Run, others: Sequence[Run]) -> Iterator[Picture]:
-    """The paper's figure 5. A standard network on the same data is its baseline."""
+    """Draws the paper's figure 5, with a standard network on the same data as the baseline."""
     per_seed = [curves for curves in run.curves.get("search", {}).values() if curves]
     if not per_seed:
         return
@@ -36,29 +50,31 @@ def search(run: Run, others: Sequence[Run]) -> Iterator[Picture]:
     _band(left, series["train_accuracy"], color=BLUE, ls="--", label="seen")
     _band(left, series["test_accuracy"], color=ORANGE, label="unseen")
     _band(right, series["transfer_error_rate"], color=BLUE, label="this run")
-    for other in others:
-        rate = other.share("transfer_error_rate") or {"mean": None}
-        alike = _same(other.config, run.config, "task", "images", "data", "validation", "preset")
-        if alike and other.config["variant"] == "standard" and rate["mean"] is not None:
-            right.axhline(rate["mean"], color=GREEN, ls="--", label="standard network")
-            break
-    ends = [run.paper_figure(f"transfer_error_rate{end}") for end in ("_before_search", "")]
-    if ends[0] and ends[1]:
+    if (baseline := _baseline(run, others)) is not None:
+        right.axhline(baseline, color=GREEN, ls="--", label="standard network")
+    before = run.paper_figure("transfer_error_rate_before_search")
+    after = run.paper_figure("transfer_error_rate")
+    if before and after:
         steps = [0, run.config["inference_steps"]]
-        right.plot(steps, [ends[0][0], ends[1][0]], ls="", label="the paper's", **PAPERS)
+        right.plot(steps, [before[0], after[0]], ls="", label="the paper's", **PAPERS)
     for axes, title in [(left, "accuracy, percent"), (right, "transfer error rate, percent")]:
         axes.set(title=title, xlabel="search step", ylim=(0, 102))
         axes.legend(loc="lower right")
-    yield Picture("search", "Along the search: mean ± standard deviation over seeds.", figure)
+    caption = (
+        "Along the search, these curves show the accuracy and the transfer error rate after each "
+        "step, as the mean ± standard deviation over seeds."
+    )
+    yield Picture("search", caption, figure)
 
 
 def memory_sweeps(runs: Sequence[Run]) -> Iterator[Picture]:
-    """The paper's figure 8, for each set of runs that differ only in their memory's size."""
+    """Draws the paper's figure 8 for each set of runs that differ only in their memory size."""
     alike: dict[str, dict[int, Run]] = defaultdict(dict)
     for run in runs:
         if run.config.get("inference_steps"):
             alike[str(run.config | {"memory_size": None})][run.config["memory_size"]] = run
-    for number, by_size in enumerate((each for each in alike.values() if len(each) > 1), start=1):
+    sweeps = [by_size for by_size in alike.values() if len(by_size) > 1]
+    for number, by_size in enumerate(sweeps, start=1):
         sizes, figure = sorted(by_size), Figure((5, 3))
         axes, first = figure.subplots(), by_size[min(by_size)]
         metrics = [by_size[size].result["metrics"]["test_accuracy"] for size in sizes]
@@ -73,6 +89,8 @@ def memory_sweeps(runs: Sequence[Run]) -> Iterator[Picture]:
         axes.set(xlabel="memory size", ylabel="unseen accuracy, percent")
         axes.legend()
         name = ", ".join(filter(None, labels))
-        yield Picture(
-            f"memory-{number}", f"{name}: mean ± standard deviation by memory size.", figure
+        caption = (
+            f"The curve shows how accuracy on unseen combinations depends on the memory size "
+            f"({name}), as the mean ± standard deviation over seeds."
         )
+        yield Picture(f"memory-{number}", caption, figure)

@@ -1,4 +1,4 @@
-"""A report's table of transfer runs."""
+"""The table of transfer runs in a report."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,11 @@ from compjax.tables import Table
 
 
 def accuracies(runs: Sequence[Run], before_search: bool = True) -> Table:
+    """Tabulates each run's accuracies beside the paper's.
+
+    If `before_search` is true, a run of the variant `proposed` gets a second row, which shows its
+    accuracies before the search.
+    """
     header = ["Run", "Seen", "Paper's", "Unseen", "Paper's", "Unseen, each seed"]
     rows = []
     for run in runs:
@@ -21,8 +26,9 @@ def accuracies(runs: Sequence[Run], before_search: bool = True) -> Table:
                 [run.name + words, *beside_paper(run, train, test), each_seed(run, test), *rate]
             )
     caption = (
-        "Transfer: accuracy in percent on seen and unseen combinations. The transfer error rate is "
-        "the percentage of errors on unseen ones that name a seen one."
+        "The table gives each transfer run's accuracy, in percent, on seen and unseen combinations "
+        "of labels. The transfer error rate is the percentage of the errors on unseen combinations "
+        "in which the prediction is a seen combination."
     )
     header += ["Transfer error rate", "Paper's"]
     return Table("transfer-accuracy", caption, header, rows).without_empty_columns()

@@ -1,4 +1,4 @@
-"""From the name of a form to its separator, its model and its experiment."""
+"""Building the separator, the model and the experiment for a named form of composition."""
 
 import dataclasses
 import math
@@ -13,7 +13,8 @@ from compjax.transfer.recombination.separator import Separator
 from compjax.transfer.recombination.training import FactorExperiment, RecombineExperiment
 from compjax.transfer.training import TransferExperiment
 
-PLAIN, FACTORS = "plain", "factors"  # which have no separator
+# These two choices need no separator. The first trains on real samples only.
+PLAIN, FACTORS = "plain", "factors"
 FORMS = {
     "additive": Additive,
     "multiplicative": Multiplicative,
@@ -31,17 +32,16 @@ def make_separator(
     cohesion: float = 0.0,
     jitter: bool = False,
 ) -> Separator:
-    made = FORMS[form](len(classes), math.prod(shape[1:-1]), cohesion)
-    return Separator(made, classes, separator_width, code_size, jitter)
+    composition = FORMS[form](len(classes), row_size=math.prod(shape[1:-1]), cohesion=cohesion)
+    return Separator(composition, classes, separator_width, code_size, jitter)
 
 
 def with_pose_extractor(model: Model) -> Model:
-    """In the place of the paper's extractor. Any other stays."""
+    """Replaces the paper's `ConvExtractor` with a `PoseExtractor`. Other extractors stay."""
     if not isinstance(old := model.extractor, ConvExtractor):
         return model
-    return dataclasses.replace(
-        model, extractor=PoseExtractor(old.components, old.size, old.kernels)
-    )
+    extractor = PoseExtractor(old.components, old.size, old.kernels)
+    return dataclasses.replace(model, extractor=extractor)
 
 
 def with_form(
@@ -52,15 +52,17 @@ def with_form(
     keep_extractor: bool = False,
     **separator: Any,
 ) -> TransferExperiment:
-    """An experiment with no decoder, as one that trains on recombined samples.
+    """Returns a copy of an experiment that trains on recombined samples.
 
     Args:
-        experiment: Such as that of the variant `standard`.
-        form: A value of `--recombine`, or `plain` to leave the experiment as it is.
-        real_share: The share of each batch that stays as it is.
-        code_penalty: The weight of the codes' KL divergence.
-        keep_extractor: Otherwise `factors` puts a `PoseExtractor` in the place of the paper's.
-        **separator: The settings `separator_width`, `code_size`, `cohesion` and `jitter`.
+        experiment: An experiment without a decoder, such as that of the variant `standard`.
+        form: `additive`, `multiplicative`, `concatenative`, `occlusive` or `factors`. With `plain`,
+            the experiment is returned unchanged.
+        real_share: The share of each batch that is not recombined.
+        code_penalty: The weight of the KL divergence of the separator's codes.
+        keep_extractor: Whether the form `factors` keeps the paper's extractor. By default it uses a
+            `PoseExtractor` instead.
+        **separator: Any of the settings `separator_width`, `code_size`, `cohesion` and `jitter`.
 
     Examples:
         >>> import compjax
@@ -68,14 +70,14 @@ def with_form(
         >>> compjax.transfer.with_form(plain, "concatenative").separator.classes
         (10, 10)
     """
-    fields = {x.name: getattr(experiment, x.name) for x in dataclasses.fields(TransferExperiment)}
     if form == PLAIN:
         return experiment
+    fields = {x.name: getattr(experiment, x.name) for x in dataclasses.fields(TransferExperiment)}
     if form == FACTORS:
         if not keep_extractor:
             fields["model"] = with_pose_extractor(experiment.model)
         return FactorExperiment(**fields, real_share=real_share)
-    made = make_separator(form, experiment.classes, experiment.sample_shape, **separator)
+    module = make_separator(form, experiment.classes, experiment.sample_shape, **separator)
     return RecombineExperiment(
-        **fields, separator=made, code_penalty=code_penalty, real_share=real_share
+        **fields, separator=module, code_penalty=code_penalty, real_share=real_share
     )

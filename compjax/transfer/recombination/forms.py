@@ -1,8 +1,21 @@
-"""Forms of composition: how a sample is made of one part for each component.
+"""Forms of composition: the ways in which components can make up a sample.
 
-Samples here are scaled to about 0 to 1, and laid out as (samples, places, channels). A *field* is
-what a decoder makes for one component. A form scores fields against a sample, uses them to split
-that sample into parts, and joins parts that come from any samples.
+A sample of two overlapped digits is the sum of two images, and the sample `marchmay` is two words
+in a row. A *form* states such a rule, and the separator (see `separator.py`) learns the rest from
+data. This module has three forms, and `occlusion.py` has a fourth.
+
+Two kinds of array describe one component of a sample:
+
+- A *layer* is the output of that component's decoder, mostly as logits. It is a rough guess at the
+  component. The methods of a form take the layers in the argument `fields`.
+- A *part* is that component's share of the real sample. It keeps the detail that the decoder
+  misses.
+
+A form's `error` trains the decoders, its `split` uses their layers to divide a real sample into
+parts, and its `join` builds a sample from parts, which may come from different samples.
+
+Samples here have values between about 0 and 1, and the shape `(samples, places, channels)`. A
+*place* is a pixel of an image, counted row by row, or a position in a sequence.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,17 +30,20 @@ from jaxtyping import Array, Float, Int, PyTree
 from compjax.transfer.recombination.neighbours import smoothed
 
 Places = Float[Array, "samples places channels"]
-PerComponent = Sequence[
-    Array
-]  # a field or a part for each component, with samples as its first axis
+PerComponent = Sequence[Array]
+"""One layer or one part for each component. The first axis of each array runs over samples."""
 
-_HALVINGS, _WIDEST_SHIFT = 10, 16.0  # a bisection over logits, to within 1/32
-_FIGURE_LOGIT = 4.0  # so that a pattern starts bright, on a dark ground
-_BOLDNESS, _NEUTRAL_SHARE = 1.5, 0.4  # of a second split; chosen on validation images
-_PART_END = 0.1  # a part ends where the disagreement reaches this share of its largest
+# The additive split searches for a shift of the logits between -16 and 16, to within 1/64.
+_BISECTION_STEPS, _MAX_SHIFT = 10, 16.0
+# This offset makes a multiplicative pattern start out brighter than its background.
+_FOREGROUND_LOGIT = 4.0
+# These two constants of `Form.cohered` were chosen on validation images.
+_SHARPENING, _NEUTRAL_SHARE = 1.5, 0.4
+# A concatenated part ends where the disagreement first reaches this share of its maximum.
+_CUT_THRESHOLD = 0.1
 
 
-def _squared(error: Array) -> Array:
+def _sum_of_squares(error: Array) -> Array:
     return jnp.square(error).sum(axis=(1, 2))
 
 
@@ -36,68 +52,97 @@ def _total(arrays: PerComponent) -> Array:
 
 
 class Form(nn.Module):
+    """The base class of the forms of composition.
+
+    Attributes:
+        components: The number of components in a sample.
+        row_size: The number of places in one row of an image, or 1 if samples are not images.
+        cohesion: How strongly a split assigns a pixel to the same part as its neighbours.
+        has_codes: Whether each decoder is given a latent code as well as labels.
+        has_layers: Whether every part covers the whole sample, so that it can be shifted like an
+            image.
+        is_squared_error: Whether `error` is a squared error, and not a negative log-likelihood.
+    """
+
     components: int
     row_size: int = 1
     cohesion: float = 0.0
     has_codes: ClassVar[bool] = True
-    has_layers: ClassVar[bool] = False  # whether every part has all places of the sample
-    is_squared_error: ClassVar[bool] = True  # or else a negative log likelihood
+    has_layers: ClassVar[bool] = False
+    is_squared_error: ClassVar[bool] = True
 
     def field_shape(self, component: int, places: int, channels: int) -> tuple[int, int]:
+        """Returns the shape of this component's layer for one sample."""
         return places, channels
 
     def reads(self, component: int) -> range:
-        """The components whose labels that one's decoder is given."""
+        """Returns the components whose labels this component's decoder is given."""
         return range(component, component + 1)
 
     @nn.nowrap
     def measured_weights(self, x: Places, labels: Int[Array, "samples components"]) -> PyTree:
-        """Those of the form's own weights that start from the data."""
+        """Returns the initial values of any weights that the form estimates from the data."""
         return {}
 
     def started(self, field: Array, level: Array) -> Array:
-        """A decoder's output, shifted so that training starts at the data's mean `level`."""
+        """Offsets a layer's logits, so that an untrained decoder predicts the mean `level`."""
         return field + jax.scipy.special.logit(level)
 
     def error(self, fields: PerComponent, x: Places) -> Float[Array, " samples"]:
-        """What the fields leave unexplained."""
+        """Returns how badly the layers reconstruct each sample. The separator minimizes this."""
         raise NotImplementedError
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
+        """Divides each sample into one part per component, guided by the layers."""
         raise NotImplementedError
 
     def cohered(
         self, shares: Callable[[PerComponent], PerComponent], logits: PerComponent
     ) -> PerComponent:
-        """Each part's `shares` of 0 to 1. In an image they are found twice, if there is cohesion.
+        """Returns `shares(logits)`, adjusted so that neighbouring pixels tend to go to one part.
 
-        The second time, logits are bolder, and lean to the part that has the neighbouring places.
-        That takes the specks of one part out of the strokes of another.
+        `shares` maps the layers' logits to how present each part is at each place, from 0 to 1. For
+        images with a `cohesion` above 0, it is called a second time, on these logits:
+
+        ```
+        1.5 logit + cohesion (the part's mean share in the surrounding 3 x 3 pixels - 0.4)
+        ```
+
+        This removes stray specks of one part from the strokes of another.
         """
         first = shares(logits)
         if not self.cohesion or self.row_size == 1:
             return first
-        # Or else each place would compute the shares of all its neighbours again.
+        # The barriers stop XLA from recomputing each pixel's shares for each of its neighbours.
         nearby = (smoothed(x, self.row_size) for x in lax.optimization_barrier(list(first)))
-        pairs = zip(logits, nearby, strict=True)
-        leaning = [_BOLDNESS * own + self.cohesion * (near - _NEUTRAL_SHARE) for own, near in pairs]
-        return shares(lax.optimization_barrier(leaning))
+        adjusted = [
+            _SHARPENING * logit + self.cohesion * (nearby_share - _NEUTRAL_SHARE)
+            for logit, nearby_share in zip(logits, nearby, strict=True)
+        ]
+        return shares(lax.optimization_barrier(adjusted))
 
     def join(self, parts: PerComponent) -> Places:
+        """Builds samples from one part per component."""
         raise NotImplementedError
 
     def show(self, parts: PerComponent) -> PerComponent:
-        """Each part in the shape of a sample."""
+        """Renders each part alone, in the shape of a sample."""
         raise NotImplementedError
 
 
 class Additive(Form):
-    """A sample is a sum of parts, each between zero and a learned height.
+    """The form in which a sample is a sum of parts, as with two overlapped digits.
+
+    ```
+    x = sum_k height_k sigmoid(layer_k)
+    ```
+
+    Each part lies between zero and its height, which is one learned number per component.
 
     Attributes:
-        components: The number of parts.
-        row_size: An image's width.
-        cohesion: How much a place of an image follows its neighbours in a split.
+        components: The number of components in a sample.
+        row_size: The width of the images, or 1 if samples are not images.
+        cohesion: How strongly a split assigns a pixel to the same part as its neighbours.
 
     Examples:
         >>> from compjax import transfer
@@ -114,40 +159,53 @@ class Additive(Form):
         return [heights[k] * share for k, share in enumerate(shares)]
 
     def error(self, fields: PerComponent, x: Places) -> Array:
-        return _squared(_total(self._parts(map(nn.sigmoid, fields))) - x)
+        return _sum_of_squares(_total(self._parts(map(nn.sigmoid, fields))) - x)
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
-        """Shifts each value's logits alike until the parts add up to the sample.
+        """Divides each sample into parts that add up to it exactly.
 
-        What the decoders missed then goes to the part that was least sure.
+        For each value of the sample, bisection finds one shift of all layers' logits at which the
+        parts add up to that value. A shift hardly changes a saturated sigmoid, so whatever the
+        decoders missed goes to the part whose decoder was least certain. Any remainder is divided
+        equally among the parts.
         """
 
         def shares(logits: PerComponent) -> PerComponent:
             def shifted(shift: Array) -> PerComponent:
-                return [nn.sigmoid(each + shift) for each in logits]
+                return [nn.sigmoid(logit + shift) for logit in logits]
 
-            def halve(halving: Array, shift: Array) -> Array:
-                lacking = x - _total(self._parts(shifted(shift)))
-                return shift + jnp.sign(lacking) * _WIDEST_SHIFT * 0.5**halving
+            def bisect(step: Array, shift: Array) -> Array:
+                shortfall = x - _total(self._parts(shifted(shift)))
+                return shift + jnp.sign(shortfall) * _MAX_SHIFT * 0.5**step
 
-            return shifted(lax.fori_loop(1, _HALVINGS + 1, halve, jnp.zeros_like(x)))
+            return shifted(lax.fori_loop(1, _BISECTION_STEPS + 1, bisect, jnp.zeros_like(x)))
 
         parts = self._parts(self.cohered(shares, fields))
-        return [part + (x - _total(parts)) / self.components for part in parts]
+        remainder = x - _total(parts)
+        return [part + remainder / self.components for part in parts]
 
     def join(self, parts: PerComponent) -> Places:
         return _total(parts)
 
     def show(self, parts: PerComponent) -> PerComponent:
-        """The sample is their mean, as it is of an additive decoder's."""
+        """Scales the parts so that their mean is the sample, as in the paper's additive decoder."""
         return [self.components * part for part in parts]
 
 
 class Multiplicative(Form):
-    """The first component is a pattern, which blends two colours. The others choose those.
+    """The form in which a pattern blends two colours, as with a coloured digit.
+
+    The first component is the pattern, with one value per place. The other components together
+    choose the background and foreground colours: each of their layers holds logits for both.
+
+    ```
+    x = background + pattern (foreground - background)
+    pattern = sigmoid(layer_1)
+    background, foreground = sigmoid(layer_2 + ... + layer_K)
+    ```
 
     Attributes:
-        components: The number of parts.
+        components: The number of components in a sample.
 
     Examples:
         >>> from compjax import transfer
@@ -157,41 +215,53 @@ class Multiplicative(Form):
     def field_shape(self, component: int, places: int, channels: int) -> tuple[int, int]:
         return (2, channels) if component else (places, 1)
 
-    def _colors(self, fields: PerComponent) -> tuple[Array, Array]:
-        """The colour where the pattern is 0, and what a pattern of 1 adds."""
+    def _colours(self, fields: PerComponent) -> tuple[Array, Array]:
+        """Returns the background colour, and the foreground colour minus the background colour."""
         logits = sum(fields, jnp.zeros((1, 2, 1)))
-        ground, figure = nn.sigmoid(logits[:, :1]), nn.sigmoid(logits[:, 1:] + _FIGURE_LOGIT)
-        return ground, figure - ground
+        background = nn.sigmoid(logits[:, :1])
+        foreground = nn.sigmoid(logits[:, 1:] + _FOREGROUND_LOGIT)
+        return background, foreground - background
 
     def error(self, fields: PerComponent, x: Places) -> Array:
-        return _squared(self.join([nn.sigmoid(fields[0]), *fields[1:]]) - x)
+        return _sum_of_squares(self.join([nn.sigmoid(fields[0]), *fields[1:]]) - x)
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
-        """The pattern is solved for, given the colours, so it keeps every detail."""
-        ground, step = self._colors(fields[1:])
-        along = ((x - ground) * step).sum(axis=2, keepdims=True)
-        return [along / (jnp.square(step).sum(axis=2, keepdims=True) + 1e-6), *fields[1:]]
+        """Solves for the pattern by least squares, given the colours, so it keeps every detail.
+
+        The parts of the other components are their layers, unchanged.
+        """
+        background, contrast = self._colours(fields[1:])
+        projection = ((x - background) * contrast).sum(axis=2, keepdims=True)
+        pattern = projection / (jnp.square(contrast).sum(axis=2, keepdims=True) + 1e-6)
+        return [pattern, *fields[1:]]
 
     def join(self, parts: PerComponent) -> Places:
-        ground, step = self._colors(parts[1:])
-        return ground + parts[0] * step
+        background, contrast = self._colours(parts[1:])
+        return background + parts[0] * contrast
 
     def show(self, parts: PerComponent) -> PerComponent:
-        """The pattern in grey, and then each other part's figure colour."""
+        """Renders the pattern in grey, and each other part as a patch of its foreground colour."""
         shape = (*parts[0].shape[:2], parts[-1].shape[2])
-        figures = (_total(self._colors([part])) for part in parts[1:])
-        return [jnp.broadcast_to(x, shape) for x in (parts[0], *figures)]
+        foregrounds = (_total(self._colours([part])) for part in parts[1:])
+        return [jnp.broadcast_to(x, shape) for x in (parts[0], *foregrounds)]
 
 
 class Concatenative(Form):
-    """Parts follow each other, and a part's length follows from the labels up to its own.
+    """The form in which parts follow one another, as two words do in `marchmay`.
 
-    Field `k` is the whole sample as those labels predict it. Part `k` ends at the first place
-    where the later labels would predict it otherwise. One more channel learns by how much.
+    The decoder of component `k` predicts the whole sample from the first `k` labels. Given only the
+    label `march`, the first decoder can predict five letters, and must guess the rest. The last
+    decoder has all labels, and can predict everything. So part `k` ends at the first place where
+    decoder `k` disagrees with the last decoder.
+
+    Each layer has one extra channel, which is trained to predict that disagreement, as a squared
+    distance. The cuts are read from this channel. The form therefore assumes that the length of
+    part `k` follows from the first `k` labels.
 
     Attributes:
-        components: The number of parts.
-        row_size: The places in a row, which no cut divides: the width of samples that have one.
+        components: The number of components in a sample.
+        row_size: The number of places in a row, such as the width of an image. Cuts fall only
+            between rows.
 
     Examples:
         >>> from compjax import transfer
@@ -207,43 +277,51 @@ class Concatenative(Form):
         return range(component + 1)
 
     def error(self, fields: PerComponent, x: Places) -> Array:
+        """Sums the squared errors of each layer's predicted sample and disagreement."""
         stacked = jnp.stack(fields)
         predicted, disagreement = nn.sigmoid(stacked[..., :-1]), nn.softplus(stacked[..., -1])
-        gap = lax.stop_gradient(jnp.square(predicted - predicted[-1:]).sum(axis=3))
-        errors = jnp.square(predicted - x[None]).sum(axis=3) + jnp.square(disagreement - gap)
+        target = lax.stop_gradient(jnp.square(predicted - predicted[-1:]).sum(axis=3))
+        errors = jnp.square(predicted - x[None]).sum(axis=3) + jnp.square(disagreement - target)
         return errors.sum(axis=(0, 2))
 
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
-        """A part is `(samples, rows, values)`. One more value marks the rows that it fills."""
+        """Cuts each sample into parts of the shape `(samples, rows, values + 1)`.
+
+        Each part is moved to the first row and padded with zeros. The extra value is a flag, which
+        is 1 in the rows that the part fills. The last part includes the sample's own padding.
+        """
         x = x.reshape(len(x), -1, self.row_size * x.shape[2])
-        disagreement = nn.softplus(jnp.stack(fields)[:-1, ..., -1])
-        disagreement = disagreement.reshape(len(fields) - 1, *x.shape[:2], self.row_size).sum(
-            axis=3
-        )
-        cuts = lax.cummax(
-            (disagreement >= _PART_END * disagreement.max(axis=2, keepdims=True)).argmax(axis=2)
-        )
-        cuts = jnp.pad(cuts, ((1, 1), (0, 0)), constant_values=((0, x.shape[1]), (0, 0)))
-        places = cuts[:-1, :, None] + jnp.arange(x.shape[1])[None, None]
-        marked = jnp.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values=1)
-        parts = marked[jnp.arange(len(x))[None, :, None], places]
-        return list(jnp.where((places < cuts[1:, :, None])[..., None], parts, 0))
+        count, rows, _ = x.shape
+        by_place = nn.softplus(jnp.stack(fields)[:-1, ..., -1])
+        by_row = by_place.reshape(len(fields) - 1, count, rows, self.row_size).sum(axis=3)
+        disagrees = by_row >= _CUT_THRESHOLD * by_row.max(axis=2, keepdims=True)
+        cuts = lax.cummax(disagrees.argmax(axis=2))  # No part ends before the part ahead of it.
+        # Part k of a sample runs from row bounds[k] up to row bounds[k + 1].
+        bounds = jnp.pad(cuts, ((1, 1), (0, 0)), constant_values=((0, rows), (0, 0)))
+        source_rows = bounds[:-1, :, None] + jnp.arange(rows)[None, None]
+        flagged = jnp.pad(x, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        parts = flagged[jnp.arange(count)[None, :, None], source_rows]
+        return list(jnp.where((source_rows < bounds[1:, :, None])[..., None], parts, 0))
 
     def join(self, parts: PerComponent) -> Places:
-        """What runs over is cut off. What is left is padded with what last parts mostly end in."""
+        """Concatenates the parts, and truncates or pads the result to the length of a sample.
+
+        The padding is the median, over the batch, of the last row of the last part.
+        """
         count, size, _ = parts[0].shape
-        rows, places = jnp.arange(count)[:, None], jnp.arange(size)[None]
-        joined, start = jnp.zeros_like(parts[0]), jnp.zeros_like(rows)
+        samples, rows = jnp.arange(count)[:, None], jnp.arange(size)[None]
+        joined, start = jnp.zeros_like(parts[0]), jnp.zeros_like(samples)
         for part in parts:
-            joined = joined.at[rows, start + places].add(part, mode="drop")
+            joined = joined.at[samples, start + rows].add(part, mode="drop")
             length = part[..., -1].sum(axis=1, keepdims=True).astype(int)
             start += length
-        padding = jnp.median(parts[-1][rows, length - 1], axis=0, keepdims=True)
+        padding = jnp.median(parts[-1][samples, length - 1], axis=0, keepdims=True)
         return self._as_places(jnp.where(joined[..., -1:] > 0, joined, padding))
 
     def show(self, parts: PerComponent) -> PerComponent:
-        """Each from the first place on, and then zeros."""
+        """Renders each part at the start of a sample, followed by zeros."""
         return list(map(self._as_places, parts))
 
-    def _as_places(self, marked: Array) -> Places:
-        return marked[..., :-1].reshape(len(marked), marked.shape[1] * self.row_size, -1)
+    def _as_places(self, flagged: Array) -> Places:
+        """Drops the flags, and reshapes rows into places."""
+        return flagged[..., :-1].reshape(len(flagged), flagged.shape[1] * self.row_size, -1)

@@ -1,4 +1,4 @@
-"""A config's recombination: what it leaves to the data, and what a run says of the choice."""
+"""Applying a config's recombination settings, and choosing from the data those it leaves open."""
 
 import logging
 from typing import Any
@@ -7,46 +7,61 @@ from compjax.interface.job import Choice, Chooser
 from compjax.keys import seed_key
 from compjax.transfer.config import TransferConfig
 from compjax.transfer.recombination.assembly import PLAIN, with_form
-from compjax.transfer.recombination.choice import LEAST_FIDELITY, choose_form
+from compjax.transfer.recombination.choice import MIN_FIDELITY, choose_form
 from compjax.transfer.training import TransferExperiment
 
-_SUITED = "real_share", "jitter"  # to the data, where they are None
-_SEPARATOR = "separator_width", "code_size", "code_penalty", "cohesion"
+# The trials choose these settings if the config leaves them as None.
+_CHOSEN_SETTINGS = "real_share", "jitter"
+_SEPARATOR_SETTINGS = "separator_width", "code_size", "code_penalty", "cohesion"
 _log = logging.getLogger(__name__)
 
 
-def recombining(
+def with_recombination(
     config: TransferConfig, plain: TransferExperiment, has_own_extractor: bool
 ) -> tuple[TransferExperiment, Chooser | None]:
-    """The experiment in the config's form; or as it is, with what will choose one."""
-    given = {name: value for name in _SUITED if (value := getattr(config, name)) is not None}
-    settings: dict[str, Any] = {name: getattr(config, name) for name in _SEPARATOR}
+    """Returns the experiment to train, and a `Chooser` if trials must complete it first.
+
+    If the config fixes the form, the real share and jitter, the experiment already recombines.
+    Otherwise it is `plain`, and the runner calls the chooser later.
+    """
+    values = {name: getattr(config, name) for name in _CHOSEN_SETTINGS}
+    given = {name: value for name, value in values.items() if value is not None}
+    settings: dict[str, Any] = {name: getattr(config, name) for name in _SEPARATOR_SETTINGS}
     settings["keep_extractor"] = has_own_extractor
 
     def choose(plain: TransferExperiment) -> Choice:
-        """With one key for all seeds, so that they share a program."""
         _log.info("Trying forms of composition on the training data.")
+        # All seeds use the same key here, so that they get one choice and share one program.
         choice = choose_form(seed_key(0), plain, str(config.recombine), **settings) | given
-        _log.info("%s", summary := _summary(choice, config.recombine == "auto"))
+        summary = _summary(choice, config.recombine == "auto")
+        _log.info("%s", summary)
         return choice | {"summary": summary}
 
     def apply(plain: TransferExperiment, choice: Choice) -> TransferExperiment:
-        return with_form(plain, choice["chosen"], **{x: choice[x] for x in _SUITED}, **settings)
+        chosen = {name: choice[name] for name in _CHOSEN_SETTINGS}
+        return with_form(plain, choice["chosen"], **chosen, **settings)
 
-    if config.recombine != "auto" and len(given) == len(_SUITED):
+    if config.recombine != "auto" and len(given) == len(_CHOSEN_SETTINGS):
         return apply(plain, {"chosen": config.recombine, **given}), None
     return plain, Chooser(choose, apply)
 
 
-def _summary(choice: Choice, was_free: bool) -> str:
-    what = f"the {choice['chosen']} form, with {choice['real_share']:.0%} real samples"
-    what += " and jitter" if choice["jitter"] else ""
-    what = "plain training" if choice["chosen"] == PLAIN else what
-    tried = ", ".join(f"{name} {value:.2f}" for name, value in choice["fidelity"].items())
-    evidence = (
-        f"Fidelity of recombined training samples: {tried}. A form fits from {LEAST_FIDELITY} on."
-        if any(choice["fidelity"].values())
-        else "No form could be judged: that takes two labels, each with several partners, and a "
-        "classifier that learns in a quarter of the steps."
-    )
-    return f"{'Chose' if was_free else 'Was given'} {what}. {evidence}"
+def _summary(choice: Choice, was_automatic: bool) -> str:
+    """Describes the choice and its evidence, for the log and the result's notes."""
+    if choice["chosen"] == PLAIN:
+        training = "plain training, without recombination"
+    else:
+        training = f"the {choice['chosen']} form, with {choice['real_share']:.0%} real samples"
+        training += " and jitter" if choice["jitter"] else ""
+    if any(choice["fidelity"].values()):
+        tried = ", ".join(f"{name} {value:.2f}" for name, value in choice["fidelity"].items())
+        evidence = (
+            f"Fidelity measures how recognizable a form's recombined samples are: {tried}. "
+            f"A form fits the data if it reaches {MIN_FIDELITY}."
+        )
+    else:
+        evidence = (
+            "No form could be evaluated. That needs at least two components, labels that each "
+            "occur in several combinations, and a classifier that learns in a quarter of the steps."
+        )
+    return f"{'Chose' if was_automatic else 'As requested, training uses'} {training}. {evidence}"

@@ -1,4 +1,7 @@
-"""Training a classifier on recombined samples. Prediction is the classifier alone."""
+"""The experiments that train a classifier on recombined samples.
+
+Only training differs from the variant `standard`. A prediction is one pass through the classifier.
+"""
 
 import functools
 import math
@@ -16,14 +19,23 @@ from compjax.transfer.recombination.separator import Separator, init_separator, 
 from compjax.transfer.sampling import Batch, distinct_samples
 from compjax.transfer.training import Terms, TransferExperiment
 
-_SCALE_SAMPLES = 256  # from which the data's range and variance are taken
+# The range and the variance of the data are measured on this many samples.
+_SCALE_SAMPLES = 256
+# Poses are fitted on at most this many images, with at most this many values in total.
 _POSE_SAMPLES, _POSE_VALUES = 2_048, 2**25
-_OFFERED = 3  # samples for each one that a balanced batch takes
-_EXTRA_PENALTY = 3.0  # at the start, so that labels explain what they can before codes do
+# A balanced batch is resampled from this many times as many images.
+_OVERSAMPLING = 3
+# The code penalty starts this many times its value higher, and falls to its value halfway through
+# training. The decoders thus learn what the labels can explain before they come to use the codes.
+_EXTRA_PENALTY = 3.0
 
 
 class RecombineExperiment(TransferExperiment, kw_only=True):
-    """Updates the separator and the classifier together, one batch at each step."""
+    """An experiment that trains a separator and the classifier side by side.
+
+    Each step draws a batch, and the separator splits and recombines it. The separator is updated on
+    its loss for the real batch, and the classifier on its loss for the recombined batch.
+    """
 
     separator: Separator = static()
     code_penalty: Scalar
@@ -39,12 +51,12 @@ class RecombineExperiment(TransferExperiment, kw_only=True):
 
     @compiled
     def init(self, key: PRNGKeyArray) -> State:
-        return self.start(key, self._networks(key) | self._separator_params(key))
+        return self.start(key, self._network_params(key) | self._separator_params(key))
 
     def separator_loss(
         self, state: State, batch: Batch, weights: PyTree
     ) -> tuple[Array, tuple[Terms, Batch]]:
-        """At this state's step, with its terms and the recombined batch."""
+        """Returns the separator's loss at this step, the terms of that loss, and the new batch."""
         early = jnp.maximum(0, 1 - 2 * state.step / self.steps)
         penalty = self.code_penalty * (1 + _EXTRA_PENALTY * early)
         key = self._stream(state, "codes")
@@ -58,27 +70,29 @@ class RecombineExperiment(TransferExperiment, kw_only=True):
         separator_loss = functools.partial(self.separator_loss, state, batch)
         weights = trainable(state.params, self.fixed)
 
-        def measure_classifier(weights: PyTree) -> tuple[Terms, PyTree, PyTree]:
-            return self._measure(state, {k: weights[k] for k in self.model.networks}, mixed)
+        def classifier_grads(weights: PyTree) -> tuple[Terms, PyTree, PyTree]:
+            networks = {name: weights[name] for name in self.model.networks}
+            return self._terms_and_grads(state, networks, mixed)
 
         def loss_fn(weights: PyTree) -> Array:
-            return measure_classifier(weights)[0]["loss"] + separator_loss(weights)[0]
+            return classifier_grads(weights)[0]["loss"] + separator_loss(weights)[0]
 
-        differentiated = jax.value_and_grad(separator_loss, has_aux=True)
-        (own_loss, (own_terms, mixed)), own_grads = differentiated(
-            {"separator": weights["separator"]}
-        )
-        terms, batch_stats, grads = measure_classifier(weights)
-        optimizer, loss = self._optimizer_at(state.step), terms["loss"] + own_loss
-        moved = state.update(optimizer, loss_fn, loss, grads | own_grads, batch_stats, self.fixed)
-        return moved, terms | own_terms
+        # The classifier treats the recombined batch as data, and sends the separator no gradient.
+        (separator_value, (separator_terms, mixed)), separator_grads = jax.value_and_grad(
+            separator_loss, has_aux=True
+        )({"separator": weights["separator"]})
+        terms, batch_stats, grads = classifier_grads(weights)
+        optimizer = self._optimizer_at(state.step)
+        loss, grads = terms["loss"] + separator_value, grads | separator_grads
+        updated = state.update(optimizer, loss_fn, loss, grads, batch_stats, self.fixed)
+        return updated, terms | separator_terms
 
     def recover(self, params: PyTree, x: Samples, latents: Latents) -> dict[str, Array]:
         return separate(self.separator, params, (x, self.model.labels(params, latents)))
 
     @compiled
     def trial(self, key: PRNGKeyArray, batch: Batch) -> Batch:
-        """The batch, recombined by a separator that has trained alone."""
+        """Trains the separator without the classifier, and then recombines the batch with it."""
 
         def step(state: State, _: None) -> tuple[State, None]:
             drawn = self.batch(self._stream(state, "batches"))
@@ -96,7 +110,7 @@ class RecombineExperiment(TransferExperiment, kw_only=True):
 
 
 class FactorExperiment(TransferExperiment, kw_only=True):
-    """Trains the classifier on images whose object has been moved, scaled and recoloured."""
+    """An experiment that trains on images whose object has been moved, scaled and recoloured."""
 
     real_share: float = static()
 
@@ -111,17 +125,17 @@ class FactorExperiment(TransferExperiment, kw_only=True):
 
     @compiled
     def init(self, key: PRNGKeyArray) -> State:
-        return self.start(key, self._networks(key) | {"poses": self._poses(key)})
+        return self.start(key, self._network_params(key) | {"poses": self._poses(key)})
 
     @compiled
     def step(self, state: State) -> tuple[State, Terms]:
-        poses, offered = state.params["poses"], jnp.arange(_OFFERED * self.batch_size)
-        drawn = self.train_data.sample(self._stream(state, "batches"), offered)
+        poses, index = state.params["poses"], jnp.arange(_OVERSAMPLING * self.batch_size)
+        drawn = self.train_data.sample(self._stream(state, "batches"), index)
         batch = balance_patterns(self._stream(state, "balance"), poses, drawn, self.batch_size)
         moved = move_poses(self._stream(state, "moves"), poses, batch, self.real_share)
-        return self._descend(state, moved)
+        return self._update(state, moved)
 
     @compiled
     def trial(self, key: PRNGKeyArray, batch: Batch) -> Batch:
-        """The batch, with all that can move drawn anew."""
+        """Fits the poses, and returns the batch with every label that moves the object redrawn."""
         return move_poses(key, self._poses(key), batch, real_share=0)

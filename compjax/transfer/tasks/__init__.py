@@ -1,1 +1,1 @@
-"""The built-in tasks. Each says how its samples are composed from their labels."""
+"""The built-in tasks. Each module defines how a task composes samples from labels."""

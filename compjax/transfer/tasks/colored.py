@@ -1,4 +1,4 @@
-"""Colored digits."""
+"""The task `colored`: a digit in red, blue or green, labelled with the digit and the color."""
 
 import dataclasses
 
@@ -14,6 +14,7 @@ from compjax.transfer.tasks.images import load_images
 from compjax.transfer.tasks.recipe import Recipe
 
 COLORS = ("red", "blue", "green")
+# For each value of --seen, a rule says whether a combination of labels is seen.
 RULES = {
     "paper": lambda classes, item, color: item % len(COLORS) != color,
     "blocks": lambda classes, item, color: item * len(COLORS) // classes[0] != color,
@@ -29,20 +30,27 @@ class Colored:
         self, key: PRNGKeyArray, source: Source, labels: Int[Array, "2"]
     ) -> Float[Array, "height width 3"]:
         image = source.draw(key, labels[0]).astype(jnp.float32).mean(axis=-1) / 255
-        channel = jnp.array([0, 2, 1])[labels[1]]  # COLORS, in RGB
+        channel = jnp.array([0, 2, 1])[labels[1]]  # These are the RGB channels of COLORS.
         return image[..., None] * jax.nn.one_hot(channel, 3)[None, None] + self.black
 
 
 def colored_batch(
     key: PRNGKeyArray, source: Source, combinations: Int[ArrayLike, "combinations 2"], size: int
 ) -> Batch:
-    """An image's brightness in red, blue or green, with its class and its color: 0, 1 or 2.
+    """Draws a batch of images that are each tinted red, blue or green.
+
+    The first label is the image's class. The second is its color: 0 for red, 1 for blue and 2 for
+    green.
 
     Args:
-        key: For this batch.
-        source: Images as bytes, from `by_class`.
-        combinations: The pairs of labels to draw from, of shape `(combinations, 2)`.
-        size: The images, 0 to 1, are `(size, height, width, 3)`, and the labels `(size, 2)`.
+        key: The random key of this batch.
+        source: Images, as `by_class` returns them. They are converted to grey before tinting.
+        combinations: The label pairs to draw from uniformly, of shape `(combinations, 2)`.
+        size: The number of samples.
+
+    Returns:
+        Images of shape `(size, height, width, 3)` with values from 0 to 1, and labels of shape
+        `(size, 2)`.
 
     Examples:
         >>> import jax, numpy as np

@@ -1,4 +1,4 @@
-"""The images that overlap and colored are made of."""
+"""Loading the images from which the tasks `overlap`, `occluded` and `colored` are composed."""
 
 import logging
 
@@ -13,25 +13,27 @@ _log = logging.getLogger(__name__)
 
 
 def load_images(config: TransferConfig, square: bool = False) -> ImageSet:
-    """The images to train on and to score on, padded to a size that the networks take."""
+    """Returns the images to train on and to score on, padded to a size that the networks accept."""
     if config.images:
-        found = image_sets.read_images(config.images, config.image_size)
-        found = found._replace(levels=found.levels or pictures.OWN_LEVELS)
+        images = image_sets.read_images(config.images, config.image_size)
+        images = images._replace(levels=images.levels or pictures.OWN_LEVELS)
     else:
-        found = mnist_files.mnist()
-    cautions = [note for note in found.notes if note != image_sets.NO_TEST_SET]
-    for caution in cautions:  # a result's notes are shown only once training is over
+        images = mnist_files.mnist()
+    cautions = [note for note in images.notes if note != image_sets.NO_TEST_SET]
+    # The result repeats these notes, but the user should see them before training starts.
+    for caution in cautions:
         _log.warning("%s", caution)
     if config.validation:
-        cut = len(found.train.labels) * 5 // 6
-        halves = found.train.take(slice(cut)), found.train.take(slice(cut, None))
-        if config.images:  # which may be sorted by class
-            halves = hold_back(found.train)
-        checked = image_sets.check("The validation split", *halves, found.names)
-        notes = (*cautions, "Scored on validation images, not on the test images.")
-        found = checked._replace(levels=found.levels, notes=notes)
-    height, width = (max(side, MIN_SIDE) for side in found.train.pixels.shape[1:3])
+        if config.images:  # These may be sorted by class, so each class gives up a sixth.
+            halves = hold_back(images.train)
+        else:
+            cut = len(images.train.labels) * 5 // 6
+            halves = images.train.take(slice(cut)), images.train.take(slice(cut, None))
+        checked = image_sets.check("The validation split", *halves, images.names)
+        notes = (*cautions, "This run is scored on validation images, not on the test images.")
+        images = checked._replace(levels=images.levels, notes=notes)
+    height, width = (max(side, MIN_SIDE) for side in images.train.pixels.shape[1:3])
     if square:
         height = width = max(height, width)
-    train, test = (Images(pictures.pad(x, height, width), labels) for x, labels in found[:2])
-    return found._replace(train=train, test=test)
+    train, test = (Images(pictures.pad(x, height, width), labels) for x, labels in images[:2])
+    return images._replace(train=train, test=test)

@@ -1,4 +1,4 @@
-"""Occluded digits."""
+"""The task `occluded`: a transposed grey digit painted over a white one. It is not in the paper."""
 
 import dataclasses
 
@@ -35,15 +35,20 @@ class Occluded:
 def occluded_batch(
     key: PRNGKeyArray, source: Source, combinations: Int[ArrayLike, "combinations 2"], size: int
 ) -> Batch:
-    """One image, with another transposed and painted over it at half its brightness.
+    """Draws a batch in which a transposed image is painted over another at half its brightness.
 
-    The second is as opaque as it is bright, so a grey digit hides what it crosses of a white one.
+    The front image is as opaque as it is bright, so a grey digit hides a white digit wherever their
+    strokes cross.
 
     Args:
-        key: For this batch.
-        source: Square images as bytes, from `by_class`.
-        combinations: The pairs of labels to draw from, of shape `(combinations, 2)`.
-        size: The images, 0 to 1, are `(size, side, side, channels)`, and the labels `(size, 2)`.
+        key: The random key of this batch.
+        source: Square images, as `by_class` returns them.
+        combinations: The label pairs to draw from uniformly, of shape `(combinations, 2)`.
+        size: The number of samples.
+
+    Returns:
+        Images of shape `(size, side, side, channels)` with values from 0 to 1, and labels of shape
+        `(size, 2)`.
 
     Examples:
         >>> import jax, numpy as np

@@ -1,4 +1,4 @@
-"""Overlapped digits."""
+"""The task `overlap`: the mean of two digits, of which the second is transposed."""
 
 import dataclasses
 
@@ -12,6 +12,7 @@ from compjax.transfer.sampling import Batch, Composed, Source, by_class
 from compjax.transfer.tasks.images import load_images
 from compjax.transfer.tasks.recipe import Recipe
 
+# For each value of --seen, a rule says whether a combination of labels is seen.
 RULES = {
     "paper": lambda classes, *labels: has_even_sum(*labels),
     "blocks": in_two_blocks,
@@ -38,13 +39,17 @@ class Overlap:
 def overlap_batch(
     key: PRNGKeyArray, source: Source, combinations: Int[ArrayLike, "combinations 2"], size: int
 ) -> Batch:
-    """The mean of one image and another transposed, with their labels.
+    """Draws a batch in which each sample is the mean of one image and a second, transposed image.
 
     Args:
-        key: For this batch.
-        source: Square images as bytes, from `by_class`.
-        combinations: The pairs of labels to draw from, of shape `(combinations, 2)`.
-        size: The images, 0 to 1, are `(size, side, side, channels)`, and the labels `(size, 2)`.
+        key: The random key of this batch.
+        source: Square images, as `by_class` returns them.
+        combinations: The label pairs to draw from uniformly, of shape `(combinations, 2)`.
+        size: The number of samples.
+
+    Returns:
+        Images of shape `(size, side, side, channels)` with values from 0 to 1, and labels of shape
+        `(size, 2)`.
 
     Examples:
         >>> import jax, numpy as np

@@ -1,4 +1,4 @@
-"""What a task hands over: how its samples are composed, and of what."""
+"""The description of a composed data set, which each task's `make` function returns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,11 +9,24 @@ from compjax.transfer.composition import Composer
 
 
 class Recipe(NamedTuple):
+    """How a task composes its samples, and what it composes them from.
+
+    Attributes:
+        composer: The object that builds a sample from a source and labels.
+        sources: The source for training, and the source for scoring.
+        names: The names of each component's classes.
+        rules: For each value of `--seen`, a function `(classes, *labels)` that says whether a
+            combination is seen. `classes` holds the number of classes of each component.
+        notes: Remarks about the data, for the result.
+        levels: The values of black and white in pictures with more than 8 bits per channel.
+        has_one_sample_each: Whether each combination has only one possible sample, which is then
+            scored exactly once.
+    """
+
     composer: Composer
-    sources: Sequence[PyTree]  # for training, and for scoring
-    names: Sequence[tuple[str, ...]]  # of each component's classes
-    # By the value of --seen: from the numbers of classes and the labels to whether they are seen.
+    sources: Sequence[PyTree]
+    names: Sequence[tuple[str, ...]]
     rules: Mapping[str, Callable[..., bool]]
     notes: tuple[str, ...] = ()
-    levels: tuple[float, float] | None = None  # black and white, in files of more than 8 bits
-    has_one_sample_each: bool = False  # for each combination, which is then scored once
+    levels: tuple[float, float] | None = None
+    has_one_sample_each: bool = False

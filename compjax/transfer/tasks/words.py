@@ -1,4 +1,4 @@
-"""Compound words."""
+"""The task `words`: two month names joined into one string, such as `marchmay`."""
 
 import dataclasses
 import re
@@ -20,13 +20,13 @@ MONTHS = (
     *("january", "february", "march", "april", "may"),
     *("june", "july", "august", "september", "october"),
 )
-# Each is as long as its month. The first word's length sets where the second stands, and so which
-# unseen pairs can be read at all.
+# Each of these words is as long as the corresponding month. That keeps the task equally hard: the
+# first word's length sets where the second starts, and so which unseen pairs can be read at all.
 VALIDATION_WORDS = (
     *("lithium", "hydrogen", "boron", "argon", "tin"),
     *("gold", "neon", "carbon", "magnesium", "calcium"),
 )
-_SYMBOLS = 27  # padding, then a to z
+_SYMBOLS = 27  # Symbol 0 is padding, and 1 to 26 are the letters a to z.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Compound:
 
 
 def spell(words: Sequence[str]) -> Source:
-    """Words as letter codes, one word to a class."""
+    """Returns a source in which each word is a class, stored as zero-padded letter codes."""
     items = np.zeros((len(words), max(map(len, words))), np.uint8)
     for row, word in zip(items, words, strict=True):
         if not re.fullmatch("[a-z]+", word):
-            raise InputError(f"A word has only the letters a to z, and {word!r} does not.")
+            raise InputError(f"A word must consist of the letters a to z, and {word!r} does not.")
         row[: len(word)] = [ord(letter) - ord("a") + 1 for letter in word]
     return by_class(items, np.arange(len(words)))
 
@@ -56,13 +56,17 @@ def words_batch(
     size: int,
     words: Sequence[str] = MONTHS,
 ) -> Batch:
-    """Two words joined, padded to twice the longest, and one-hot over padding and a to z.
+    """Draws a batch in which each sample is two words joined together.
 
     Args:
-        key: For this batch.
-        combinations: The pairs of labels to draw from, of shape `(combinations, 2)`.
-        size: The samples are `(size, length, 27)`, and the labels `(size, 2)`.
-        words: One for each class. By default they are the paper's first ten months.
+        key: The random key of this batch.
+        combinations: The label pairs to draw from uniformly, of shape `(combinations, 2)`.
+        size: The number of samples.
+        words: The word of each class. The default is the paper's list, January to October.
+
+    Returns:
+        Samples of shape `(size, length, 27)`, and labels of shape `(size, 2)`. A sample is padded
+        to twice the length of the longest word, and is one-hot over padding and the letters a to z.
 
     Examples:
         >>> import jax, numpy as np
@@ -76,10 +80,12 @@ def words_batch(
 
 
 def encode(text: str, shape: tuple[int, ...]) -> np.ndarray:
-    """One compound word as a sample."""
+    """Converts a compound word, such as `marchmay`, to a sample of this shape."""
     length, symbols = shape
     if not re.fullmatch(f"[a-z]{{1,{length}}}", word := text.lower()):
-        raise InputError(f"A compound word has 1 to {length} letters, a to z: not {text!r}.")
+        raise InputError(
+            f"A compound word must have 1 to {length} letters, a to z, unlike {text!r}."
+        )
     (codes,) = np.asarray(spell([word]).items)
     return np.eye(symbols, dtype=np.float32)[np.pad(codes, (0, length - len(word)))]
 
