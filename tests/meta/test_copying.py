@@ -1,4 +1,4 @@
-"""The learners that work from a lexicon, and families that are found from the data."""
+"""The learners `align` and `fit`, and task families that are found from the data."""
 
 import dataclasses
 import random
@@ -31,7 +31,7 @@ def pairs(*lines):
 
 
 @pytest.mark.parametrize("infer", [align, fit_meanings])
-def test_a_support_overrules_prior_meanings_and_leaves_other_words_theirs(infer):
+def test_a_support_overrules_the_prior_meanings_of_only_its_own_words(infer):
     """`x` has no prior meaning, and must not claim the `Z` that every target ends in."""
     lines = pairs("a:B Z", "b:A Z", "a x:B B Z", "b x:A A Z") * 6
     support = make_examples(lines, tuple("abcx"), tuple("ABCZ"))
@@ -41,11 +41,11 @@ def test_a_support_overrules_prior_meanings_and_leaves_other_words_theirs(infer)
 
 
 def test_factors_multiply_until_a_word_stops_them():
-    # Outputs: its own logarithm, then what it sends right and lets pass, then the same leftward.
+    # Each word has the outputs base, sent_right, gate_right, sent_left and gate_left.
     plain, double = [0, 0, 9, 0, 9], [0, np.log(2), 9, 0, 9]
     triple, wall = [0, 0, 9, np.log(3), 9], [0, 0, -9, 0, -9]
     roles = jnp.array([[plain, double, plain, triple, wall, plain, triple]])
-    fertilities = fertility.multiply(roles, jnp.arange(7)[None] < 6)
+    fertilities = fertility.from_factors(roles, jnp.arange(7)[None] < 6)
     assert_close(fertilities[0, jnp.array([0, 2, 5])], np.array([3.0, 6, 1]))
 
 
@@ -98,7 +98,7 @@ def accuracy_after_training(experiment):
 
 @pytest.mark.slow
 def test_a_word_that_no_task_moves_is_learned_whatever_the_words_are_called(tmp_path, monkeypatch):
-    """As in row B: training has `zup` only alone, and never renames it."""
+    """As in row B, `zup` appears only as a one-word example, and no task permutes it."""
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(EXAMPLES / "invented_language.py"))
     texts = {half: Path(f"{half}.tsv").read_text().splitlines()[1:] for half in ("train", "test")}
@@ -118,7 +118,7 @@ def test_a_word_that_no_task_moves_is_learned_whatever_the_words_are_called(tmp_
             target_words=renamed("RED GREEN BLUE"),
         )
         experiment = compjax.build(config, kernels="plain")
-        # Without the words, both spellings share one compilation.
+        # With the vocabularies removed, both spellings share one compilation.
         return accuracy_after_training(
             experiment.replace(command_vocabulary=(), target_vocabulary=())
         )
@@ -159,7 +159,7 @@ def test_auto_finds_scans_verbs_and_directions():
     assert config.test_support == "safe"
 
 
-def test_auto_parts_words_by_their_places_in_another_grammar():
+def test_auto_groups_words_by_their_positions_in_another_language():
     nouns, verbs = ["cat", "dog", "owl"], ["sees", "bites"]
     lines = [f"{a} {v} {b}:{v}! {a}! {b}!" for a in nouns for v in verbs for b in nouns]
     lines += ["elk sees cat:sees! elk! cat!", "owl hears dog:hears! owl! dog!", "hi:hi!"]
@@ -170,7 +170,7 @@ def test_auto_parts_words_by_their_places_in_another_grammar():
     ]
 
 
-def test_auto_beside_other_words_is_a_word_and_may_find_nothing(tmp_path):
+def test_auto_is_an_ordinary_word_in_a_list_and_is_refused_if_it_finds_no_group(tmp_path):
     (file := tmp_path / "pairs").write_text("auto\tCAR\nein haus\tHOUSE\nein\tONE\n")
     files = {"train": file, "test": file, "target_words": "none"}
     found = loading.load(compjax.meta_config(**files, command_words="auto haus"))
@@ -182,7 +182,7 @@ def test_auto_beside_other_words_is_a_word_and_may_find_nothing(tmp_path):
 
 def test_limits_and_settings_of_other_learners(monkeypatch):
     monkeypatch.setattr(copying, "MAX_LEXICON", 8)
-    with pytest.raises(InputError, match="13 by 6, is past the limit"):
+    with pytest.raises(InputError, match=r"words \(13\) times .* tokens \(6\) must not exceed 8"):
         compjax.build(tiny_meta(learner="align"))
-    with pytest.raises(InputError, match="is for --learner meta-seq2seq"):
+    with pytest.raises(InputError, match="applies only to --learner meta-seq2seq"):
         compjax.meta_config(learner="align", dropout=0.1)

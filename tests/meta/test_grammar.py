@@ -1,3 +1,5 @@
+"""The grammar learner: induction, the inside algorithm, parsing and whole runs."""
+
 import dataclasses
 import itertools
 import json
@@ -19,7 +21,7 @@ import compjax
 from compjax import InputError, datasets, meta
 from compjax.datasets.named import scan_splits
 from compjax.datasets.text.conflicts import with_commonest_targets
-from compjax.meta.learners.grammar import approximate, induction, inventory, parsing
+from compjax.meta.learners.grammar import alignment, approximate, induction, inventory, parsing
 from compjax.meta.learners.grammar.candidates import Proposer
 from compjax.meta.learners.grammar.rules import SENTENCE
 from compjax.meta.learners.grammar.weights import distributions
@@ -38,14 +40,14 @@ def as_tsv(text):
 
 
 def untrained(grammar):
-    """With one subcategory there is nothing to learn."""
+    """Returns a proposer with one subcategory, whose weights need no training."""
     slots = 1 + max(map(max, filter(None, grammar.slots)), default=0)
     return Proposer(grammar, np.ones((len(grammar.rules), 1)), np.ones((slots, 1, 1)))
 
 
 def accuracy(proposer, lines):
     return np.mean(
-        [[x.target for x in proposer.derived(command, 1)] == [y] for command, y in lines]
+        [[x.target for x in proposer.candidates(command, 1)] == [y] for command, y in lines]
     )
 
 
@@ -61,26 +63,28 @@ def test_recursion_holds_far_deeper_than_in_training(name):
 
 @pytest.mark.parametrize("frame", ["{0}", "A . {0} ( A )", "{0} A {0} B"])
 @pytest.mark.parametrize("tokens", ["NEW", "NEW ONE"])
-def test_a_word_that_only_stands_alone_brings_no_frame_along(frame, tokens):
+def test_a_word_seen_only_as_a_one_word_example_does_not_produce_that_template(frame, tokens):
     alone = [(f"p{n}", frame.format(f"P{n}")) for n in range(6)] + [("new", frame.format(tokens))]
     grammar = meta.induce_grammar(draw(languages.kinship, 200, range(3)) + alone)
-    (found,) = untrained(grammar).derived(("meet", "new", "'s", "r1"), 1)
+    (found,) = untrained(grammar).candidates(("meet", "new", "'s", "r1"), 1)
     assert " ".join(found.target) == f"MEET R1 {tokens}"
 
 
 def test_a_word_that_always_comes_with_another_does_not_take_its_token():
     train = [x for x in scan_splits.load("template_around_right").train if len(x[0]) < 7]
     grammar = meta.induce_grammar(train)
-    (found,) = untrained(grammar).derived(("walk", "around", "right"), 1)
+    (found,) = untrained(grammar).candidates(("walk", "around", "right"), 1)
     assert found.target == ("I_TURN_RIGHT", "I_WALK") * 4
     assert all(SENTENCE not in rule.phrase.slots for rule in grammar.rules)
 
 
-def test_what_never_stood_within_a_phrase_stays_outside():
+def test_a_rule_is_not_nested_where_training_never_nested_it():
     lines = [x for x in scan_splits.load("length").train if len(x[0]) < 6]
     unseen = re.compile("after .* twice|opposite .* twice")
     grammar = meta.induce_grammar([x for x in lines if not unseen.search(" ".join(x[0]))])
-    (found,) = untrained(grammar).derived(("run", "after", "look", "opposite", "left", "twice"), 1)
+    (found,) = untrained(grammar).candidates(
+        ("run", "after", "look", "opposite", "left", "twice"), 1
+    )
     assert found.target == ("I_TURN_LEFT", "I_TURN_LEFT", "I_LOOK") * 2 + ("I_RUN",)
     nodes = [node for root in grammar.derivations for node in root.walk()]
     inner = [x for node in nodes if node.rule.phrase.command[1:] for x in node.children]
@@ -89,7 +93,7 @@ def test_what_never_stood_within_a_phrase_stays_outside():
 
 def test_depth_is_not_bounded_by_the_call_stack():
     grammar = meta.induce_grammar(draw(languages.postfix, 300, range(3)))
-    (found,) = untrained(grammar).derived(("f0",) * 1_200 + ("n1",), 1)
+    (found,) = untrained(grammar).candidates(("f0",) * 1_200 + ("n1",), 1)
     assert found.target == ("N1",) + ("F0",) * 1_200
 
 
@@ -109,7 +113,7 @@ def sides(letters):
 
 
 @given(st.lists(st.tuples(sides("abcd"), sides("AB()")), min_size=1, max_size=40))
-def test_any_pairs_are_derived_as_they_stand(pairs):
+def test_derivations_reproduce_any_training_pairs(pairs):
     grammar = meta.induce_grammar(pairs)
     derived = [root.pair() for root in grammar.derivations]
     assert set(derived) <= set(pairs) and (
@@ -117,18 +121,18 @@ def test_any_pairs_are_derived_as_they_stand(pairs):
     )
     proposer = untrained(grammar)
     for command, _ in derived[:5]:
-        (best,) = proposer.derived(command, 1)
+        (best,) = proposer.candidates(command, 1)
         assert best.derivation.pair() == (command, best.target)
 
 
 def test_searches_end_when_their_steps_are_spent(monkeypatch):
     train = draw(languages.postfix, 200, range(4))
     whole = meta.induce_grammar(train)
-    monkeypatch.setattr(parsing, "_MOST_STEPS", 3)
-    assert untrained(whole).derived(max(train, key=lambda pair: len(pair[0]))[0], 1) == []
-    monkeypatch.setattr(inventory, "_MOST_STEPS", 0)
+    monkeypatch.setattr(parsing, "_MAX_STEPS", 3)
+    assert untrained(whole).candidates(max(train, key=lambda pair: len(pair[0]))[0], 1) == []
+    monkeypatch.setattr(inventory, "_MAX_STEPS", 0)
     lines = sorted(set(train))
-    roots = induction.induce_exact(lines, induction.alignment.find_lexicon(lines), [])
+    roots = induction.induce_exact(lines, alignment.fit_alignment_lexicon(lines), [])
     assert sorted(root.pair() for root in roots) == lines
     assert len({root.rule for root in roots}) > len(whole.rules)
 
@@ -143,10 +147,10 @@ def test_inside_sums_over_every_choice_of_subcategories():
     categories = grammar.table.categories
 
     def enumerated(weights):
-        shares, moves = distributions(weights, grammar.table)
+        shares, transitions = distributions(weights, grammar.table)
         uses = grammar.table.uses[:, None] * shares
-        chances = uses / ((categories[:, None] == categories[None]) @ uses)
-        each = chances[rules[None], choices] * moves[slots[None], above, choices]
+        probabilities = uses / ((categories[:, None] == categories[None]) @ uses)
+        each = probabilities[rules[None], choices] * transitions[slots[None], above, choices]
         return jnp.log(each.prod(axis=1).sum())
 
     def by_inside(weights):
@@ -171,7 +175,7 @@ def wordy():
     return train, meta.induce_grammar(train)
 
 
-def test_a_loose_grammar_skips_idle_words_and_recombines(wordy):
+def test_an_approximate_grammar_skips_filler_words_and_recombines(wordy):
     train, grammar = wordy
     assert grammar.is_loose and not grammar.is_complete
     assert accuracy(untrained(grammar), draw(languages.wordy, 20, [4], seed=1)) >= 0.8
@@ -184,14 +188,14 @@ def test_a_loose_grammar_skips_idle_words_and_recombines(wordy):
 
 @dataclasses.dataclass(frozen=True)
 class Stubborn:
-    """A network that always answers alike, by a margin of `params` for each token."""
+    """A network that always gives the same answer, whose logits lead by a margin of `params`."""
 
     answer: tuple
     tokens: int
 
     def logits(self, params, episode):
-        own = jax.nn.one_hot(self._padded(episode.queries.targets.tokens.shape), self.tokens)
-        return params * own
+        one_hot = jax.nn.one_hot(self._padded(episode.queries.targets.tokens.shape), self.tokens)
+        return params * one_hot
 
     def predict(self, params, support, commands, limit):
         return compjax.Prediction(self._padded((len(commands.tokens), limit)))
@@ -200,7 +204,7 @@ class Stubborn:
         return jnp.zeros(shape, int).at[:, : len(self.answer)].set(jnp.array([self.answer]))
 
 
-def test_the_network_chooses_and_pays_for_words_that_it_ignores(wordy):
+def test_the_network_reranks_and_is_penalized_for_ignoring_words(wordy):
     train, grammar = wordy
     asked = "idle1 f0 idle2 f1 n2", "ANSWER ( F0 ( F1 ( N2 ) ) )"
     corpus = datasets.make_corpus(train, [asked, ("n2", "ANSWER ( N2 )")])
@@ -250,7 +254,7 @@ def test_fourteen_lines_from_training_to_a_report(cli):
     assert "no derivation of command 2" in errors
     assert "reads no support" in cli("predict run ka --support test.tsv")[2]
     assert cli("report run --out report.html")[0] == 0
-    assert "derives a test command" in Path("report.html").read_text()
+    assert "derives the test command" in Path("report.html").read_text()
 
 
 @pytest.mark.parametrize(

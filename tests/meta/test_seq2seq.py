@@ -1,3 +1,5 @@
+"""The LSTM learner, and the training and scoring that all learners share."""
+
 import dataclasses
 import functools
 import runpy
@@ -104,12 +106,12 @@ class Constant:
 def test_every_test_command_is_scored_once(support):
     job = job_of(compjax.meta_config(row="A", test_support=support, episodes=1))
     experiment, targets = job.experiment.replace(learner=Constant()), job.experiment.test.targets
-    # The longest target stands in the last group, which repeats fill up.
+    # The longest target is in the last batch, which is padded with repeated lines.
     for line in (targets.lengths.argmax(), targets.lengths.argmin()):
         expected = (targets.tokens == targets.tokens[line]).all(axis=1).sum()
         scores = experiment.score(KEY, targets.tokens[line])
         assert list(map(int, scores.counts["test_accuracy"])) == [expected, 7_706]
-        # The commonest error, found again from the lines themselves.
+        # The commonest error is recomputed here from the lines themselves.
         answer, words = targets.tokens[line], (None, *job.manifest["target_vocabulary"])
         firsts = Counter(
             next((words[a], words[b]) for a, b in zip(row, answer, strict=True) if a != b)
@@ -146,7 +148,7 @@ def test_exposure_is_what_the_training_episodes_held():
 
 @dataclasses.dataclass(frozen=True)
 class Counting:
-    """Its loss tells the episode and the key. It answers with the target of a similar command."""
+    """A learner whose loss identifies the episode and the key. It copies a support's target."""
 
     def init(self, key, episode):
         return jnp.ones(())
@@ -182,7 +184,7 @@ def test_scoring_many_groups_at_once_changes_nothing(monkeypatch):
     chex.assert_trees_all_equal(serial, parallel)
 
 
-def test_the_rate_drops_after_its_share_of_the_episodes():
+def test_the_learning_rate_drops_after_the_given_share_of_episodes():
     @dataclasses.dataclass(frozen=True)
     class Slope:
         def init(self, key, episode):

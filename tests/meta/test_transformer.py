@@ -1,3 +1,5 @@
+"""The Transformer learner: packed rows, cached decoding and its settings."""
+
 import functools
 
 import jax
@@ -35,7 +37,7 @@ def test_packed_rows_give_the_same_loss_and_gradient(monkeypatch):
 
 
 def test_cached_decoding_follows_the_logits_and_the_support(monkeypatch):
-    monkeypatch.setattr(transformer, "_SHORT", 3)
+    monkeypatch.setattr(transformer, "_FIRST_CACHE_SIZE", 3)
     params, support, commands = (
         jax.tree.map(jnp.array, weights()),
         CORPUS.train,
@@ -47,7 +49,7 @@ def test_cached_decoding_follows_the_logits_and_the_support(monkeypatch):
         written = compjax.Examples(commands, compjax.Sequences(tokens, jnp.full(len(tokens), 8)))
         return learner().logits(params, compjax.Episode(support, written))
 
-    # Centred, so that no token always wins, and with the end out of reach.
+    # The biases are centred so that no token always wins, and the end token is ruled out.
     usual = logits(params, support, jnp.arange(32).reshape(4, 8) % 3 + 1).mean(axis=(0, 1))
     params["output"]["bias"] = (params["output"]["bias"] - usual).at[0].set(-100)
     tokens = jax.jit(learner().predict, static_argnums=3)(params, support, commands, 8).tokens
@@ -75,7 +77,7 @@ def test_it_reads_a_support_only_where_a_family_is_named():
     for settings, cause in [
         ({"learner": "transformer", "width": 12}, "multiple of twice --heads"),
         ({"learner": "transformer", "attention": False}, "--no-attention has no effect"),
-        ({"shared_layers": True}, "is for --learner transformer"),
+        ({"shared_layers": True}, "applies only to --learner transformer"),
     ]:
         with pytest.raises(compjax.InputError, match=cause):
             compjax.meta_config(**settings)

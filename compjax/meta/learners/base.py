@@ -1,4 +1,9 @@
-"""What a learner is, and how a Flax module becomes one."""
+"""The interface that every learner implements, and an adapter that gives it to a Flax module.
+
+A learner is a model that translates commands into targets. It trains on episodes. An episode holds
+a few solved examples that the learner may read (the support), and others whose targets it must
+predict (the queries).
+"""
 
 import dataclasses
 import inspect
@@ -19,10 +24,10 @@ class Prediction(NamedTuple):
     """A learner's answers to a batch of commands.
 
     Attributes:
-        tokens: Of shape `(commands, limit)`, ended and padded with 0.
-        finite: Whether every score behind them was finite. If not, the seed counts as diverged.
-        attention: Optionally, how much each step of a command reads each support example, of shape
-            `(commands, time, support)`.
+        tokens: The token ids, of shape `(commands, limit)`. The id 0 ends and pads each answer.
+        finite: Whether all scores were finite during decoding. If not, the seed counts as diverged.
+        attention: Optionally, the attention that each word of each command pays to each support
+            example, of shape `(commands, words, support)`.
 
     Examples:
         >>> import compjax, jax.numpy as jnp
@@ -38,9 +43,10 @@ class Prediction(NamedTuple):
 
 @runtime_checkable
 class Learner(Protocol):
-    """A hashable value, such as a frozen dataclass, with three pure methods for one seed.
+    """A model that the meta method can train: a hashable object with three pure methods.
 
-    The library draws its episodes, runs the optimizer and scores it.
+    A frozen dataclass is a good choice. The methods handle one seed. The library draws the
+    episodes, runs the optimizer and scores the predictions.
 
     Examples:
         >>> import compjax, jax, jax.numpy as jnp
@@ -57,34 +63,39 @@ class Learner(Protocol):
     """
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
-        """The initial parameters. The episode shows the shapes."""
+        """Returns the initial parameters. The episode is an example of the input shapes."""
         ...
 
     def loss(
         self, key: PRNGKeyArray, params: PyTree, episode: Episode
     ) -> Array | tuple[Array, PyTree]:
-        """The scalar to minimize. The key is new at every step.
+        """Returns the scalar loss to minimize. The key is new at every step.
 
-        Where `params` has an entry `batch_stats`, it returns that entry's new value too.
+        If `params` has an entry `batch_stats`, the method returns a pair of the loss and the new
+        value of that entry.
         """
         ...
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
     ) -> Prediction:
-        """Up to `limit` tokens for each command, given the support."""
+        """Returns an answer of up to `limit` tokens for each command, given the support."""
         ...
 
 
 @dataclasses.dataclass(frozen=True)
 class FlaxLearner:
-    """A Flax module as a `Learner`. A module that is given as `learner` is wrapped in one.
+    """An adapter that makes a Flax module a `Learner`.
+
+    If you pass a module as the `learner` of a run, compjax wraps it in this class for you.
 
     Attributes:
-        module: It has the methods `loss(episode)` and `predict(support, commands, limit)`, and for
-            `logits` a `__call__(episode)`. It may use dropout and batch statistics. A method that
-            has an argument `train` is told its mode, and `loss` gets the step's `key` if it asks.
-        redraw: Optionally, from a key and the module's own initial weights to those to start from.
+        module: A module with the methods `loss(episode)` and `predict(support, commands, limit)`.
+            To offer `logits`, it also needs `__call__(episode)`. It may use dropout and batch
+            statistics. A method with an argument `train` is told whether it is in training, and a
+            `loss` with an argument `key` receives the random key of the step.
+        redraw: An optional function that replaces the initial weights. It takes a key and the
+            weights that Flax drew, and returns the weights to start from.
 
     Examples:
         >>> import compjax, jax
@@ -100,8 +111,8 @@ class FlaxLearner:
     redraw: Callable[[PRNGKeyArray, PyTree], PyTree] | None = None
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
-        """The module's `params`, with any batch statistics as their entry `batch_stats`."""
-        named = self._asked_key(key)
+        """Returns the module's parameters, with any batch statistics in an entry `batch_stats`."""
+        named = self._key_argument(key)
         _, variables = flax_modules.initialize(self.module, key, episode, method="loss", **named)
         params, batch_stats = flax_modules.split_variables("learner", variables)
         params = self.redraw(key, params) if self.redraw else params
@@ -110,40 +121,43 @@ class FlaxLearner:
     def loss(
         self, key: PRNGKeyArray, params: PyTree, episode: Episode
     ) -> Float[Array, ""] | tuple[Float[Array, ""], PyTree]:
-        """The module's `loss` in training, and its new batch statistics if it has any."""
+        """Returns the module's loss in training mode, and its new batch statistics, if any."""
+        named = self._key_argument(key)
         loss, batch_stats = flax_modules.call_in_training(
-            self.module, _variables(params), key, episode, method="loss", **self._asked_key(key)
+            self.module, _variables(params), key, episode, method="loss", **named
         )
         return (loss, batch_stats) if has_batch_stats(params) else loss
 
     def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
-        """For each token of the queries' targets, given those before it. Dropout is off."""
+        """Returns the logits of the queries' targets under teacher forcing, with dropout off."""
         return flax_modules.call_in_evaluation(self.module, _variables(params), episode)
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
     ) -> Prediction:
-        """The module's `predict`. Dropout is off."""
+        """Calls the module's `predict`, with dropout off."""
         return flax_modules.call_in_evaluation(
             self.module, _variables(params), support, commands, limit, method="predict"
         )
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
-        """With these attributes of the module replaced. They may be traced."""
+        """Returns a copy whose module has these attribute values, which may be traced arrays."""
         return dataclasses.replace(self, module=self.module.clone(**attributes))
 
-    def _asked_key(self, key: PRNGKeyArray) -> dict[str, PRNGKeyArray]:
+    def _key_argument(self, key: PRNGKeyArray) -> dict[str, PRNGKeyArray]:
+        """Returns the key as a keyword argument, if the module's `loss` accepts one."""
         loss = flax_modules.definition(self.module).loss
         return {"key": key} if "key" in inspect.signature(loss).parameters else {}
 
 
 def _variables(params: PyTree) -> dict[str, PyTree]:
+    """Splits a learner's parameters into the variable collections that Flax expects."""
     batch_stats = {BATCH_STATS: params[BATCH_STATS]} if has_batch_stats(params) else {}
     return {"params": trainable(params), **batch_stats}
 
 
 def with_attributes(learner: Any, attributes: Mapping[str, Any]) -> Learner:
-    """Hands a learner the attributes that an experiment holds as leaves, if there are any."""
+    """Returns the learner with the attribute values that its experiment holds as pytree leaves."""
     return learner.with_attributes(attributes) if attributes else learner
 
 
@@ -152,7 +166,7 @@ def as_learner(learner: Any) -> Learner:
     is_module = isinstance(learner, nn.Module)
     if not is_module and any(x.__module__.startswith("flax.nnx") for x in type(learner).__mro__):
         raise InputError(
-            "The learner is an NNX module. Give its class as "
+            "The learner is an NNX module, but compjax needs a Linen module. Wrap its class as "
             f"`nnx.bridge.to_linen({type(learner).__name__}, *arguments)`."
         )
     definition = flax_modules.definition(learner) if isinstance(learner, nn.Module) else learner

@@ -13,13 +13,13 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class Decoding(NamedTuple):
-    """A batch of answers, as far as they are written."""
+    """The state of the decoding loop: a batch of partly written answers."""
 
     step: Int[Array, ""]
-    token: Int[Array, " batch"]  # the last one written; END serves as the start token
+    token: Int[Array, " batch"]  # the last token written; END serves as the start token
     output: Int[Array, "batch limit"]
-    finite: Bool[Array, ""]  # whether every score so far was
-    state: PyTree  # the model's own
+    finite: Bool[Array, ""]  # whether all scores so far have been finite
+    state: PyTree  # whatever the model carries from one step to the next
 
     @classmethod
     def start(cls, batch: int, limit: int, state: PyTree) -> "Decoding":
@@ -30,8 +30,8 @@ class Decoding(NamedTuple):
     def ended(self) -> Bool[Array, " batch"]:
         return (self.token == END) & (self.step > 0)
 
-    def with_best(self, scores: Float[Array, "batch tokens"]) -> "Decoding":
-        """One step on: each sequence that has not ended gets its token of the highest score."""
+    def append_best(self, scores: Float[Array, "batch tokens"]) -> "Decoding":
+        """Appends the token with the highest score to each answer that has not ended."""
         token = jnp.where(self.ended, END, scores.argmax(axis=1))
         output, finite = self.output.at[:, self.step].set(token), jnp.isfinite(scores).all()
         return Decoding(self.step + 1, token, output, self.finite & finite, self.state)
@@ -40,7 +40,7 @@ class Decoding(NamedTuple):
 def decode(
     model: Model, advance: Callable[[Model, Decoding], Decoding], start: Decoding, limit: int
 ) -> Decoding:
-    """Repeats `advance` until every sequence has ended, or has `limit` tokens."""
+    """Calls `advance` once per token, until every answer has ended or has `limit` tokens."""
 
     def unfinished(_: Any, now: Decoding) -> Any:
         return (now.step < limit) & ~now.ended.all()

@@ -1,7 +1,8 @@
 """The settings and defaults of `align` and `fit`.
 
 Both learners infer from the support what each word means, and then translate by copying those
-meanings. They differ only in how they infer them.
+meanings. They differ only in how they infer them. Read `lexicon.py` first, and then `model.py`,
+`translator.py`, and `align.py` or `fit.py`.
 """
 
 import dataclasses
@@ -28,19 +29,21 @@ class AlignSettings(SharedSettings):
 
     role_size: int = setting(
         16,
-        "the size of a word's role, the vector that says what it does",
+        "the size of a word's role, the vector that says how it acts on other words",
         at_least=1,
         at_most=1_024,
     )
-    role_penalty: float = setting(0.1, "the weight of the roles' lengths in the loss")
+    role_penalty: float = setting(0.1, "the weight of the penalty on the norms of the words' roles")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FitSettings(AlignSettings):
     """The settings of `fit`."""
 
-    fit_steps: int = setting(2, "the gradient steps that fit the roles to a support", at_most=1_000)
-    fit_rate: float = setting(30.0, "the largest learning rate in those steps")
+    fit_steps: int = setting(
+        2, "the gradient steps that fit the words' roles to a support", at_most=1_000
+    )
+    fit_rate: float = setting(30.0, "the largest learning rate when fitting roles to a support")
 
 
 class AlignSpec(LearnerSpec):
@@ -55,13 +58,13 @@ class AlignSpec(LearnerSpec):
         words, tokens = len(corpus.command_vocabulary), len(corpus.target_vocabulary)
         longest = max(half.commands.tokens.shape[1] for half in (corpus.train, corpus.test)) - 1
         for what, count, limit in [
-            ("the number of words", words, MAX_LEXICON),
-            ("the longest command", longest, MAX_COMMAND_TABLE),
+            ("the number of different command words", words, MAX_LEXICON),
+            ("the length of the longest command", longest, MAX_COMMAND_TABLE),
         ]:
             if count * tokens > limit:
                 raise InputError(
-                    f"For --learner {self.name}, {what} times the target vocabulary, {count:,} by "
-                    f"{tokens:,}, is past the limit of {limit:,}."
+                    f"The data is too large for --learner {self.name}: {what} ({count:,}) times "
+                    f"the number of different target tokens ({tokens:,}) must not exceed {limit:,}."
                 )
 
     def make(self, config: Any, vocabularies: Any, kernels: Any, arrays: Arrays) -> Any:

@@ -1,4 +1,4 @@
-"""The dense layers of the copying learners."""
+"""The dense layers of `align` and `fit`, whose kernels are initialized as in PyTorch."""
 
 from typing import Any
 

@@ -1,4 +1,14 @@
-"""The settings and defaults of the grammar learner, and its part in a run and in a report."""
+"""The settings and defaults of the grammar learner, and what it adds to a run and to a report.
+
+The learner induces a grammar from the training pairs, trains weights for it, and answers a command
+by parsing it. Read `rules.py` first, because it defines the terms. The work then has three stages:
+
+1. `grammar.py` induces the rules, on the host. It aligns words with tokens (`alignment.py`), and
+   builds an exact grammar (`induction.py`) or else an approximate one (`approximate.py`).
+2. `weights.py` defines the probability of a derivation, which `learner.py` maximizes in JAX.
+3. `parsing.py` finds the best derivations of a new command, on the host, with the scores of
+   `smoothing.py`. `candidates.py` turns them into answers.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,17 +27,19 @@ _SHOWN_RULES = 30
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GrammarSettings(Seq2SeqSettings):
-    """The settings of `grammar`. It inherits those of the LSTM, which answers where it cannot."""
+    """The settings of `grammar`, including those of the LSTM that backs up the grammar."""
 
     phrases: bool = setting(True, "let whole phrases replace each other, and not only words")
     subcategories: int = setting(
         12, "the number of latent subcategories in each category", at_least=1, at_most=64
     )
     recombined: int = setting(
-        3_000, "the new pairs that an approximate grammar makes for its network", at_most=100_000
+        3_000,
+        "the number of extra training pairs that an approximate grammar makes for its LSTM",
+        at_most=100_000,
     )
     candidates: int = setting(
-        8, "the answers that an approximate grammar offers its network", at_most=64
+        8, "the number of answers that an approximate grammar offers its LSTM", at_most=64
     )
 
 
@@ -88,13 +100,18 @@ class GrammarSpec(LearnerSpec):
 
         grammar = _grammar(arrays)
         shown = {str(rule): n for rule, n in grammar.listed()[:_SHOWN_RULES] if rule.phrase.slots}
-        found: dict[str, Any] = {"rules": list(shown), "uses": list(shown.values())}
+        illustrations: dict[str, Any] = {"rules": list(shown), "uses": list(shown.values())}
         for command, numbers in zip(inputs, items["derivation"].tolist(), strict=False):
             if rules := [(grammar.rules[each], ()) for each in numbers if each >= 0]:
                 depths, steps, spans = zip(*Node.from_walk(rules).steps(), strict=True)
-                found |= {"derived": command, "depths": depths, "steps": steps, "spans": spans}
+                illustrations |= {
+                    "derived": command,
+                    "depths": depths,
+                    "steps": steps,
+                    "spans": spans,
+                }
                 break
-        return {name: np.array(values) for name, values in found.items()}
+        return {name: np.array(values) for name, values in illustrations.items()}
 
     def tables(self, illustrations: Arrays) -> Iterator[Table]:
         shown = {name: values.tolist() for name, values in illustrations.items()}

@@ -1,4 +1,16 @@
-"""The answers that a grammar offers for a command, for a network to choose among."""
+"""The candidate answers that a grammar proposes for a command, with their scores.
+
+An exact grammar needs only its best candidate. An approximate grammar proposes several, and the
+network's own answer competes with them. Each then has this score, to which `GrammarLearner` adds
+the network's log-probability:
+
+```
+score(y's derivation) - score(the best derivation) + 8 sum_w log p(w is skipped)
+```
+
+The sum runs over the words `w` of the command that have no token in the answer `y`. It penalizes an
+answer for ignoring a word that usually produces a token.
+"""
 
 import functools
 from collections import Counter, defaultdict
@@ -11,26 +23,37 @@ from compjax.meta.learners.grammar import alignment
 from compjax.meta.learners.grammar.grammar import Grammar
 from compjax.meta.learners.grammar.parsing import Parser
 from compjax.meta.learners.grammar.rules import Node
-from compjax.meta.learners.grammar.smoothing import Scores
+from compjax.meta.learners.grammar.smoothing import ParseScores
 
-_DRAWS = 8  # derivations for each candidate that is asked for
-_OUTSIDER = -5.0  # the least score of the network's own answer, as against the best derivation
-_OMISSION = 8.0  # the weight of the log-probability that the words with no token have none
-_REMEMBERED = 20_000  # commands
+_SAMPLES = 8  # This many derivations are sampled for each candidate after the best.
+# The network's answer gets at least this score for its derivation, even if it has no derivation.
+_MIN_NETWORK_SCORE = -5.0
+_OMISSION_WEIGHT = 8.0
+_CACHED_COMMANDS = 20_000
 
 
 class Candidate(NamedTuple):
+    """A possible answer. It has no derivation if only the network proposed it."""
+
     target: Words
     score: float
     derivation: Node | None = None
 
 
 class Proposer:
-    """A grammar with the two `distributions` of its weights."""
+    """A grammar with fixed weights, which proposes answers to commands.
 
-    def __init__(self, grammar: Grammar, subcategories: np.ndarray, moves: np.ndarray) -> None:
-        self._parser = Parser(grammar, Scores(grammar, subcategories, moves))
-        self.derived = functools.lru_cache(_REMEMBERED)(self._derived)
+    Attributes:
+        candidates: A cached version of `_candidates`.
+    """
+
+    def __init__(
+        self, grammar: Grammar, subcategories: np.ndarray, transitions: np.ndarray
+    ) -> None:
+        """Takes the two arrays that `weights.distributions` returns."""
+        self._parser = Parser(grammar, ParseScores(grammar, subcategories, transitions))
+        self.candidates = functools.lru_cache(_CACHED_COMMANDS)(self._candidates)
+        # These count how often each word produced given tokens in training, or was skipped.
         self._lexicon: dict[str, dict[Words, float]] = defaultdict(Counter)  # type: ignore[arg-type]
         self._skipped: Counter[str] = Counter()
         for root in grammar.derivations if grammar.is_loose else ():
@@ -40,28 +63,34 @@ class Proposer:
                     (word,), tokens = node.pair()
                     self._lexicon[word][tokens] += 1
 
-    def _derived(self, command: Words, count: int) -> list[Candidate]:
-        """Up to `count` with different targets, the best first."""
-        found: dict[Words, Candidate] = {}
-        derivations = self._parser.derive(command, _DRAWS * (count - 1))
+    def _candidates(self, command: Words, count: int) -> list[Candidate]:
+        """Returns up to `count` candidates with different targets, the best first."""
+        by_target: dict[Words, Candidate] = {}
+        derivations = self._parser.derive(command, _SAMPLES * (count - 1))
         for root, score in sorted(derivations, key=lambda each: -each[1]):
             target = root.pair(MAX_LENGTH + 1)[1]
-            found.setdefault(target, Candidate(target, score, root))
-        return list(found.values())[:count]
+            by_target.setdefault(target, Candidate(target, score, root))
+        return list(by_target.values())[:count]
 
-    def beside(self, own: Words, command: Words, count: int) -> list[Candidate]:
-        """A network's `own` answer and up to `count` others. Each pays for the words it ignores."""
-        derived = {each.target: each for each in self.derived(command, count)}
-        first = derived.pop(own, Candidate(own, _OUTSIDER))
+    def with_network_answer(self, answer: Words, command: Words, count: int) -> list[Candidate]:
+        """Returns the network's answer and up to `count` others, penalized for ignored words."""
+        derived = {each.target: each for each in self.candidates(command, count)}
+        first = derived.pop(answer, Candidate(answer, _MIN_NETWORK_SCORE))
         return [
-            each._replace(score=each.score + _OMISSION * self._omissions(command, each.target))
-            for each in (first._replace(score=max(first.score, _OUTSIDER)), *derived.values())
+            each._replace(
+                score=each.score + _OMISSION_WEIGHT * self._omission_score(command, each.target)
+            )
+            for each in (
+                first._replace(score=max(first.score, _MIN_NETWORK_SCORE)),
+                *derived.values(),
+            )
         ]
 
-    def _omissions(self, command: Words, target: Words) -> float:
+    def _omission_score(self, command: Words, target: Words) -> float:
+        """Returns the log-probability of skipping every word that has no token in the target."""
         ignored = Counter(command)
         for words, _, starts in alignment.link((command, target), self._lexicon):
-            ignored.subtract(command[place] for place in sorted(words)[: len(starts)])
+            ignored.subtract(command[position] for position in sorted(words)[: len(starts)])
         total = 0.0
         for word, count in ignored.items():
             skipped, linked = self._skipped[word] + 0.2, sum(self._lexicon.get(word, {}).values())

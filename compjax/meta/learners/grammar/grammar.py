@@ -1,4 +1,14 @@
-"""A grammar, as the derivations of its training pairs and the tables that follow from them."""
+"""The `Grammar` class, and `induce_grammar`, which decides what kind of grammar the data allows.
+
+`induce_grammar` first induces an exact grammar. It then counts the training pairs that need a rule
+which is used nowhere else. By the Good-Turing estimate, their share is about the share of new
+commands that no rule will cover. That share decides between three outcomes:
+
+- Below 1%, the exact grammar is *complete*, and answers by itself.
+- Below 15%, the exact grammar is kept, and a network answers the commands that it cannot parse.
+- Otherwise an *approximate* grammar replaces it. This grammar skips words, and proposes several
+  answers for a network to choose among. The property `is_loose` marks it.
+"""
 
 import dataclasses
 import functools
@@ -13,27 +23,32 @@ from jaxtyping import PRNGKeyArray
 from compjax import host_progress
 from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.datasets.text.corpus import Text, from_memory
-from compjax.meta.learners.grammar.alignment import find_lexicon
-from compjax.meta.learners.grammar.approximate import induce_loose
+from compjax.meta.learners.grammar.alignment import fit_alignment_lexicon
+from compjax.meta.learners.grammar.approximate import induce_approximate
 from compjax.meta.learners.grammar.cuts import find_brackets
 from compjax.meta.learners.grammar.induction import induce_exact
 from compjax.meta.learners.grammar.operators import separate_operators
 from compjax.meta.learners.grammar.rules import SENTENCE, Node, Phrase, Rule
 from compjax.meta.learners.grammar.weights import RuleTable, Trees, Weights, init_weights
 
-# By Good and Turing, the share of pairs that need a rule of their own is about that of new commands
-# which no rule covers. Fewer such pairs than `_FEW` say too little, and teach a network little.
-_COMPLETE, _EXACT, _FEW = 0.01, 0.15, 20
-_OWN_SLOTS = 2_000  # have weights of their own; rarer ones share those of their category
-_MOST_NODES = 128  # in a derivation that the weights are trained on
+_COMPLETE_SHARE, _EXACT_SHARE = 0.01, 0.15
+# With fewer such pairs than this, the grammar counts as complete whatever their share. So few
+# pairs make a poor estimate, and would teach a network little.
+_MIN_IRREGULAR_PAIRS = 20
+# Only this many slots have weights of their own. Rarer slots share the weights of their category.
+_MAX_SEPARATE_SLOTS = 2_000
+_MAX_NODES = 128  # The weights are trained on at most this many nodes of a derivation.
 
 
 @dataclasses.dataclass(frozen=True)
 class Grammar:
-    """A synchronous grammar, from `induce_grammar`. `print` shows its rules.
+    """A synchronous grammar, whose rules generate a command and its target together.
+
+    `induce_grammar` makes one. Printing it shows each rule with its number of uses in training.
 
     Attributes:
-        stored: All of it, as JSON. It is rebuilt from that alone.
+        stored: The rules and the derivations of the training pairs, as JSON. Everything else is
+            computed from this string.
 
     Examples:
         >>> from compjax import meta
@@ -47,7 +62,7 @@ class Grammar:
 
     @classmethod
     def of(cls, roots: Sequence[Node], is_loose: bool, is_complete: bool) -> Self:
-        """Rules and categories are numbered by their uses."""
+        """Makes a grammar from derivations. The commonest rules and categories come first."""
         uses = Counter(node.rule for root in roots for node in root.walk())
         categories: Counter[int] = Counter()
         for rule, count in uses.items():
@@ -74,6 +89,7 @@ class Grammar:
         return _from_json(arrays["grammar"].tobytes().decode())
 
     def to_arrays(self) -> dict[str, np.ndarray]:
+        """Returns the grammar as an array of bytes, which a run can store."""
         return {"grammar": np.frombuffer(self.stored.encode(), np.uint8)}
 
     def __getstate__(self) -> dict[str, str]:
@@ -85,33 +101,43 @@ class Grammar:
 
     @property
     def is_loose(self) -> bool:
-        """Whether it skips words, as the training pairs have too many wordings for exact rules."""
+        """Whether the grammar is approximate, which means that it may skip words of a command."""
         return self._parsed["is_loose"]
 
     @property
     def is_complete(self) -> bool:
-        """Whether its rules should cover nearly all new commands, so that it needs no network."""
+        """Whether the rules should cover nearly all new commands, so that no network is needed."""
         return self._parsed["is_complete"]
 
     @property
     def summary(self) -> str:
-        """One sentence on its kind and its size."""
-        kind = "loose" if self.is_loose else "exact"
-        network = "needs no network" if self.is_complete else "has a network beside it"
-        return f"The grammar is {kind}, has {len(self.rules):,} rules, and {network}."
+        """A note for the user on the kind and the size of the grammar."""
+        rules = f"{len(self.rules):,} rules"
+        if self.is_loose:
+            return (
+                f"The induced grammar has {rules} and is approximate: the training commands vary "
+                "too much for exact rules, so it skips words that produce no target token. An LSTM "
+                "chooses between the grammar's answers and its own."
+            )
+        exact = f"The induced grammar has {rules} and is exact: it parses every word of a command."
+        if self.is_complete:
+            return f"{exact} It should cover nearly all new commands, so no network is trained."
+        return f"{exact} An LSTM answers the commands that it cannot parse."
 
     @functools.cached_property
     def rules(self) -> list[Rule]:
-        """The most used first."""
-        each = self._parsed["rules"]
-        return [Rule(category, Phrase(tuple(x), tuple(y))) for category, x, y in each]
+        """The rules, with the most used first."""
+        stored = self._parsed["rules"]
+        return [Rule(category, Phrase(tuple(x), tuple(y))) for category, x, y in stored]
 
     @functools.cached_property
     def numbers(self) -> dict[Rule, int]:
+        """The index of each rule in `rules`."""
         return {rule: number for number, rule in enumerate(self.rules)}
 
     @functools.cached_property
     def derivations(self) -> list[Node]:
+        """The derivations of the training pairs, as trees."""
         return [
             Node.from_walk((self.rules[rule], tuple(map(tuple, gaps))) for rule, *gaps in steps)
             for steps in self._parsed["derivations"]
@@ -119,49 +145,56 @@ class Grammar:
 
     @functools.cached_property
     def table(self) -> RuleTable:
-        """For `inside`. In a loose grammar, words with the same tokens share subcategories."""
+        """The category and the number of uses of each rule, as the arrays that `inside` takes.
+
+        In an approximate grammar, words with the same category and translation share their weights.
+        """
         used = [step[0] for steps in self._parsed["derivations"] for step in steps]
-        firsts: dict[Hashable, int] = {}
+        first_rule: dict[Hashable, int] = {}
         tied = [
-            firsts.setdefault((x, y.target) if self.is_loose and y.is_word else number, number)
-            for number, (x, y) in enumerate(self.rules)
+            first_rule.setdefault(
+                (category, phrase.target) if self.is_loose and phrase.is_word else number, number
+            )
+            for number, (category, phrase) in enumerate(self.rules)
         ]
         categories = np.array([rule.category for rule in self.rules], np.int32)
         return RuleTable(categories, np.bincount(used).astype(np.float32), np.array(tied, np.int32))
 
     @functools.cached_property
     def slots(self) -> list[list[int]]:
-        """For each rule, the numbers of its slots' weights."""
+        """The index into the weights for each slot of each rule. Index 0 belongs to the root."""
         numbers: dict[Hashable, int] = {"the root": 0}
 
-        def number(own: Hashable, category: int) -> int:
-            return numbers.setdefault(own if len(numbers) < _OWN_SLOTS else category, len(numbers))
+        def number(slot: Hashable, category: int) -> int:
+            return numbers.setdefault(
+                slot if len(numbers) < _MAX_SEPARATE_SLOTS else category, len(numbers)
+            )
 
         return [
-            [number((rule, place), category) for place, category in enumerate(rule.phrase.slots)]
+            [number((rule, index), category) for index, category in enumerate(rule.phrase.slots)]
             for rule in self.rules
         ]
 
     @functools.cached_property
     def trees(self) -> Trees:
-        """The derivations, for `inside`. Of a very large one, only the first nodes are there."""
-        width = min(max(map(len, self._parsed["derivations"])), _MOST_NODES)
+        """The derivations as the arrays that `inside` takes. Very large ones are truncated."""
+        width = min(max(map(len, self._parsed["derivations"])), _MAX_NODES)
         rows = np.tile(np.array([-1, 0, 0], np.int32), (len(self._parsed["derivations"]), width, 1))
         for row, steps in zip(rows, self._parsed["derivations"], strict=True):
             unfilled, nodes = [(0, 0)], []
-            for place, (rule, *_) in enumerate(steps[:width]):
+            for index, (rule, *_) in enumerate(steps[:width]):
                 nodes.append((rule, *unfilled.pop()))
-                unfilled += [(place, slot) for slot in reversed(self.slots[rule])]
+                unfilled += [(index, slot) for slot in reversed(self.slots[rule])]
             row[: len(nodes)] = nodes
         return Trees(*rows.transpose(2, 0, 1))
 
     def init(self, key: PRNGKeyArray, subcategories: int = 12) -> Weights:
-        """Random weights, for `inside` to train."""
-        slots = 1 + max(max(own, default=0) for own in self.slots)
+        """Returns random initial weights, which `inside` takes."""
+        slots = 1 + max(max(indices, default=0) for indices in self.slots)
         return init_weights(key, len(self.rules), slots, subcategories)
 
     def listed(self) -> list[tuple[Rule, int]]:
-        """Each rule with its uses: first those with slots, and then the words by category."""
+        """Returns each rule with its uses: first the rules with slots, then others by category."""
         each = zip(self.rules, np.asarray(self.table.uses, int).tolist(), strict=True)
         return sorted(each, key=lambda x: 0 if x[0].phrase.slots else 1 + x[0].category)
 
@@ -169,18 +202,21 @@ class Grammar:
         return "\n".join(f"{uses:>7,}  {rule}" for rule, uses in self.listed())
 
 
-@functools.lru_cache(1)  # so that a run works out the tables of its grammar only once
+@functools.lru_cache(1)  # A run then computes the cached properties of its grammar only once.
 def _from_json(stored: str) -> Grammar:
     return Grammar(stored)
 
 
 def induce_grammar(pairs: Iterable[tuple[Text, Text]], *, phrases: bool = True) -> Grammar:
-    """Finds the words and phrases that can replace each other. It draws no random numbers.
+    """Induces a synchronous grammar, by finding the words and phrases that can replace each other.
+
+    The result is deterministic. The grammar is exact if a small set of rules derives most pairs.
+    Otherwise it is approximate, which means that it skips the words that produce no target token.
 
     Args:
-        pairs: Commands with their targets, each a string or a sequence of words. Where a
-            command has several targets, only its commonest are used.
-        phrases: Without them, only single words get slots.
+        pairs: The commands with their targets, each as a string or a sequence of words. If a
+            command has several targets, only the commonest are used.
+        phrases: Whether whole phrases may fill the slots of a rule. If not, only single words do.
 
     Examples:
         >>> from compjax import meta
@@ -194,12 +230,19 @@ def induce_grammar(pairs: Iterable[tuple[Text, Text]], *, phrases: bool = True) 
     """
     lines = sorted(set(with_commonest_targets(from_memory(pairs, "pairs").pairs)))
     host_progress.report("inducing a grammar, aligning words with tokens")
-    found = lines, find_lexicon(lines), find_brackets([target for _, target in lines]), phrases
-    roots = induce_exact(*found)
+    inputs = lines, fit_alignment_lexicon(lines), find_brackets([y for _, y in lines]), phrases
+    roots = induce_exact(*inputs)
     uses = Counter(node.rule for root in roots for node in root.walk())
-    own_rules = {rule for rule, count in uses.items() if count == 1 and rule.phrase.command[1:]}
-    alone = sum(any(node.rule in own_rules for node in root.walk()) for root in roots)
-    if alone >= max(_FEW, _EXACT * len(lines)) and (loose := induce_loose(*found)):
-        return Grammar.of(loose, is_loose=True, is_complete=False)
+    # A pair is irregular if it needs a rule of several symbols that is used only once.
+    singletons = {rule for rule, count in uses.items() if count == 1 and rule.phrase.command[1:]}
+    irregular = sum(any(node.rule in singletons for node in root.walk()) for root in roots)
+    if irregular >= max(_MIN_IRREGULAR_PAIRS, _EXACT_SHARE * len(lines)) and (
+        approximate_roots := induce_approximate(*inputs)
+    ):
+        return Grammar.of(approximate_roots, is_loose=True, is_complete=False)
     separate_operators(roots)
-    return Grammar.of(roots, False, is_complete=alone < max(_FEW, _COMPLETE * len(lines)))
+    return Grammar.of(
+        roots,
+        False,
+        is_complete=irregular < max(_MIN_IRREGULAR_PAIRS, _COMPLETE_SHARE * len(lines)),
+    )

@@ -1,4 +1,8 @@
-"""Our grammar learner: induced rules with learned weights, and a network for what they miss."""
+"""The grammar learner, which trains an induced grammar's weights and answers by parsing.
+
+Training is pure JAX. Parsing is ordinary Python, and runs on the host through a callback. If the
+grammar is not expected to cover all commands, a sequence-to-sequence network is trained beside it.
+"""
 
 import dataclasses
 import functools
@@ -24,12 +28,12 @@ from compjax.meta.learners.grammar.weights import Trees, Weights, distributions,
 from compjax.meta.tasks.episodes import Episode
 from compjax.ops.host import call_on_host
 
-_DERIVATIONS = 40  # in one episode's loss
-_UNKNOWN = " "  # stands for any word that training never had; no word holds a space
+_BATCH_SIZE = 40  # The loss of one episode samples this many training derivations.
+_UNKNOWN = " "  # This stands for every unknown word. No real word contains a space.
 
 
-class Derived(NamedTuple):
-    """A `Prediction`, with each answer's rules from the root down, padded with -1."""
+class GrammarPrediction(NamedTuple):
+    """A `Prediction`, plus the numbers of each answer's rules, in preorder, padded with -1."""
 
     tokens: Int[Array, "queries limit"]
     finite: Bool[Array, ""]
@@ -39,26 +43,30 @@ class Derived(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class GrammarLearner:
-    """A `Learner` that answers with the best derivation of a command. It reads no support.
+    """A `Learner` that translates a command by parsing it with a grammar. It reads no support.
 
-    ```
-    loss = -log inside(derivations of training pairs) + the network's loss
-    exact grammar:  y = the best derivation's target, or else the network's answer
-    loose grammar:  y = argmax over both's answers of  log p_network + grammar's score + omissions
-    ```
+    Training maximizes the likelihood of the derivations of the training pairs, and also trains the
+    network, if there is one. How the answer is chosen depends on the kind of grammar:
 
-    Its loss is pure JAX. `predict` parses on the host, through `jax.pure_callback`, and works under
+    - With an exact grammar, the answer is the target of the best derivation. If the command has no
+      derivation, the network answers.
+    - An approximate grammar proposes several answers, and the network adds its own. The winner has
+      the highest sum of the network's log-probability, the derivation's score, and a penalty for
+      the words that the answer ignores.
+
+    The loss is pure JAX. `predict` parses on the host, through `jax.pure_callback`, and works under
     `jit` and `vmap`.
 
     Attributes:
-        grammar: From `induce_grammar`.
-        command_vocabulary: The word with the id `i` is entry `i - 1`.
-        target_vocabulary: The same for targets.
-        network: A learner with `logits`. Without one, a command with no derivation gets no tokens.
-        subcategories: Latent ones, in each of the grammar's categories.
-        candidates: The most answers of a loose grammar that the network chooses among.
-        trees: The training derivations, if they are passed as traced arrays. By default they are
-            `grammar.trees`, which become constants of a compiled program.
+        grammar: The grammar, as `induce_grammar` returns it.
+        command_vocabulary: The words of commands. The word with the id `i` is at index `i - 1`.
+        target_vocabulary: The tokens of targets, numbered in the same way.
+        network: An optional learner that has the method `logits`. Without it, a command with no
+            derivation gets an empty answer.
+        subcategories: The number of latent subcategories in each category of the grammar.
+        candidates: The largest number of answers that an approximate grammar proposes.
+        trees: The training derivations, if you want to pass them as traced arrays. The default is
+            `grammar.trees`, which becomes a constant of the compiled program.
 
     Examples:
         >>> import compjax, jax
@@ -80,53 +88,59 @@ class GrammarLearner:
     trees: Trees | None = dataclasses.field(default=None, compare=False, repr=False)
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
-        """`grammar` has the weights, and `network` its parameters, if there is one."""
-        for_grammar, for_network = jax.random.split(key)
-        params = {"grammar": self.grammar.init(for_grammar, self.subcategories)._asdict()}
+        """Returns the weights under the key `grammar`, and those of any network under `network`."""
+        grammar_key, network_key = jax.random.split(key)
+        params = {"grammar": self.grammar.init(grammar_key, self.subcategories)._asdict()}
         return params | (
-            {"network": self.network.init(for_network, episode)} if self.network else {}
+            {"network": self.network.init(network_key, episode)} if self.network else {}
         )
 
     def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
-        """Per node of some derivations, which the key draws; and the network's, on the episode."""
-        for_grammar, for_network = jax.random.split(key)
-        every = self.trees or self.grammar.trees
-        rows = jax.random.randint(for_grammar, (_DERIVATIONS,), 0, np.shape(every.rules)[0])
-        trees = jax.tree.map(lambda x: jnp.asarray(x)[rows], every)
+        """Returns the grammar's loss, plus the network's loss on the episode.
+
+        The grammar's loss is the negative log-likelihood per node of a random batch of training
+        derivations. It does not depend on the episode.
+        """
+        grammar_key, network_key = jax.random.split(key)
+        all_trees = self.trees or self.grammar.trees
+        rows = jax.random.randint(grammar_key, (_BATCH_SIZE,), 0, np.shape(all_trees.rules)[0])
+        trees = jax.tree.map(lambda x: jnp.asarray(x)[rows], all_trees)
         log_p = inside(Weights(**params["grammar"]), self.grammar.table, trees)
         loss = -log_p.sum() / (trees.rules >= 0).sum()
         if self.network:
-            loss += self.network.loss(for_network, params["network"], episode)
+            loss += self.network.loss(network_key, params["network"], episode)
         return loss
 
     def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
-        """The network's."""
+        """Returns the network's logits for the queries' targets, under teacher forcing."""
         if not self.network:
-            raise InputError("This grammar needed no network, so it has no logits.")
+            raise InputError("This learner has no logits, because its grammar needs no network.")
         return self.network.logits(params["network"], episode)
 
     def predict(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int
-    ) -> Derived:
-        """With the rules of each answer's derivation, unless the answer is the network's own."""
-        own = Prediction(jnp.full((len(commands.tokens), limit), END))
+    ) -> GrammarPrediction:
+        """Returns the answer to each command, with the rules of its derivation if it has one."""
+        by_network = Prediction(jnp.full((len(commands.tokens), limit), END))
         if self.network:
-            own = self.network.predict(params["network"], support, commands, limit)
+            by_network = self.network.predict(params["network"], support, commands, limit)
         shapes = jax.eval_shape(
-            lambda: jax.tree.map(jnp.asarray, self._no_candidates(commands.tokens, own.tokens))
+            lambda: jax.tree.map(
+                jnp.asarray, self._empty_candidates(commands.tokens, by_network.tokens)
+            )
         )
         targets, scores, derivations = call_on_host(
-            self._propose, shapes, self._distributions(params), commands.tokens, own.tokens
+            self._propose, shapes, self._distributions(params), commands.tokens, by_network.tokens
         )
-        if self._chooses:
+        if self._reranks:
             log_p = functools.partial(self._log_probability, params, support, commands)
             scores += lax.map(log_p, targets)
         chosen = scores.argmax(axis=0), jnp.arange(len(commands.tokens))
         finite = (
-            own.finite
+            by_network.finite
             & jnp.array([jnp.isfinite(x).all() for x in params["grammar"].values()]).all()
         )
-        return Derived(targets[chosen], finite, None, derivations[chosen])
+        return GrammarPrediction(targets[chosen], finite, None, derivations[chosen])
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
         """Returns a copy in which these attributes are replaced. They may be traced."""
@@ -135,13 +149,17 @@ class GrammarLearner:
     def derive(
         self, params: PyTree, words: Sequence[str], target: Words | None = None
     ) -> Node | None:
-        """The best derivation of a command, or of it with that target. This is not for `jit`."""
+        """Returns the best derivation of a command, or None. It cannot be called under `jit`.
+
+        If a `target` is given, it returns the derivation of the candidate answer with that target.
+        """
         proposer = _proposer(self.grammar, *self._as_bytes(self._distributions(params)))
-        found = proposer.derived(tuple(words), self.candidates if self._chooses else 1)
+        found = proposer.candidates(tuple(words), self.candidates if self._reranks else 1)
         return next((x.derivation for x in found if target in (None, x.target)), None)
 
     @property
-    def _chooses(self) -> bool:
+    def _reranks(self) -> bool:
+        """Whether the network chooses among several answers of the grammar."""
         return self.grammar.is_loose and self.network is not None
 
     def _distributions(self, params: PyTree) -> Weights:
@@ -151,35 +169,43 @@ class GrammarLearner:
         rules, slots = (np.asarray(x, np.float32).tobytes() for x in weights)
         return self.subcategories, rules, slots
 
-    def _no_candidates(self, commands: Any, own: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Their targets, scores and derivations. A word makes at most two nodes."""
-        shape = 1 + self.candidates if self._chooses else 1, len(commands)
+    def _empty_candidates(
+        self, commands: Any, network_tokens: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns arrays of padding for the candidates' targets, scores and derivations.
+
+        Their first two axes are `(candidates, commands)`. A derivation has at most two nodes for
+        each word of its command.
+        """
+        shape = 1 + self.candidates if self._reranks else 1, len(commands)
         return (
-            np.full((*shape, own.shape[1]), END, np.int32),
+            np.full((*shape, network_tokens.shape[1]), END, np.int32),
             np.full(shape, -np.inf, np.float32),
             np.full((*shape, 2 * commands.shape[1]), -1, np.int32),
         )
 
-    def _propose(self, weights: Weights, commands: Any, own: Any) -> tuple[np.ndarray, ...]:
-        """On the host."""
+    def _propose(
+        self, weights: Weights, commands: Any, network_tokens: Any
+    ) -> tuple[np.ndarray, ...]:
+        """Parses the commands on the host, and fills in the arrays of `_empty_candidates`."""
         proposer = _proposer(self.grammar, *self._as_bytes(weights))
         ids = {token: number for number, token in enumerate(self.target_vocabulary, start=1)}
-        targets, scores, derivations = self._no_candidates(commands, own)
+        targets, scores, derivations = self._empty_candidates(commands, network_tokens)
         known = len(self.command_vocabulary)
         commands = np.minimum(commands, known + 1)
-        asked = pairs.to_sequences(commands, (*self.command_vocabulary, _UNKNOWN))
-        answered = pairs.to_sequences(own, self.target_vocabulary)
-        for line, (command, answer) in enumerate(zip(asked, answered, strict=True)):
-            if self._chooses:
-                offered = proposer.beside(answer, command, self.candidates)
+        command_words = pairs.to_sequences(commands, (*self.command_vocabulary, _UNKNOWN))
+        network_answers = pairs.to_sequences(network_tokens, self.target_vocabulary)
+        for line, (command, answer) in enumerate(zip(command_words, network_answers, strict=True)):
+            if self._reranks:
+                candidates = proposer.with_network_answer(answer, command, self.candidates)
             else:
-                offered = proposer.derived(command, 1) or [Candidate(answer, 0)]
-            for place, (target, score, root) in enumerate(offered):
+                candidates = proposer.candidates(command, 1) or [Candidate(answer, 0)]
+            for rank, (target, score, root) in enumerate(candidates):
                 tokens = [ids[token] for token in target[: targets.shape[2]]]
                 rules = [self.grammar.numbers[node.rule] for node in root.walk()] if root else []
-                targets[place, line, : len(tokens)] = tokens
-                derivations[place, line, : len(rules)] = rules
-                scores[place, line] = score
+                targets[rank, line, : len(tokens)] = tokens
+                derivations[rank, line, : len(rules)] = rules
+                scores[rank, line] = score
         return targets, scores, derivations
 
     def _log_probability(
@@ -189,16 +215,20 @@ class GrammarLearner:
         commands: Sequences,
         tokens: Int[Array, "batch time"],
     ) -> Float[Array, " batch"]:
+        """Returns the network's log-probability of one candidate target for each command."""
         lengths = jnp.minimum((tokens != END).sum(axis=1) + 1, tokens.shape[1])
         targets = Sequences(tokens, lengths)
         logits = self.logits(params, Episode(support, Examples(commands, targets)))
-        surprise = optax.softmax_cross_entropy_with_integer_labels(logits, tokens)
-        return -surprise.sum(axis=1, where=targets.valid)
+        nll = optax.softmax_cross_entropy_with_integer_labels(logits, tokens)
+        return -nll.sum(axis=1, where=targets.valid)
 
 
 @functools.lru_cache(8)
 def _proposer(grammar: Grammar, subcategories: int, rules: bytes, slots: bytes) -> Proposer:
-    """Scoring asks many times with the same weights, so those are keys here."""
+    """Returns a proposer for these weights, which are passed as bytes so that they can be hashed.
+
+    Evaluation predicts many batches with the same weights, and the cache lets them share a parser.
+    """
     each = np.frombuffer(rules, np.float32), np.frombuffer(slots, np.float32)
     shapes = (-1, subcategories), (-1, subcategories, subcategories)
     return Proposer(grammar, *map(np.reshape, each, shapes))

@@ -1,63 +1,65 @@
-"""Drops the nestings of one rule in another that only a tie put into the derivations.
+"""Removes the nestings that the training derivations contain only through an arbitrary choice.
 
-Where `x after y left` gets the same target under both bracketings, either may have been cut. The
-wrong one would teach the weights that `after` can stand within `left`.
+A *nesting* is the fact that one rule fills a certain slot of another. Some commands get the same
+target however they are bracketed, such as `(walk after run) left` and `walk after (run left)`, so
+induction may have chosen either derivation. The first would teach the weights that an `after`
+phrase can be nested in a `left` phrase, although no training pair requires that.
 """
 
 from collections import defaultdict
 
-from compjax.meta.learners.grammar.deriving import Nesting, Piece
+from compjax.meta.learners.grammar.derivability import Constituent, Nesting
 from compjax.meta.learners.grammar.inventory import Inventory, expand
 from compjax.meta.learners.grammar.rules import SENTENCE, Node, Phrase, Rule
 
 
 def _flattened(root: Node) -> Node:
-    """One rule, with a slot for each phrase that has none."""
+    """Collapses a derivation into a single rule, which has one slot for each leaf."""
     leaves = [node for node in root.walk() if not node.children]
-    numbers = {node: number for number, node in enumerate(leaves)}
-    made: list[Phrase] = []
+    slot_of = {node: slot for slot, node in enumerate(leaves)}
+    stack: list[Phrase] = []
     for node in reversed(list(root.walk())):
         if not node.children:
-            made.append(Phrase((node.rule.category,), (numbers[node],)))
+            stack.append(Phrase((node.rule.category,), (slot_of[node],)))
             continue
-        parts = [made.pop() for _ in node.children]
+        parts = [stack.pop() for _ in node.children]
         fillers, command = iter(parts), list[str | int]()
         for symbol in node.rule.phrase.command:
             command += [symbol] if isinstance(symbol, str) else next(fillers).command
-        made.append(Phrase(tuple(command), node.rule.phrase.filled([x.target for x in parts])))
-    return Node(Rule(SENTENCE, made[0]), leaves)
+        stack.append(Phrase(tuple(command), node.rule.phrase.filled([x.target for x in parts])))
+    return Node(Rule(SENTENCE, stack[0]), leaves)
 
 
 def drop_needless_nestings(inventory: Inventory) -> None:
-    """From the rarest on, one goes if the others derive all the pairs that have it."""
-    having: dict[Nesting, dict[Node, None]] = defaultdict(dict)  # each a set in order
+    """Removes each nesting, rarest first, if all pairs that use it can be derived without it."""
+    roots_with: dict[Nesting, dict[Node, None]] = defaultdict(dict)  # A dict is an ordered set.
 
-    def enter(root: Node) -> None:
+    def record(root: Node) -> None:
         for node in root.walk():
             for slot, child in enumerate(node.children):
                 if child.children and node.rule.phrase.command[1:]:
-                    having[node.rule, slot, child.rule][root] = None
+                    roots_with[node.rule, slot, child.rule][root] = None
 
     for root in inventory.roots:
-        enter(root)
+        record(root)
     deriver, changed = inventory.deriver(), False
-    for nesting in sorted(having, key=lambda each: len(having[each])):
+    for nesting in sorted(roots_with, key=lambda each: len(roots_with[each])):
         deriver.nestings.remove(nesting)
-        found: dict[Rule, Piece | None] = {}
+        alternatives: dict[Rule, Constituent | None] = {}
         flat: dict[Node, Node] = {}
-        for root in having[nesting]:
+        for root in roots_with[nesting]:
             rule = flat.setdefault(root, _flattened(root)).rule
-            if rule not in found:
-                found[rule] = deriver.derive(rule, as_known=True)
-            if found[rule] is None:
+            if rule not in alternatives:
+                alternatives[rule] = deriver.derive(rule, known_only=True)
+            if alternatives[rule] is None:  # This pair needs the nesting, so it stays.
                 deriver.nestings.add(nesting)
                 break
         else:
             for root, node in flat.items():
-                root.children, derivation = node.children, found[node.rule]
+                root.children, derivation = node.children, alternatives[node.rule]
                 assert derivation is not None
                 expand(root, derivation)
-                enter(root)
+                record(root)
             changed = True
     if changed:
         inventory.add([])

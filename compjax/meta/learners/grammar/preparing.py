@@ -14,7 +14,7 @@ from compjax.meta.learners.spec import Preparation
 _log = logging.getLogger(__name__)
 
 
-@functools.lru_cache(1)  # the cells of a sweep, and the seeds of a script, mostly share one grammar
+@functools.lru_cache(1)  # Successive runs of a sweep or a script mostly need the same grammar.
 def _induced(train: tuple[Pair, ...], phrases: bool) -> Grammar:
     _log.info("Inducing a grammar from %s training lines.", f"{len(train):,}")
     return induce_grammar(train, phrases=phrases)
@@ -36,7 +36,7 @@ def prepare(
     if not grammar.is_loose:
         return Preparation(train, grammar.to_arrays(), hints)
     added = recombine(grammar.derivations, train, config.recombined)
-    repeats = max(1, len(added) // len(train))  # so that about half the lines, or more, are real
+    repeats = max(1, len(added) // len(train))  # About half the lines, or more, stay real.
     is_large = len(train) > config.episodes
     defaults = {"episodes": max(config.episodes, network_episodes)} if is_large else {}
     return Preparation([*train] * repeats + added, grammar.to_arrays(), hints, defaults)

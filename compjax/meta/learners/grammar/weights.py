@@ -1,4 +1,16 @@
-"""Latent subcategories of a grammar's categories, and the inside algorithm that trains them."""
+"""The trainable weights of a grammar, and the probability that they give to a derivation.
+
+Induced categories are coarse. One category may hold all verbs, although only some verbs take a
+theme as their subject. So each category is split into latent *subcategories* `k`, as in Matsuzaki,
+Miyao and Tsujii 2005. The weights describe two distributions:
+
+- `q(k | rule)` says which subcategories a rule belongs to.
+- `p(k' | slot, k)`, the *transition*, says which subcategory `k'` fills a slot, given that the
+  slot's rule has the subcategory `k`.
+
+Induction has already fixed the derivation of each training pair, and only the subcategories of its
+nodes are hidden. `inside` sums over them, and training maximizes that sum by gradient descent.
+"""
 
 from typing import NamedTuple
 
@@ -7,26 +19,35 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-_GAIN = 20.0  # a logit over its parameter, so that one learning rate suits these and a network
-_SPREAD = 0.5  # of the initial logits
+# A logit is this many times its parameter, so one learning rate suits these weights and a network.
+_GAIN = 20.0
+_INITIAL_STD = 0.5  # This is the standard deviation of the initial logits.
 
 
 class Trees(NamedTuple):
-    """Derivations, each a row of nodes with the root first and every node before its children."""
+    """Derivations as arrays. Each row lists the nodes of one derivation in preorder."""
 
-    rules: Int[ArrayLike, "*batch nodes"]  # -1 pads a row
-    parents: Int[ArrayLike, "*batch nodes"]  # places in the row
-    slots: Int[ArrayLike, "*batch nodes"]  # which each node fills; the root fills slot 0
+    rules: Int[ArrayLike, "*batch nodes"]  # the number of each node's rule, or -1 on padding
+    parents: Int[ArrayLike, "*batch nodes"]  # the index of each node's parent in the row
+    slots: Int[ArrayLike, "*batch nodes"]  # the slot that each node fills, or 0 for the root
 
 
 class RuleTable(NamedTuple):
-    categories: Int[ArrayLike, " rules"]  # each less than the number of rules plus one
+    """The facts about each rule that `inside` needs.
+
+    Attributes:
+        categories: The rule's category, which is at most the number of rules.
+        uses: How often the training derivations use the rule.
+        tied: The rule whose `q(k | rule)` this rule shares, which is usually the rule itself.
+    """
+
+    categories: Int[ArrayLike, " rules"]
     uses: Float[ArrayLike, " rules"]
-    tied: Int[ArrayLike, " rules"]  # the rule whose subcategories it shares: mostly itself
+    tied: Int[ArrayLike, " rules"]
 
 
 class Weights(NamedTuple):
-    """Parameters; or from `distributions`, `q(k | rule)` and `p(filler's k | slot, rule's k)`."""
+    """The parameters of `q(k | rule)` and `p(k' | slot, k)`, or those distributions themselves."""
 
     rules: Float[Array, "rules k"]
     slots: Float[Array, "slots k k"]
@@ -35,25 +56,30 @@ class Weights(NamedTuple):
 def init_weights(key: PRNGKeyArray, rules: int, slots: int, subcategories: int) -> Weights:
     shapes = (rules, subcategories), (slots, subcategories, subcategories)
     each = zip(jax.random.split(key), shapes, strict=True)
-    return Weights(*(jax.random.normal(key, shape) * _SPREAD / _GAIN for key, shape in each))
+    return Weights(*(jax.random.normal(key, shape) * _INITIAL_STD / _GAIN for key, shape in each))
 
 
 def distributions(weights: Weights, table: RuleTable) -> Weights:
+    """Turns the parameters into the probabilities `q(k | rule)` and `p(k' | slot, k)`."""
     return Weights(*(jax.nn.softmax(_GAIN * x) for x in (weights.rules[table.tied], weights.slots)))
 
 
 def inside(weights: Weights, table: RuleTable, trees: Trees) -> Float[Array, " batch"]:
-    """The log-probability of each derivation, summed over the subcategories of all its nodes.
+    """Returns the log-probability of each derivation, summed over its nodes' subcategories.
+
+    This is the inside algorithm on a fixed tree. Each node has a latent subcategory `k`. The
+    weights give `q(k | rule)`, and the probability `p(k' | slot, k)` of the subcategory of the node
+    that fills a slot.
 
     ```
-    p(rule | k) = uses(rule) q(k | rule) / the sum of that over the rule's category
+    p(rule | k) = uses(rule) q(k | rule) / the sum of that over all rules of the same category
     inside(node, k) = p(rule | k) prod_slots sum_k' p(k' | slot, k) inside(filler, k')
     ```
 
     Args:
-        weights: From `Grammar.init`.
-        table: `Grammar.table`.
-        trees: Rows of `Grammar.trees`.
+        weights: The parameters, as `Grammar.init` returns them.
+        table: The grammar's `Grammar.table`.
+        trees: The derivations, which are some or all rows of `Grammar.trees`.
 
     Examples:
         >>> import jax
@@ -66,17 +92,18 @@ def inside(weights: Weights, table: RuleTable, trees: Trees) -> Float[Array, " b
     uses = jnp.asarray(table.uses)[:, None] * distributions(weights, table).rules + 1e-20
     totals = jax.ops.segment_sum(uses, table.categories, len(uses) + 1)
 
-    def of_tree(rules: Array, parents: Array, slots: Array) -> Array:
-        log_moves = jax.nn.log_softmax(_GAIN * weights.slots[slots])
+    def tree_log_probability(rules: Array, parents: Array, slots: Array) -> Array:
+        log_transitions = jax.nn.log_softmax(_GAIN * weights.slots[slots])
         log_rules = jnp.log(uses[rules] / totals[jnp.asarray(table.categories)[rules]])
 
-        def pass_up(below: Array, node: tuple[Array, ...]) -> tuple[Array, None]:
-            place, parent, move, is_real = node
-            message = jax.nn.logsumexp(move + below[place][None], axis=1)
-            return below.at[parent].add(jnp.where(is_real, message, 0)), None
+        def pass_up(log_inside: Array, node: tuple[Array, ...]) -> tuple[Array, None]:
+            index, parent, transition, is_real = node
+            message = jax.nn.logsumexp(transition + log_inside[index][None], axis=1)
+            return log_inside.at[parent].add(jnp.where(is_real, message, 0)), None
 
-        nodes = jnp.arange(len(rules)), parents, log_moves, rules >= 0
-        below, _ = lax.scan(pass_up, log_rules, tuple(x[1:] for x in nodes), reverse=True)
-        return jax.nn.logsumexp(log_moves[0, 0] + below[0])
+        # In reverse preorder, each node is finished before it passes its message to its parent.
+        nodes = jnp.arange(len(rules)), parents, log_transitions, rules >= 0
+        log_inside, _ = lax.scan(pass_up, log_rules, tuple(x[1:] for x in nodes), reverse=True)
+        return jax.nn.logsumexp(log_transitions[0, 0] + log_inside[0])
 
-    return jax.vmap(of_tree)(*map(jnp.asarray, trees))
+    return jax.vmap(tree_log_probability)(*map(jnp.asarray, trees))

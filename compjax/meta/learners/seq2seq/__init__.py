@@ -39,8 +39,8 @@ class MetaSeq2SeqSpec(LearnerSpec):
         from compjax.meta.learners.base import FlaxLearner
         from compjax.meta.learners.seq2seq.model import MetaSeq2Seq
 
-        own = {name: getattr(config, name) for name in self.settings.names(*Role)}
-        return FlaxLearner(MetaSeq2Seq(*vocabulary_sizes(vocabularies), **own, kernels=kernels))
+        values = {name: getattr(config, name) for name in self.settings.names(*Role)}
+        return FlaxLearner(MetaSeq2Seq(*vocabulary_sizes(vocabularies), **values, kernels=kernels))
 
 
 class Seq2SeqSpec(MetaSeq2SeqSpec):

@@ -22,31 +22,39 @@ from compjax.ops.token_sums import sum_over_tokens
 Contexts = Float[Array, "batch time width"]
 States = Float[Array, "batch steps width"]
 
+_LOGIT_LAYERS = ("attention_", "output_")  # the prefixes of the weights that `_logits` uses
+
 
 class MetaSeq2Seq(nn.Module):
-    """The learner of Lake 2019, *Compositional Generalization through Meta Sequence-to-Sequence
-    Learning*, section 3, which Mitchell, Finn and Manning train on families of tasks.
+    """An LSTM encoder-decoder that looks up the words of a command in a memory of the support.
+
+    The support is a set of solved examples. The model encodes their commands as keys and their
+    targets as values. Each word of a new command attends to this memory, and the decoder attends to
+    the words.
 
     ```
-    h_t = biLSTM(command)_t                        the command, at each of its steps
+    h_t = biLSTM(command)_t                        the encoding of word t
     K, V = biLSTM(support commands), biLSTM'(support targets)      one row for each example
-    m_t = softmax(h_t K^T / sqrt(width)) V         what the step reads from that memory
-    c_t = tanh(W_c [h_t; m_t])                     its context
-    g_i = LSTM(y_1 ... y_{i-1}; start c_T)         the decoder
-    u_i = softmax(g_i C^T / sqrt(width)) C         its attention over the contexts
+    m_t = softmax(h_t K^T / sqrt(width)) V         what word t reads from the memory
+    c_t = tanh(W_c [h_t; m_t])                     the context of word t, a row of C
+    g_i = LSTM(y_1 ... y_{i-1}; start c_T)         the decoder's state before token i
+    u_i = softmax(g_i C^T / sqrt(width)) C         the decoder's attention over the contexts
     p(y_i) = softmax(W_o tanh(W_a [g_i; u_i]))
     ```
 
+    This is the model of Lake 2019, *Compositional Generalization through Meta Sequence-to-Sequence
+    Learning*, section 3, which Mitchell, Finn and Manning train on families of tasks.
+
     Attributes:
-        command_vocabulary: The number of ids in commands, counting the end.
-        target_vocabulary: The same for targets.
+        command_vocabulary: The number of ids in commands, including the id that ends a line.
+        target_vocabulary: The number of ids in targets, including the id that ends a line.
         width: The size of embeddings and hidden states.
-        layers: Of each LSTM.
-        dropout: The rate on embeddings and between layers, in training.
-        memory: Without it, `c_t = h_t`: a plain seq2seq model, blind to the support.
-        attention: Without it, `p(y_i) = softmax(W_o g_i)`.
-        support_loss: Whether the loss queries the support's examples too.
-        kernels: `auto`, `tuned`, `fused` or `plain`.
+        layers: The number of layers in each LSTM.
+        dropout: The dropout rate on embeddings and between layers.
+        memory: Whether the model reads the support. If not, `c_t = h_t`, as in plain seq2seq.
+        attention: Whether the decoder attends to the contexts. If not, `p(y_i) = softmax(W_o g_i)`.
+        support_loss: Whether the support's examples also count as queries in the loss.
+        kernels: The implementation of the layers: `auto`, `tuned`, `fused` or `plain`.
 
     Examples:
         >>> import compjax, jax
@@ -85,16 +93,17 @@ class MetaSeq2Seq(nn.Module):
         self.output_layer = dense("output", self.width, self.target_vocabulary)
 
     def __call__(self, episode: Episode, train: bool = False) -> Float[Array, "batch time tokens"]:
-        """The logits of each token of the queries' targets, given those before it."""
+        """Returns the logits of the queries' targets under teacher forcing."""
         states, contexts, commands, _ = self._teacher_force(episode, False, train)
         return self._logits(states, contexts, commands.valid)
 
     def loss(self, episode: Episode, train: bool = False) -> Float[Array, ""]:
-        """The negative log-likelihood per target token."""
+        """Returns the negative log-likelihood per target token."""
         states, contexts, commands, targets = self._teacher_force(episode, self.support_loss, train)
         if self.is_initializing():
             return self._logits(states, contexts, commands.valid).sum()
-        # The tuned kernel takes a block of tokens at a time, and so only the weights that it needs.
+        # The tuned kernel sums a gradient for every weight that it is given, once for each block of
+        # tokens. So it is given only the weights that turn states into logits.
         model, variables = self.unbind()
         weights = {k: v for k, v in variables["params"].items() if k.startswith(_LOGIT_LAYERS)}
 
@@ -108,26 +117,26 @@ class MetaSeq2Seq(nn.Module):
         return total / targets.lengths.sum()
 
     def predict(self, support: Examples, commands: Sequences, limit: int) -> Prediction:
-        """Greedy decoding of up to `limit` tokens, which stops once every sequence has ended."""
+        """Decodes up to `limit` tokens for each command, greedily."""
         contexts, memory_attention = self._encode(support, commands, False, train=False)
         decoder = self.decoder.stepper()
 
         def advance(model: "MetaSeq2Seq", now: Decoding) -> Decoding:
             state = decoder.step(now.state, now.token)
             logits = model._logits(decoder.output(state), contexts, commands.valid)[:, 0]
-            return now.with_best(logits)._replace(state=state)
+            return now.append_best(logits)._replace(state=state)
 
-        start = Decoding.start(len(contexts), limit, decoder.start(_last(contexts, commands)))
-        end = decode(self, advance, start, limit)
+        initial = decoder.start(_last_context(contexts, commands))
+        end = decode(self, advance, Decoding.start(len(contexts), limit, initial), limit)
         return Prediction(end.output, end.finite, memory_attention)
 
     def _encode(
         self, support: Examples, commands: Sequences, query_support: bool, train: bool
     ) -> tuple[Contexts, Float[Array, "batch time support"] | None]:
-        """For each step of each command, its context `c_t` and its attention over the support.
+        """Returns the context `c_t` of each word of each command, and its attention to the support.
 
-        `query_support` puts the support's commands first. Each is read once, and serves both as a
-        key and as a query.
+        If `query_support` is set, the support's commands count as queries too, and come first in
+        the result. They are encoded only once, and serve both as keys and as queries.
         """
         chex.assert_rank([support.commands.tokens, support.targets.tokens, commands.tokens], 2)
         if not (self.memory or query_support):
@@ -147,13 +156,14 @@ class MetaSeq2Seq(nn.Module):
     def _teacher_force(
         self, episode: Episode, query_support: bool, train: bool
     ) -> tuple[States, Contexts, Sequences, Sequences]:
-        """`g_i` at every step of the targets, the contexts, and the commands and targets."""
+        """Returns the decoder states `g_i` and the contexts, with their commands and targets."""
         support, queries = episode
         contexts, _ = self._encode(support, queries.commands, query_support, train)
         commands, targets = support.followed_by(queries) if query_support else queries
-        # END is never read as an input, so its embedding serves as the start token's.
+        # END is never read as an input, so it can serve as the start token.
         previous = jnp.pad(targets.tokens[:, :-1], ((0, 0), (1, 0)), constant_values=END)
-        states = self.decoder(previous, targets.lengths, _last(contexts, commands), train=train)
+        initial = _last_context(contexts, commands)
+        states = self.decoder(previous, targets.lengths, initial, train=train)
         return states.steps, contexts, commands, targets
 
     def _logits(
@@ -166,9 +176,6 @@ class MetaSeq2Seq(nn.Module):
         return self.output_layer(jnp.tanh(self.attention_layer(features)))
 
 
-_LOGIT_LAYERS = ("attention_", "output_")
-
-
 def _attention_weights(
     queries: Float[Array, "*batch queries width"],
     keys: Float[Array, "*batch keys width"],
@@ -177,5 +184,5 @@ def _attention_weights(
     return jax.nn.softmax(queries @ keys.mT / math.sqrt(keys.shape[-1]), where=mask)
 
 
-def _last(contexts: Contexts, commands: Sequences) -> Float[Array, "batch width"]:
+def _last_context(contexts: Contexts, commands: Sequences) -> Float[Array, "batch width"]:
     return contexts[jnp.arange(len(contexts)), commands.lengths - 1]

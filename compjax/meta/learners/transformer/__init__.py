@@ -51,5 +51,5 @@ class TransformerSpec(LearnerSpec):
         from compjax.meta.learners.base import FlaxLearner
         from compjax.meta.learners.transformer.model import Transformer
 
-        own = {name: getattr(config, name) for name in self.settings.names(*Role)}
-        return FlaxLearner(Transformer(*vocabulary_sizes(vocabularies), **own, kernels=kernels))
+        values = {name: getattr(config, name) for name in self.settings.names(*Role)}
+        return FlaxLearner(Transformer(*vocabulary_sizes(vocabularies), **values, kernels=kernels))
