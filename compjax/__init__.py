@@ -1,7 +1,8 @@
 """Compositional generalization in JAX: meta seq2seq, and latents optimized at inference time.
 
-The public names are those in `__all__`, here and in `datasets`, `scoring`, `meta`, `transfer` and
-`ops`. Each package lists them in its `__init__.pyi`. They load on first use, so importing is fast.
+The public names are those in `__all__`, both here and in the packages `datasets`, `scoring`,
+`meta`, `transfer` and `ops`. Each package lists them in its `__init__.pyi`. A name is loaded when
+it is first used, so that `import compjax` is fast.
 """
 
 import lazy_loader

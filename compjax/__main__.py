@@ -1,4 +1,4 @@
-"""`python -m compjax`."""
+"""Runs the command line as `python -m compjax`."""
 
 from compjax.cli import start
 

@@ -1,4 +1,9 @@
-"""What the configs of all methods share. No config imports JAX, so that `--help` is instant."""
+"""The base class of every method's config. Configs import no JAX, so that `--help` is instant.
+
+A *setting* is one option, such as the learning rate, and a *config* holds all the settings of an
+experiment. The user gives a few settings, and `Config.resolve` fills in the rest. It also refuses a
+given setting that the run would ignore.
+"""
 
 import dataclasses
 import json
@@ -13,7 +18,7 @@ _ALWAYS_STORED = ("row", "split", "learner", "task", "variant")
 
 
 def no_effect(name: str, applies_to: str) -> str:
-    """Words the refusal of a setting that a run would ignore."""
+    """Returns the error message for a setting that a run would ignore."""
     return f"{flag(name)} has no effect here: it applies only to {applies_to}."
 
 
@@ -21,13 +26,14 @@ def no_effect(name: str, applies_to: str) -> str:
 class Config(Settings):
     """Everything that decides a run's numbers, apart from the seed and the data's contents.
 
-    A method subclasses it, as a frozen dataclass whose fields come from `setting`.
+    Each method subclasses it, as a frozen dataclass whose fields come from `setting`.
 
     Attributes:
         method: The method's name, which is also its command.
-        naming: The settings, besides the preset, from which `resolve` fills in others.
-        rescored_with: Settings that an evaluation may change, besides those of that role.
-        common: The settings that `--help` shows. If there are none, it shows all.
+        naming: The settings, besides the preset, that decide the defaults of other settings.
+        rescored_with: The settings that `compjax evaluate` may change although their role is not
+            `Role.EVALUATION`, such as the path of the test file.
+        common: The settings that `--help` shows. If it is empty, `--help` shows all of them.
 
     Examples:
         >>> import compjax, dataclasses
@@ -46,16 +52,21 @@ class Config(Settings):
     common: ClassVar[tuple[str, ...]] = ()
 
     preset: Literal["quick", "paper"] = setting(
-        "paper", "sizes and training length (default: quick)", Role.DEFAULTS
+        "paper",
+        "the default sizes and training length: quick suits a CPU, and paper follows the paper "
+        "(default: quick)",
+        Role.DEFAULTS,
     )
     matmul_precision: Literal["highest", "high", "default"] = setting(
-        "highest", "highest is float32; default is TF32 on recent GPUs and bfloat16 on TPUs"
+        "highest",
+        "the precision of matrix products: highest is float32, and default is TF32 on recent GPUs "
+        "and bfloat16 on TPUs",
     )
 
     @classmethod
     def resolve(cls, **settings: Any) -> Self:
-        """The config with these settings, and with defaults that suit them for all others."""
-        config = cls._from_given({"preset": "quick"} | cls.check(settings))
+        """Returns the config with these settings, and with suitable defaults for all others."""
+        config = cls.resolve_for_sweep(**settings)
         config.check_kept(config.given or {})
         config.check_used()
         return config
@@ -67,7 +78,7 @@ class Config(Settings):
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """What the preset and the `naming` settings among these fill in."""
+        """Returns the defaults that follow from the given preset and `naming` settings."""
         return {}
 
     @classmethod
@@ -78,26 +89,28 @@ class Config(Settings):
 
     @classmethod
     def _from_given(cls, given: Mapping[str, Any]) -> Self:
-        return cls(**cls.defaults_for(given) | dict(given))._remembering(given)
+        return cls(**cls.defaults_for(given) | dict(given))._record_given(given)
 
-    def _remembering(self, given: Mapping[str, Any] | None) -> Self:
+    def _record_given(self, given: Mapping[str, Any] | None) -> Self:
         object.__setattr__(self, "_given", given)
         return self
 
     @property
     def given(self) -> Mapping[str, Any] | None:
-        """The settings that somebody chose; None for a config that `resolve` did not make."""
+        """The settings that the user chose, or None if the config did not come from `resolve`."""
         return vars(self).get("_given")
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these settings changed. It fills in no defaults."""
+        """Returns a copy with these settings changed, without recomputing any defaults."""
         given = self.given and {**self.given, **self.check(changes)}
-        return super().replace(**changes)._remembering(given)
+        return super().replace(**changes)._record_given(given)
 
     def varied(self, **changes: Any) -> Self:
-        """Returns the config that these settings resolve to, with those that this one was given.
+        """Returns a copy with these settings changed, and with defaults that suit the change.
 
-        Settings that have no effect there are accepted, since another cell of a sweep may use them.
+        A sweep makes its cells in this way. A setting that has no effect in the copy is accepted,
+        because another cell may use it. If this config does not follow from its `given` settings
+        alone, no defaults are recomputed.
         """
         if self.given is None or self._from_given(self.given) != self:
             return self.replace(**changes)
@@ -106,7 +119,7 @@ class Config(Settings):
         return config
 
     def unused(self) -> dict[str, str]:
-        """Lists the settings that have no effect in this config, each with what it applies to."""
+        """Maps each setting that has no effect here to a phrase that says what it applies to."""
         return {}
 
     def usual(self) -> dict[str, Any]:
@@ -125,13 +138,16 @@ class Config(Settings):
         """
         chosen = (self.given or {}) if chosen is None else chosen
         unused, usual = self.unused(), usual or self.usual()
-        refused = [name for name in chosen if name in unused and chosen[name] != usual[name]]
-        if refused:
-            typed = {name: f"no_{name}" if chosen[name] is False else name for name in refused}
-            raise InputError(" ".join(no_effect(typed[x], unused[x]) for x in refused))
+        refusals = [
+            no_effect(f"no_{name}" if value is False else name, unused[name])
+            for name, value in chosen.items()
+            if name in unused and value != usual[name]
+        ]
+        if refusals:
+            raise InputError(" ".join(refusals))
 
     def differences(self, other: "Config") -> list[str]:
-        """Lists the settings that differ from another config's, and that have an effect in one."""
+        """Lists the settings that differ between two configs and have an effect in either."""
         ours, theirs = self.to_json(), other.to_json()
         ignored = self.unused().keys() & other.unused().keys()
         return [name for name in ours if ours[name] != theirs.get(name) and name not in ignored]
@@ -148,54 +164,65 @@ class Config(Settings):
 
     @property
     def label(self) -> str:
-        """A short name, fit for a folder."""
+        """A short name that is suitable for a folder."""
         return f"{self.method}-{self.preset}"
 
     @property
     def title(self) -> str:
-        """What is trained, and on which data, for the first line of a summary."""
+        """A description of the model and its data, for the first line of a summary."""
         return self.method
 
     @property
     def approach(self) -> str:
-        """What is trained, for a row of a report's overview."""
+        """A description of the model, which names a row in a report's overview table."""
         return self.method
 
     @property
     def data_title(self) -> str:
-        """What it is tested on, for a column there."""
+        """A description of the test data, which names a column in a report's overview table."""
         return ""
 
     @property
     def paper(self) -> dict[str, float]:
-        """The paper's figures by metric, where this config follows its protocol."""
+        """The paper's figure for each metric. It is empty unless the config follows the paper."""
         return {}
 
     def differs_from_presets(self, free: Collection[str], **naming: Any) -> bool:
-        """Whether a setting that is not `free` has a value that neither preset gives it."""
-        named = [self.resolve(preset=preset, **naming) for preset in ("quick", "paper")]
+        """Returns whether some setting has a value that neither preset would give it.
+
+        Args:
+            free: The settings that may have any value. `matmul_precision` always may.
+            **naming: The settings with which to resolve the presets, such as a row or a variant.
+        """
+        presets = [self.resolve(preset=preset, **naming) for preset in ("quick", "paper")]
         return any(
-            all(getattr(self, name) != getattr(config, name) for config in named)
+            all(getattr(self, name) != getattr(config, name) for config in presets)
             for name in self.names(Role.TRAINING, Role.EVALUATION)
             if name not in (*free, "matmul_precision")
         )
 
     def implied_by(self, name: str, value: Any) -> dict[str, Any]:
-        """What else changes when a setting that only fills in others takes this value."""
+        """Returns the settings that a value of a `Role.DEFAULTS` setting stands for.
+
+        For example, a row of the meta paper stands for the words to permute and the supports.
+        """
         return {}
 
     def displaced_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
-        """The settings that give way to these, as a named data set does to a file."""
+        """Returns new values for the settings that would conflict with these changes.
+
+        For example, giving a training file clears the name of the earlier data set.
+        """
         return {}
 
     def check_stored(self, changed: Collection[str]) -> None:
         """Refuses a stored setting that is unsafe to use unless the user has given it again."""
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
-        """Refuses a setting that was asked for, and that another setting rules out."""
+        """Refuses any of the given settings that another setting would override."""
 
     def to_json(self) -> dict[str, Any]:
-        """Every setting, in the types that JSON gives back."""
+        """Returns every setting, with the types that it has after a round trip through JSON."""
         values: dict[str, Any] = dict.fromkeys(_ALWAYS_STORED)
         values |= json.loads(json.dumps(dataclasses.asdict(self)))
         return {"method": self.method, **values}

@@ -17,11 +17,11 @@ class InputError(ValueError):
 
 
 class HostError(RuntimeError):
-    """Another process of the run is gone."""
+    """Another process of a multi-host run has died or stopped responding."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal stopped a run. If it was training, `step` is that of its last checkpoint."""
+    """A signal stopped a run. If the run was training, `step` is that of its last checkpoint."""
 
     def __init__(self, signal: int, step: int | None = None) -> None:
         where = "" if step is None else f" at step {step}"
@@ -29,26 +29,28 @@ class Interrupted(KeyboardInterrupt):
         self.signal = signal
 
 
-class Faults:
-    """Gathers the errors of checks that do not depend on each other, to give them all at once."""
+class ErrorCollector:
+    """A collector of the errors of independent checks, so that the user sees them all at once."""
 
     def __init__(self) -> None:
-        self._messages: dict[str, None] = {}
+        self._messages: dict[str, None] = {}  # The keys serve as an ordered set.
 
     @contextlib.contextmanager
-    def noted(self) -> Iterator[None]:
+    def collecting(self) -> Iterator[None]:
+        """Records an `InputError` that the block raises, and continues after the block."""
         try:
             yield
         except InputError as error:
             self._messages[str(error)] = None
 
-    def raise_any(self) -> None:
+    def raise_if_any(self) -> None:
+        """Raises one `InputError` with all the recorded messages, if there are any."""
         if self._messages:
             raise InputError(" ".join(self._messages))
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the nearest known word, or nothing where none is near."""
-    by_folded = {name.casefold(): name for name in known}
-    matches = difflib.get_close_matches(word.casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[matches[0]]!r}?" if matches else ""
+    """Returns " Did you mean ...?" with the closest known word, or "" if no word is close."""
+    spellings = {name.casefold(): name for name in known}
+    matches = difflib.get_close_matches(word.casefold(), spellings, n=1)
+    return f" Did you mean {spellings[matches[0]]!r}?" if matches else ""

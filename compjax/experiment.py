@@ -1,4 +1,4 @@
-"""What every method implements: an experiment, its training state and its scores."""
+"""The interface that every method implements: an experiment, its training state and its scores."""
 
 import dataclasses
 import functools
@@ -15,27 +15,28 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from compjax.errors import InputError
 
 BATCH_STATS = "batch_stats"
-"""The entry of `params` that a forward pass updates, and that no optimizer sees."""
+"""The entry of `params` that holds batch statistics. The optimizer never sees it."""
 
 Scalar: TypeAlias = Float[Array, ""] | float
 """A rate or a loss weight, which may be traced."""
 
 Optimizer: TypeAlias = optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]
-"""An optimizer as it stands, or a function from the learning rate to one, such as `optax.adam`."""
+"""An optimizer, or a function such as `optax.adam` that makes one from a learning rate."""
 
 Share = tuple[Any, Any]
-"""A count, and the total that it is out of. Both add up over the batches of an evaluation."""
+"""A fraction as `(count, total)`. Both numbers are summed over the batches of an evaluation."""
 
 F = TypeVar("F", bound=Callable[..., Any])
 E = TypeVar("E", bound="Experiment")
 
 
 def at_rate(optimizer: Optimizer, rate: Scalar) -> optax.GradientTransformation:
+    """Returns an optimizer with this learning rate. A ready-made optimizer is left unchanged."""
     return optimizer(rate) if callable(optimizer) else optimizer
 
 
 def static(**options: Any) -> Any:
-    """A field that is part of a pytree's structure, and not one of its leaves."""
+    """Declares a field that is part of a pytree's structure, and not one of its leaves."""
     return struct.field(pytree_node=False, **options)
 
 
@@ -62,14 +63,16 @@ def trainable(params: PyTree, fixed: Collection[str] = ()) -> PyTree:
 
 
 class State(NamedTuple):
-    """One seed's training.
+    """The state of one seed's training.
 
     Attributes:
-        key: The seed's key. Every draw follows from it and `step`, so it never changes.
+        key: The seed's key. It never changes, because every random draw is derived from this key
+            and `step`.
         step: The number of updates so far, of shape `()`.
-        params: The parameters. Any batch statistics are their entry `batch_stats`.
+        params: The parameters. If there are batch statistics, they are in the entry `batch_stats`.
         opt_state: The optimizer's state.
-        best: Under `keep_best`, the `params`, `accuracy` and `step` of the best weights so far.
+        best: The `params`, `accuracy` and `step` of the best weights so far, if the setting
+            `keep_best` is on. Otherwise it is None.
 
     Examples:
         >>> import compjax, jax, jax.numpy as jnp, optax
@@ -96,14 +99,14 @@ class State(NamedTuple):
     ) -> "State":
         """Returns the state before the first update.
 
-        `fixed` names any entries of `params` that hold statistics of the data. No optimizer sees
-        those, so pass the same names to `update`.
+        `fixed` names any entries of `params` that hold statistics of the data. The optimizer does
+        not see these entries, so pass the same names to `update`.
         """
         opt_state = optimizer.init(trainable(params, fixed))
         return cls(key, jnp.zeros((), jnp.int32), params, opt_state)
 
     def params_with(self, weights: PyTree) -> PyTree:
-        """Returns `params` with other trainable weights, and with all its statistics unchanged."""
+        """Returns `params` with its trainable weights replaced, and its statistics unchanged."""
         has_statistics = isinstance(weights, Mapping) and weights.keys() < self.params.keys()
         return {**self.params, **weights} if has_statistics else weights
 
@@ -116,13 +119,14 @@ class State(NamedTuple):
         batch_stats: PyTree = None,
         fixed: Collection[str] = (),
     ) -> "State":
-        """One step of the optimizer.
+        """Returns the state after one step of the optimizer.
 
         Args:
-            optimizer: The one that the state was started with.
-            loss_fn: From the trainable weights to the loss. Only a line search calls it.
-            loss: Its value at this state.
-            grads: Its gradient there.
+            optimizer: The optimizer that the state was started with.
+            loss_fn: A function from the trainable weights to the loss. Only optimizers with a line
+                search call it.
+            loss: The loss at the current weights.
+            grads: The gradient of the loss at the current weights.
             batch_stats: The new batch statistics, if there are any.
             fixed: The entries of `params` that are not trained, as for `start`.
         """
@@ -137,15 +141,17 @@ class State(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """One batch of one seed's evaluation. A share is a count, and the total that it is out of.
+    """The outcome of evaluating one seed on one batch.
+
+    Each fraction is a pair `(count, total)`, so that the fractions of all batches can be combined.
 
     Attributes:
-        counts: The shares that `result.json` holds as `metrics`, by name.
-        analysis: Shares that explain them, which may be out of nothing.
-        search: Shares of shape `(steps + 1,)`, along a search.
-        finite: False where a prediction rests on a NaN or an infinity.
-        items: Single test items, for examples and pictures.
-        answers: What was predicted for every test item, for `predictions.jsonl`.
+        counts: The fractions that become the `metrics` of `result.json`, by name.
+        analysis: Further fractions that help to explain the metrics. Their totals may be zero.
+        search: Fractions of shape `(steps + 1,)`, measured at each step of a search over latents.
+        finite: False if some prediction was computed from a NaN or an infinity.
+        items: Details of individual test items, from which a result takes examples and pictures.
+        answers: The prediction for every test item, for `predictions.jsonl`.
 
     Examples:
         >>> import compjax, jax.numpy as jnp
@@ -162,19 +168,21 @@ class Scores(NamedTuple):
 
 
 class Experiment(struct.PyTreeNode, kw_only=True):
-    """One config with its data, as pure functions of a key. `build` makes one.
+    """A config and its data, with pure methods that train and evaluate. `build` makes one.
 
-    It is a pytree. The data, the task family, rates and loss weights are its leaves; shapes and
-    structure are static. So it can be an argument of a jitted function, `replace` takes traced
-    rates, and experiments of one shape `stack` and `vmap`.
+    An experiment is a pytree. Its leaves are the data, the task family, the learning rates and the
+    loss weights, while shapes and structure are static. So you can pass it to a jitted function,
+    give traced rates to `replace`, and `stack` experiments of the same shape to `vmap` over them.
 
-    A method subclasses it, and defines `init`, `step` and `score`.
+    Each method subclasses it, and defines `init`, `step` and `score`.
 
     Attributes:
-        steps: The length of the training.
-        matmul_precision: That of every matmul in its functions.
-        fingerprint: A hash of any parts of your own, so that an edited one is compiled anew.
-        earlier_draws: Of the trainings that this one follows, whose batches it does not repeat.
+        steps: The number of updates in a whole training.
+        matmul_precision: The precision of every matrix product in its methods.
+        fingerprint: A hash of any parts that the user supplied, such as a network. It makes JAX
+            compile again after such a part has been edited.
+        earlier_draws: The number of batches drawn by the trainings that this experiment continues.
+            Its batches are numbered from there, so that it does not repeat theirs.
 
     Examples:
         >>> import compjax, jax, jax.numpy as jnp
@@ -194,47 +202,53 @@ class Experiment(struct.PyTreeNode, kw_only=True):
     earlier_draws: int = static(default=0)
 
     def init(self, key: PRNGKeyArray) -> State:
-        """The state before training. `jax.random.key(s)` is the seed `s` of `compjax.run`."""
+        """Returns the state before training. Seed `s` of `compjax.run` uses `jax.random.key(s)`."""
         raise NotImplementedError
 
     def start(self, key: PRNGKeyArray, params: PyTree) -> State:
-        """The state before a training that starts from these parameters."""
+        """Returns the state before a training that starts from these parameters."""
         return self.init(key)._replace(params=params)
 
     def step(self, state: State) -> tuple[State, dict[str, Float[Array, ""]]]:
-        """One update on a fresh batch, and scalars for the learning curves, `loss` among them."""
+        """Makes one update on a fresh batch.
+
+        It returns the new state, and scalars for the learning curves, which include `loss`.
+        """
         raise NotImplementedError
 
     def score(self, key: PRNGKeyArray, params: PyTree, batch: Int[Array, ""] | int) -> Scores:
-        """The counts behind `evaluate`, and their analysis, for one of `evaluation_batches`."""
+        """Scores one batch of an evaluation. `batch` counts from 0 up to `evaluation_batches`."""
         raise NotImplementedError
 
     def kept_step(self, state: State) -> Int[Array, ""]:
-        """The step whose weights a finished state holds."""
+        """Returns the step whose weights a finished state holds."""
         return state.step
 
     @property
     def draws(self) -> int:
-        """How many batches a whole training draws. They are numbered from `earlier_draws` on."""
+        """The number of batches in a whole training. They are numbered from `earlier_draws` on."""
         return self.steps
 
     @property
     def evaluation_batches(self) -> int:
-        """How many calls of `score` make an evaluation. Each takes the same memory."""
+        """The number of calls of `score` in one evaluation. Each call takes the same memory."""
         return 1
 
     @functools.partial(compiled, static_argnames=["steps"])
     def advance(self, state: State, steps: int) -> tuple[State, dict[str, Float[Array, " steps"]]]:
-        """A `lax.scan` of `step` from any state. Each curve has the shape `(steps,)`."""
+        """Makes `steps` updates in one `lax.scan`, and returns the new state and the curves.
+
+        Each curve has the shape `(steps,)`.
+        """
         return lax.scan(lambda state, _: self.step(state), state, length=steps)
 
     def train(self, key: PRNGKeyArray) -> tuple[State, dict[str, Float[Array, " steps"]]]:
-        """One seed's whole training: its last state, and curves of the shape `(steps,)`."""
+        """Trains one seed, and returns its last state and its curves of shape `(steps,)`."""
         return self.advance(self.init(key), self.steps)
 
     @compiled
     def evaluate(self, key: PRNGKeyArray, params: PyTree) -> dict[str, Float[Array, ""]]:
-        """The `metrics` of `result.json`, in percent. They are NaN for a seed that has diverged.
+        """Returns the `metrics` of `result.json` in percent, or NaNs if the seed has diverged.
 
         Args:
             key: The seed's key, the same as for `train`.
@@ -256,13 +270,14 @@ class Experiment(struct.PyTreeNode, kw_only=True):
 
 
 def stack(experiments: Sequence[E]) -> E:
-    """Experiments of one shape as one, whose every leaf has a new first axis to `vmap` over.
+    """Combines experiments into one, in which every leaf has a new first axis to `vmap` over.
 
     Args:
-        experiments: They may differ in their leaves: data, task family, rates and loss weights.
+        experiments: Experiments of the same shape. They may differ in the values of their leaves:
+            the data, the task family, the rates and the loss weights.
 
     Raises:
-        InputError: They differ in a shape or in their structure.
+        InputError: The experiments differ in a shape or in their structure.
 
     Examples:
         >>> import compjax, jax
@@ -274,7 +289,7 @@ def stack(experiments: Sequence[E]) -> E:
         (2, 7000)
     """
     if len({type(experiment) for experiment in experiments}) != 1:
-        raise InputError("Give one or more experiments, all of one kind, to stack.")
+        raise InputError("`stack` needs one or more experiments, all of the same class.")
 
     def signature(experiment: Experiment, field: dataclasses.Field[Any]) -> Any:
         value = getattr(experiment, field.name)
@@ -290,7 +305,7 @@ def stack(experiments: Sequence[E]) -> E:
     ]
     if differing:
         raise InputError(
-            f"These experiments do not stack: they differ in the shape or the structure of "
+            "These experiments do not stack: they differ in the shape or the structure of "
             f"{', '.join(differing)}."
         )
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *experiments)

@@ -1,7 +1,8 @@
-"""How a long Python loop on the host, such as grammar induction, reports progress and is stopped.
+"""Lets a long Python loop on the host report its progress, and lets the runner stop that loop.
 
-The loop calls `report` now and then. The runner shows the latest report, and after a signal it
-makes the next report raise. A kernel's result never depends on any of this.
+The loop calls `report` now and then, and the runner displays the latest report. After a signal such
+as Ctrl-C, the runner calls `abandon`, which makes the loop's next report raise an error. No
+computed result depends on this module.
 """
 
 import dataclasses
@@ -22,7 +23,7 @@ _SHARED = _Shared()
 
 
 def report(status: str) -> None:
-    """Says what the host is doing, or raises if nobody waits for the work any more."""
+    """Records what the host is doing, or raises `AbandonedError` if the run has been stopped."""
     if _SHARED.abandoned and _SHARED.abandoned.is_alive():
         raise AbandonedError("A run was stopped, and its last computation has not ended yet.")
     _SHARED.status = status

@@ -1,4 +1,4 @@
-"""Data that a config holds in the place of a path."""
+"""Lets a config hold the data itself where it would otherwise hold the path of a file."""
 
 import copy
 import hashlib
@@ -7,37 +7,41 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 
+def _as_strings(value: Any) -> str | list[str]:
+    return list(map(str, value)) if isinstance(value, Iterable) else str(value)
+
+
 class InMemory(str):
-    """A result stores only its text, which holds a hash of the content."""
+    """A string such as "in memory, 3fa2c1d09b7e" that carries the data as its `content`.
+
+    A stored config keeps only the string, which ends with a hash of the data.
+    """
 
     content: Any
-    _START = "in memory, "
+    _PREFIX = "in memory, "
 
     @classmethod
     def of(cls, content: Any) -> Self:
+        """Copies and hashes the data, which is a mapping of arrays or an iterable of rows."""
         digest = hashlib.sha256()
         if isinstance(content, Mapping):
-            import numpy as np  # `--help` loads this module
+            import numpy as np  # The import is late because `--help` loads this module.
 
             content = {str(name): np.array(x) for name, x in sorted(content.items())}
             for name, x in content.items():
                 digest.update(repr([name, x.shape, x.dtype.name]).encode() + x.tobytes())
         else:
             content = copy.deepcopy(list(content))
-            digest.update(
-                json.dumps(
-                    content,
-                    default=lambda x: list(map(str, x)) if isinstance(x, Iterable) else str(x),
-                ).encode()
-            )
-        made = cls(cls._START + digest.hexdigest()[:12])
-        made.content = content
-        return made
+            digest.update(json.dumps(content, default=_as_strings).encode())
+        placeholder = cls(cls._PREFIX + digest.hexdigest()[:12])
+        placeholder.content = content
+        return placeholder
 
     @classmethod
     def names(cls, value: Any) -> bool:
-        """Whether it is one, or the stored text of one."""
-        return isinstance(value, str) and value.startswith(cls._START)
+        """Returns whether a value is an `InMemory`, or the string that a run stored for it."""
+        return isinstance(value, str) and value.startswith(cls._PREFIX)
 
     def __deepcopy__(self, memo: Any) -> Self:
+        """Returns this object, so that `dataclasses.asdict` does not copy the data."""
         return self

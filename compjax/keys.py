@@ -1,4 +1,4 @@
-"""Random keys: a seed's, its named streams, and keys as arrays that can be stored."""
+"""Derives random keys from seeds, and converts keys to and from arrays that can be stored."""
 
 import zlib
 from typing import Any
@@ -7,19 +7,20 @@ import jax
 import numpy as np
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
-_GENERATOR = "threefry2x32"  # JAX's default, which checkpoints assume
+_GENERATOR = "threefry2x32"  # This is JAX's default, and checkpoints assume it.
 
 
 def stream(key: PRNGKeyArray, name: str, index: ArrayLike = 0) -> PRNGKeyArray:
-    """The key for one step or sample of a named stream of draws.
+    """Returns the key for one step or sample of a named stream of random draws.
 
-    Streams keep draws apart: two learners see the same episodes whatever else they draw, and
-    chunks, micro-batches and resuming change nothing.
+    A key depends only on the seed, the name and the index. So two learners see the same episodes
+    whatever else they draw, and no draw changes when a training is split into chunks or
+    micro-batches, or is resumed.
 
     Args:
         key: A seed's key.
-        name: What the draws are for.
-        index: The step or the sample: a whole number, which may be traced.
+        name: What the draws are for, such as "dropout".
+        index: The number of the step or the sample. It is an integer, and may be traced.
 
     Examples:
         >>> import compjax, jax
@@ -32,11 +33,12 @@ def stream(key: PRNGKeyArray, name: str, index: ArrayLike = 0) -> PRNGKeyArray:
 
 
 def seed_data(seed: int) -> np.ndarray:
-    """The data of `jax.random.key(seed)`, made on the host."""
+    """Returns the raw data of `jax.random.key(seed)`, without using a device."""
     return np.array([0, seed], np.uint32)
 
 
 def from_data(data: Array | np.ndarray) -> PRNGKeyArray:
+    """Returns the key that has this raw data."""
     return jax.random.wrap_key_data(jax.numpy.asarray(data), impl=_GENERATOR)
 
 
@@ -49,12 +51,15 @@ def _is_key(x: Any) -> bool:
 
 
 def storable(tree: PyTree) -> PyTree:
-    """With each key as its data, since NumPy cannot hold keys. A noisy optimizer has one too."""
+    """Replaces each key in a pytree by its raw data, because NumPy cannot hold keys.
+
+    Besides the seed's key, a training state may hold a key in the state of a noisy optimizer.
+    """
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, tree)
 
 
 def restored(tree: PyTree, like: PyTree) -> PyTree:
-    """The inverse of `storable`: with keys wherever `like` has them."""
+    """Undoes `storable`, by turning raw data into a key wherever `like` has a key."""
     return jax.tree.map(
         lambda x, y: jax.random.wrap_key_data(x, dtype=y.dtype) if _is_key(y) else x, tree, like
     )

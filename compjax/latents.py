@@ -1,4 +1,10 @@
-"""Optimizing latents at inference time. This module depends on nothing else in compjax."""
+"""Optimizes latent vectors at inference time. This module depends on nothing else in compjax.
+
+The paper *Transferability of Compositionality* corrects an encoder's output by gradient descent on
+the latents, while all weights stay fixed. Its loss is the error of reconstructing the input, plus
+the distance from latents that were seen in training. `optimize_latents` runs that search for any
+loss, and `manifold_distance` is the second term.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -14,12 +20,12 @@ L2 = Literal["norm", "sum", "mean"]
 
 
 class LatentResult(NamedTuple):
-    """What `optimize_latents` returns.
+    """The result of `optimize_latents`.
 
     Attributes:
         latents: The latents after the last update.
         losses: The loss before each update, of shape `(num_steps,)`.
-        aux: The loss function's second output, stacked over steps; None without `has_aux`.
+        aux: The loss function's second output, stacked over steps, or None without `has_aux`.
         opt_state: The optimizer's last state. Pass it back to continue the search.
 
     Examples:
@@ -49,21 +55,22 @@ def optimize_latents(
     """Minimizes `loss_fn` over `latents`, in one `lax.scan`.
 
     Each step is `z <- z + optimizer(grad loss_fn(z))`. The search works under `jit`, `vmap` and
-    `grad`. To treat samples independently, write the loss of one and `vmap` the whole call.
+    `grad`. To treat samples independently, write the loss of one sample and `vmap` the whole call.
 
     To differentiate through Adam, give it `eps_root`, as in `optax.adam(0.1, eps_root=1e-12)`.
     Its square root otherwise has an infinite slope at a zero gradient, which gives NaN. Line
     searches, such as that of `optax.lbfgs`, are while loops: they allow `jvp` but not `grad`.
 
     Args:
-        loss_fn: Maps latents to a scalar, or to `(scalar, aux)` with `has_aux`.
-        latents: The starting point: any pytree of floating-point arrays.
+        loss_fn: A function from latents to a scalar, or to `(scalar, aux)` with `has_aux`.
+        latents: The starting point, which is any pytree of floating-point arrays.
         optimizer: Any optax optimizer, including those that need the loss function itself.
-        num_steps: The number of updates; static under `jit`.
-        has_aux: Whether `loss_fn` returns a second output. Return the latents for a trajectory.
+        num_steps: The number of updates. It must be static under `jit`.
+        has_aux: Whether `loss_fn` returns a second output. To record the trajectory of the search,
+            return the latents as that output.
         key: If given, the loss is called as `loss_fn(latents, step_key)`, with a new key each step.
-        remat: Recompute each step in the backward pass, rather than store its activations.
-        opt_state: An earlier result's `opt_state`, to continue from it.
+        remat: Whether to recompute each step in the backward pass, and not store its activations.
+        opt_state: An earlier result's `opt_state`, from which to continue that search.
 
     Examples:
         >>> import compjax, jax.numpy as jnp, optax
@@ -99,7 +106,7 @@ def optimize_latents(
 
 
 def l2(x: Float[Array, "*batch size"], reduction: L2) -> Float[Array, "*batch"]:
-    """The norm, the sum of squares or the mean of squares of the last axis.
+    """Returns the norm, the sum of squares or the mean of squares over the last axis.
 
     The norm's gradient at zero is zero rather than NaN.
     """
@@ -117,15 +124,16 @@ def manifold_distance(
     memory: Float[Array, "entries components size"],
     reading: L2 = "mean",
 ) -> Float[Array, ""]:
-    """How far one sample's latents lie from those seen in training.
+    """Returns how far one sample's latents lie from the latents that were seen in training.
 
-    This is `sum_k min_m L2(latents[k] - memory[m, k])`: each component finds its own nearest
-    entry, so a new combination of known components is at distance zero.
+    This is `sum_k min_m L2(latents[k] - memory[m, k])`. Each component `k` finds its nearest entry
+    separately, so a new combination of known components is at distance zero.
 
     Args:
         latents: One sample's latents, of shape `(components, size)`.
-        memory: Stored latents, of shape `(entries, components, size)`.
-        reading: How to read the paper's L2: as the `mean` or the `sum` of squares, or the `norm`.
+        memory: Stored latents of training samples, of shape `(entries, components, size)`.
+        reading: How to interpret the paper's "L2": as the `mean` of squares, the `sum` of squares,
+            or the `norm`.
 
     Examples:
         >>> import compjax, jax.numpy as jnp

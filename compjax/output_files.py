@@ -1,4 +1,8 @@
-"""Writing a folder of results without touching anything of the user's."""
+"""Writes result files atomically, and never overwrites a file that belongs to the user.
+
+A hidden index in the folder holds the hash of each file that `replace_files` wrote there. A file
+that is missing from the index, or whose hash has changed, belongs to the user.
+"""
 
 import contextlib
 import hashlib
@@ -15,11 +19,14 @@ _INDEX = ".compjax-files.json"
 
 
 def local(path: Path | str, name: str = "--out") -> Path:
-    """Refuses a URL, which would otherwise become a local folder named after its scheme."""
+    """Returns a local path with `~` expanded. `name` is the flag that gave the path.
+
+    A URL is refused, because it would otherwise become a local folder named after its scheme.
+    """
     if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:[/\\]", str(path)):
         raise InputError(
             f"{name} must be a local path, not a URL such as {path}. For a bucket, mount it (as "
-            "gcsfuse does) and name the folder there."
+            "gcsfuse does) and give the path of the mounted folder."
         )
     return Path(path).expanduser()
 
@@ -28,8 +35,8 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _ours(folder: Path) -> set[str]:
-    """The files that an earlier call wrote, and that nobody has changed since."""
+def _written_earlier(folder: Path) -> set[str]:
+    """Returns the files that `replace_files` wrote here, and that nobody has changed since."""
     try:
         index = json.loads((folder / _INDEX).read_bytes())
         paths = [path for path in folder.iterdir() if path.name in index and path.is_file()]
@@ -39,24 +46,29 @@ def _ours(folder: Path) -> set[str]:
 
 
 def replace_files(folder: Path, files: Mapping[str, bytes], name: str = "--out") -> None:
-    """Puts these in the place of all that an earlier call wrote. Other files stay as they are."""
+    """Writes these files in place of all that an earlier call wrote, and leaves others alone.
+
+    `name` is the flag that gave the folder, for error messages.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(
-            f"{folder} is in the way: it is a file. Move it, or choose another {name}."
+            f"{folder} is in the way: it is a file, not a folder. Move it, or choose another "
+            f"{name}."
         )
-    earlier = _ours(folder)
+    earlier = _written_earlier(folder)
     taken = sorted(file for file in files.keys() - earlier if (folder / file).exists())
     if taken:
         raise InputError(
             f"{folder} holds {', '.join(taken[:5])}, which compjax did not write or which has "
-            f"been changed. Move that away, or choose another {name}."
+            f"been edited since. Move the files away, or choose another {name}."
         )
 
     def write_index(index: Mapping[str, list[str]]) -> None:
         with atomic(folder / _INDEX) as file:
             file.write(json.dumps(index).encode())
 
-    # Until all are written, both versions count as ours, so that an interruption blocks nothing.
+    # Until all files are written, the index lists both their old and their new hashes. After an
+    # interruption, the next call can then still replace either version.
     new = {file: [_digest(content)] for file, content in files.items()}
     old = {file: [_digest((folder / file).read_bytes())] for file in earlier}
     write_index({file: old.get(file, []) + new.get(file, []) for file in old | new})
@@ -70,7 +82,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes], name: str = "--out")
 
 
 def _sync(folder: Path) -> None:
-    """Makes a new name durable. Windows and some network file systems cannot, and say so."""
+    """Flushes a folder's entries to disk. Windows and some network file systems cannot do so."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -81,7 +93,10 @@ def _sync(folder: Path) -> None:
 
 @contextlib.contextmanager
 def atomic(path: Path, draft: str | None = None) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once all of it is on the disk."""
+    """Opens a temporary file that replaces `path` only once all of it is on the disk.
+
+    `draft` is the temporary file's name. By default it is derived from the name of `path`.
+    """
     partial = path.with_name(draft or f".{path.name}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,4 +115,5 @@ def atomic(path: Path, draft: str | None = None) -> Iterator[IO[bytes]]:
 
 
 def to_json(content: Any, indent: int | None = 2) -> str:
+    """Returns strict JSON that ends with a newline. A NaN or an infinity raises `ValueError`."""
     return json.dumps(content, indent=indent, allow_nan=False) + "\n"

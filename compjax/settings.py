@@ -1,4 +1,4 @@
-"""Declaring, checking and storing settings. Each declaration also makes a command-line flag."""
+"""Declares settings and checks their values. Each setting also becomes a command-line flag."""
 
 import contextlib
 import dataclasses
@@ -12,22 +12,23 @@ import typing
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NewType, Self
 
-from compjax.errors import Faults, InputError, nearest
+from compjax.errors import ErrorCollector, InputError, nearest
 from compjax.in_memory import InMemory
 
-Groups = tuple[tuple[str, ...], ...]
-Files = NewType("Files", tuple[str, ...])  # parallel ones; a single one stays a `str`
+# Each of these types of setting has its own way of being parsed and checked.
+Groups = tuple[tuple[str, ...], ...]  # These are groups of words.
+Files = NewType("Files", tuple[str, ...])  # These are two parallel files. One file stays a `str`.
 Columns = NewType("Columns", tuple[str, ...])
 Numbers = NewType("Numbers", tuple[int, ...])
 MAX_COUNT = 2**31 - 1
 
 
 class Role(enum.Enum):
-    """What a setting decides, and so which runs can share a training."""
+    """What a setting affects. Runs that differ only in evaluation settings can share a training."""
 
-    DEFAULTS = enum.auto()  # only fills in other settings
-    TRAINING = enum.auto()
-    EVALUATION = enum.auto()
+    DEFAULTS = enum.auto()  # The setting only chooses the defaults of other settings.
+    TRAINING = enum.auto()  # The setting affects the trained weights.
+    EVALUATION = enum.auto()  # The setting affects only how those weights are scored.
 
 
 def setting(
@@ -41,17 +42,21 @@ def setting(
     path: bool = False,
     in_memory: type | None = None,
 ) -> Any:
-    """A field of a `Config`. It is checked against its annotation, and gets a command-line flag.
+    """Declares a field of a `Config`, which gets a command-line flag of the same name.
+
+    Every value of the field is checked against the field's type annotation.
 
     Args:
-        default: Its value unless a preset or the user gives another.
-        help: What `--help` says of it.
-        role: What it decides. `compjax evaluate` may change those of `Config.Role.EVALUATION`.
-        at_least: The lowest value of a number.
-        at_most: The highest.
-        choices: The values of a text, such as the keys of a table.
-        path: It only says where data lies; the data's checksum tells whether that is the same.
-        in_memory: For a path, the type of the data itself, which may be given in its place.
+        default: The value, unless a preset or the user gives another.
+        help: The text that `--help` shows.
+        role: What the setting affects. `compjax evaluate` may change the settings whose role is
+            `Config.Role.EVALUATION`.
+        at_least: The lowest value allowed for a number.
+        at_most: The highest value allowed for a number.
+        choices: The values allowed for a string, such as the keys of a table.
+        path: Whether the setting only says where data is stored. Runs then compare the data's
+            checksums and not the paths.
+        in_memory: For a path, the type of the data that the user may give instead of the path.
 
     Examples:
         >>> import compjax
@@ -66,25 +71,25 @@ def setting(
 
 
 def take(given: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Removes those of the names that are given, and returns them."""
+    """Removes these names from `given`, and returns the entries that were removed."""
     return {name: given.pop(name) for name in names if name in given}
 
 
 def flag(name: str) -> str:
+    """Returns a setting's flag, such as `--learning-rate` for `learning_rate`."""
     return "--" + name.replace("_", "-")
 
 
 def spelled(value: Any) -> str:
-    """A setting's value, with a slash between groups of words."""
+    """Formats a setting's value as text, with spaces between words and a slash between groups."""
     if not isinstance(value, list | tuple):
         return str(value)
-    return (" / " if value and isinstance(value[0], list | tuple) else " ").join(
-        map(spelled, value)
-    )
+    has_groups = value and isinstance(value[0], list | tuple)
+    return (" / " if has_groups else " ").join(map(spelled, value))
 
 
 def from_text(field: dataclasses.Field[Any], text: str) -> Any:
-    """A value as it is typed on a command line. `checked` then refuses one that is none."""
+    """Parses a value from the command line. Invalid text is returned for `checked` to refuse."""
     kind = base_type(field)
     if kind is bool:
         return {"true": True, "false": False}.get(text.casefold(), text)
@@ -95,27 +100,31 @@ def from_text(field: dataclasses.Field[Any], text: str) -> Any:
 
 
 def as_flag(name: str, value: Any) -> str:
+    """Formats a setting and its value as a flag, such as `--width 64` or `--no-memory`."""
     if isinstance(value, bool):
         return flag(name if value else f"no_{name}")
     return f"{flag(name)} {spelled(value)}"
 
 
 def base_type(field: dataclasses.Field[Any]) -> Any:
-    """The field's type without its `| None`."""
+    """Returns the first type in a field's annotation, such as `int` for `int | None`."""
     if typing.get_origin(field.type) in (typing.Union, types.UnionType):
         return typing.get_args(field.type)[0]
     return field.type
 
 
 def choices(field: dataclasses.Field[Any]) -> dict[str, Any]:
-    """The values that a field may take, by their spelling; none where any of its type will do."""
+    """Returns a field's allowed values by their spelling, or nothing if it lists no choices."""
     kind = base_type(field)
     listed = typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
     return {str(choice): choice for choice in field.metadata["choices"] or listed}
 
 
-def _groups(value: Any) -> Groups | None:
-    """Reads "a b", ["a", "b"] and [["a", "b"]] as one group."""
+def _as_groups(value: Any) -> Groups | None:
+    """Returns groups of words, or None if the value is invalid.
+
+    Each of "a b", ["a", "b"] and [["a", "b"]] is read as one group of two words.
+    """
     if isinstance(value, str):
         value = value.split()
     if not isinstance(value, Sequence):
@@ -128,8 +137,21 @@ def _groups(value: Any) -> Groups | None:
     return None
 
 
+def _as_path(field: dataclasses.Field[Any], value: Any) -> str | tuple[str, ...] | None:
+    """Returns a path, two parallel paths or data in memory, or None if the value is invalid."""
+    is_list = isinstance(value, list | tuple)
+    paths = value if base_type(field) is Files and is_list and len(value) in (1, 2) else [value]
+    if all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+        return os.fspath(paths[0]) if len(paths) == 1 else tuple(map(os.fspath, paths))
+    # A list that starts with text is a wrong number of paths, and must not be taken for data.
+    is_data = not isinstance(value[0] if is_list and value else value, str | bytes | os.PathLike)
+    if is_data and isinstance(value, field.metadata["in_memory"] or ()):
+        return InMemory.of(value)
+    return None
+
+
 def checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    """`value` as the plain Python type that `field` declares."""
+    """Converts a value to the plain Python type that a field declares, or raises `InputError`."""
     kind = base_type(field)
     if value is None and kind is not field.type:
         return None
@@ -145,14 +167,14 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
             return kind(value)
         expected = f"a {'whole number' if kind is int else 'number'} from {low} to {high:,}"
     elif kind == Groups:
-        if (groups := _groups(value)) is not None:
+        if (groups := _as_groups(value)) is not None:
             return groups
         expected = "words, or lists of words"
     elif kind is Columns:
         names = value.split() if isinstance(value, str) else value
         if isinstance(names, Sequence) and len(names) in (2, 3):
             return tuple(map(str, names))
-        expected = "the columns of the command, the target and perhaps the case"
+        expected = "the columns of the command, the target and optionally the case"
     elif kind is Numbers:
         low, high = field.metadata["range"]
         words = value.split() if isinstance(value, str) else value
@@ -161,14 +183,8 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
             return tuple(map(int, texts))
         expected = f"whole numbers from {low} to {high:,}"
     elif field.metadata["path"]:
-        several = kind is Files and isinstance(value, list | tuple) and len(value) in (1, 2)
-        paths = value if several else [value]
-        if all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
-            return os.fspath(paths[0]) if len(paths) == 1 else tuple(map(os.fspath, paths))
-        is_list = isinstance(value, list | tuple) and value
-        is_data = not isinstance(value[0] if is_list else value, str | bytes | os.PathLike)
-        if is_data and isinstance(value, field.metadata["in_memory"] or ()):
-            return InMemory.of(value)
+        if (path := _as_path(field, value)) is not None:
+            return path
         expected = "a file, or two parallel ones" if kind is Files else "a path"
     elif isinstance(value, kind):
         return value
@@ -179,7 +195,7 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A frozen dataclass whose fields are checked when it is made."""
+    """A frozen dataclass whose fields are checked when an instance is created."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -187,29 +203,31 @@ class Settings:
 
     @classmethod
     def check(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Checks some settings by name, before the others are known."""
+        """Checks and converts some settings without needing the others, and reports all errors."""
         fields = {field.name: field for field in dataclasses.fields(cls)}
-        faults, good = Faults(), {}
+        errors, converted = ErrorCollector(), {}
         for name, value in values.items():
-            with faults.noted():
+            with errors.collecting():
                 if name not in fields:
                     raise InputError(f"There is no setting {name!r}.{nearest(name, fields)}")
-                good[name] = checked(fields[name], value)
-        faults.raise_any()
-        return good
+                converted[name] = checked(fields[name], value)
+        errors.raise_if_any()
+        return converted
 
     @classmethod
     def names(cls, *roles: Role) -> list[str]:
-        """The settings in these roles."""
+        """Returns the names of the settings that have one of these roles."""
         return [field.name for field in dataclasses.fields(cls) if field.metadata["role"] in roles]
 
     @classmethod
     def paths(cls) -> list[str]:
+        """Returns the names of the settings that say where data is stored."""
         return [field.name for field in dataclasses.fields(cls) if field.metadata["path"]]
 
     def select(self, *roles: Role) -> dict[str, Any]:
+        """Returns the names and values of the settings that have one of these roles."""
         return {name: getattr(self, name) for name in self.names(*roles)}
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with these settings changed. It fills in no defaults."""
+        """Returns a copy with these settings changed, without recomputing any defaults."""
         return dataclasses.replace(self, **self.check(changes))

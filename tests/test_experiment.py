@@ -1,4 +1,4 @@
-"""Experiments as pytrees: seeds, rows and rates under `vmap`, and their agreement with `run`."""
+"""Tests that experiments can be vmapped over seeds, rows and rates, and agree with `run`."""
 
 import re
 from pathlib import Path
@@ -27,7 +27,7 @@ README = (Path(__file__).parents[1] / "README.md").read_text("utf-8")
     ],
     ids=["meta", "transfer"],
 )
-def test_the_readme_s_vmap_gives_the_seeds_of_a_run(config, monkeypatch):
+def test_the_vmap_in_the_readme_gives_the_seeds_of_a_run(config, monkeypatch):
     monkeypatch.setattr(compjax, "meta_config", lambda **settings: config)
     program = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
     exec(program.replace("test_accuracy", "train_accuracy"), scope := {})
@@ -69,9 +69,9 @@ def test_experiments_of_other_shapes_do_not_stack():
     ids=["meta", "transfer"],
 )
 def test_training_never_reads_what_is_scored(config, scored):
-    blind = compjax.build(config, kernels="plain").replace(**dict.fromkeys(scored))
-    state, curves = jax.eval_shape(blind.train, KEY)
-    chex.assert_shape([state.step, curves["loss"]], [(), (blind.steps,)])
+    without_test_data = compjax.build(config, kernels="plain").replace(**dict.fromkeys(scored))
+    state, curves = jax.eval_shape(without_test_data.train, KEY)
+    chex.assert_shape([state.step, curves["loss"]], [(), (without_test_data.steps,)])
 
 
 def test_a_diverged_seed_has_no_accuracy():

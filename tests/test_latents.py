@@ -1,3 +1,5 @@
+"""Tests the search over latents, and the distance from the latents of training."""
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -22,7 +24,7 @@ def test_losses_and_aux_come_before_each_update():
     assert result.latents.tolist() == [0.875]
 
 
-def test_no_steps_return_the_start():
+def test_zero_steps_return_the_starting_point():
     result = optimize_latents(bowl, jnp.zeros(2), optax.adam(0.1), 0)
     assert (result.latents.tolist(), result.losses.shape, result.aux) == ([0, 0], (0,), None)
     with pytest.raises(ValueError, match="num_steps"):
@@ -87,7 +89,7 @@ def test_adam_at_a_zero_gradient_is_differentiable_with_eps_root():
 
 
 @pytest.mark.parametrize("reading", ["norm", "sum", "mean"])
-def test_manifold_distance_is_its_definition(reading):
+def test_manifold_distance_matches_its_definition(reading):
     rng = np.random.default_rng(0)
     latents, memory = normal(rng, 3, 4), normal(rng, 7, 3, 4)
 

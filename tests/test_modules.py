@@ -1,4 +1,4 @@
-"""Users' modules with dropout and batch statistics, in Linen and in NNX."""
+"""Tests users' Flax modules that have dropout and batch statistics, in Linen and in NNX."""
 
 import flax.linen as nn
 import jax
@@ -15,7 +15,7 @@ KEY = jax.random.key(0)
 
 
 @pytest.fixture(autouse=True)
-def broadcasting():
+def allow_rank_promotion():
     with jax.numpy_rank_promotion("allow"):
         yield
 
@@ -67,7 +67,7 @@ def test_statistics_follow_the_batches_and_dropout_is_only_in_training(kind):
         pytest.param("linen", "recombine", marks=pytest.mark.slow),
     ],
 )
-def test_they_run_resume_and_predict(kind, variant, tmp_path):
+def test_such_modules_run_resume_and_predict(kind, variant, tmp_path):
     settings = {"inference_steps": 0, "separator_width": 8} if variant == "recombine" else {}
     config = tiny_words(variant=variant, learning_rate=0.01, inference_rate=0.01, **settings)
     options = {"extractor": EXTRACTORS[kind], "out": tmp_path, "checkpoint_seconds": 0}
@@ -82,7 +82,7 @@ def test_they_run_resume_and_predict(kind, variant, tmp_path):
 
 
 class Counter(nn.Module):
-    """Its batch statistic counts its steps, and it answers with the token 1 only in evaluation."""
+    """A learner that counts its steps in a batch statistic, and answers 1 only in evaluation."""
 
     def setup(self):
         self.weight = self.param("weight", nn.initializers.ones, ())

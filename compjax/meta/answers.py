@@ -1,8 +1,8 @@
-"""What a meta seed's scores show, in words: examples, errors, attention and every prediction."""
+"""Turns a meta seed's predicted ids into text: examples, errors, attention and all its answers."""
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,88 +18,113 @@ from compjax.scoring import metrics, test_sets
 from compjax.scoring.answers import Answer, marker
 from compjax.scoring.metrics import Metric
 
-NO_CASE = "(none)"
-_ERRORS = 8  # the kinds of error that a result keeps for each seed
+NO_CASE = "(none)"  # This is the case of an unlabelled test line, where other lines have cases.
+_ERRORS = 8  # A result keeps this many of each seed's commonest errors.
 
 
 class Texts(NamedTuple):
-    """What turns a seed's token ids back into the user's text."""
+    """Everything that is needed to turn a seed's token ids back into the user's text.
 
-    vocabularies: tuple[Words, Words]  # of commands and of targets, with the test's unknown words
-    read: Sources
-    order: np.ndarray  # the experiment's test line `i` is the file's line `order[i]`
+    Attributes:
+        vocabularies: The command words and the target tokens, including those that training lacks.
+        sources: The run's lines as they were read.
+        order: The position in the test file of each of the experiment's test lines.
+        metric: The name of the metric.
+    """
+
+    vocabularies: tuple[Words, Words]
+    sources: Sources
+    order: np.ndarray
     metric: str
 
     def row(self, line: int, predicted: np.ndarray) -> dict[str, str]:
-        """Returns a test line as it was written, and its prediction."""
-        command, target = self.read.written["test"].pairs[self.order[line]]
+        """Returns a test line as it was written, and its prediction as text."""
+        command, target = self.sources.written["test"].pairs[self.order[line]]
         (tokens,) = pairs.to_sequences(predicted[None], self.vocabularies[1])
-        prediction = self.read.detokenizer(tokens)
+        prediction = self.sources.detokenizer(tokens)
         return {"input": " ".join(command), "target": " ".join(target), "prediction": prediction}
 
 
 def content_ids(lines: Iterable[Pair]) -> list[str]:
-    """Returns each pair's content id."""
+    """Returns an id for each pair that depends only on the pair's text."""
     return [test_sets.content_id(*map(" ".join, pair)) for pair in lines]
 
 
 def describe(
     texts: Texts,
     illustrate: Callable[[list[str], Any], Arrays],
-    quotes: bool,
+    may_quote: bool,
     batches: Sequence[Any],
 ) -> Findings:
-    """Returns examples, errors and illustrations. Unless it `quotes`, they show no test line."""
-    (items,), (words, tokens) = batches, texts.vocabularies
-    examples = list(map(texts.row, items["line"], items["prediction"])) if quotes else []
+    """Returns one seed's example predictions, commonest errors and illustrations.
+
+    Args:
+        texts: The test set's text.
+        illustrate: The function that returns the learner's illustrations for some test commands.
+        may_quote: Whether test lines may be shown. If not, only the errors are returned.
+        batches: The `Scores.items` of the evaluation's only batch.
+    """
+    (items,) = batches
+    errors = _commonest_errors(items, texts.vocabularies[1])
+    if not may_quote:
+        return Findings([], errors, {}, {})
+    examples = list(map(texts.row, items["line"], items["prediction"]))
     for example, right in zip(examples, items["right"], strict=False):
+        # The verdict is shown only where comparing the two texts would suggest the opposite.
         if right != (example["prediction"] == example["target"]):
             example["verdict"] = "equivalent" if right else "wrong"
+    illustrations = {} if items["attention"] is None else _attention(items, *texts.vocabularies)
+    illustrations |= illustrate([example["input"] for example in examples], items)
+    return Findings(examples, errors, illustrations, {})
+
+
+def _commonest_errors(items: Mapping[str, Any], tokens: Words) -> list[dict[str, Any]]:
+    """Counts wrong answers by their first wrong token. None stands for the end of a sequence."""
 
     def name(token: int) -> str | None:
         return None if token == END else tokens[token - 1]
 
-    wrong = Counter((a, b) for a, b in items["difference"][~items["right"]].tolist())
-    errors = [
-        {"expected": name(a), "predicted": name(b), "count": count}
-        for (a, b), count in wrong.most_common(_ERRORS)
+    counts = Counter(map(tuple, items["difference"][~items["right"]].tolist()))
+    return [
+        {"expected": name(expected), "predicted": name(predicted), "count": count}
+        for (expected, predicted), count in counts.most_common(_ERRORS)
     ]
-    illustrations = {}
-    if items["attention"] is not None and quotes:
-        commands, targets = (side[0] for side in items["support"])
-        asked = pairs.decode(items["input"][0], words).split()
-        illustrations = {
-            "command": np.array(asked),
-            "attention": items["attention"][0, : len(asked) + 1],
-            "support_commands": np.array([pairs.decode(row, words) for row in commands]),
-            "support_targets": np.array([pairs.decode(row, tokens) for row in targets]),
-        }
-    if examples:
-        illustrations |= illustrate([example["input"] for example in examples], items)
-    return Findings(examples, errors, illustrations, {})
+
+
+def _attention(items: Mapping[str, Any], words: Words, tokens: Words) -> dict[str, np.ndarray]:
+    """Returns the first example's command, its support, and its attention over that support."""
+    support_commands, support_targets = (side[0] for side in items["support"])
+    command = pairs.decode(items["input"][0], words).split()
+    return {
+        "command": np.array(command),
+        "attention": items["attention"][0, : len(command) + 1],
+        "support_commands": np.array([pairs.decode(row, words) for row in support_commands]),
+        "support_targets": np.array([pairs.decode(row, tokens) for row in support_targets]),
+    }
 
 
 def answers(texts: Texts, batches: Sequence[Any]) -> Iterator[Answer]:
-    """Yields the scored test lines with their predictions, in the file's order."""
-    (scored,), (written, cases) = batches, texts.read.written["test"]
-    places, ids = texts.order[scored["line"]], test_sets.numbered(content_ids(written))
-    mark = marker(texts.metric, texts.read.detokenizer.tokenizer.ignores)
-    for row in np.argsort(places).tolist():
-        place, right = places[row], bool(scored["right"][row])
-        shown = texts.row(scored["line"][row], scored["prediction"][row])
-        case = {"case": cases[place] or NO_CASE} if cases else {}
-        command, target = texts.read.test[place]
+    """Yields the scored test lines with their predictions, in the test file's order."""
+    (scored,) = batches
+    written, cases = texts.sources.written["test"]
+    positions, ids = texts.order[scored["line"]], test_sets.numbered(content_ids(written))
+    mark = marker(texts.metric, texts.sources.detokenizer.tokenizer.ignores)
+    for index in np.argsort(positions).tolist():
+        position, right = positions[index], bool(scored["right"][index])
+        row = texts.row(scored["line"][index], scored["prediction"][index])
+        case = {"case": cases[position] or NO_CASE} if cases else {}
+        command, target = texts.sources.test[position]
         groups = case | {"length": len(command), "target_length": len(target)}
         yield Answer(
-            {"id": ids[place], **shown, "correct": right, **case},
+            {"id": ids[position], **row, "correct": right, **case},
             [(kind, group, right) for kind, group in groups.items()],
-            mark(shown["prediction"], shown["target"], right),
+            mark(row["prediction"], row["target"], right),
         )
 
 
 @dataclasses.dataclass(frozen=True)
-class TextJudge:
-    """Writes predicted and expected token ids as text, and applies a metric on the host."""
+class TextMetric:
+    """A metric on text, wrapped as a function of token ids. It runs on the host."""
 
     metric: Metric
     vocabulary: Words

@@ -7,25 +7,27 @@ from compjax.meta.config import MetaConfig
 
 
 def audit(config: MetaConfig) -> dict[str, Any]:
-    """The family's size, and how much of the test set it can show in training."""
+    """Returns what `compjax audit` prints: the number of tasks, their exposure, and data counts."""
+    # These imports load JAX, which the command line does not need for `--help`.
     from compjax.datasets.splits import divergence
     from compjax.meta.data import loading
     from compjax.meta.tasks.exposure import exposure
     from compjax.meta.tasks.families import count_tasks
 
-    found = loading.load(config, with_supports=False)
-    corpus, (command, target) = found.corpus, found.first_pairs[0]
+    data = loading.load(config, with_supports=False)
+    corpus, sources = data.corpus, data.sources
+    command, target = sources.train[0]
     return {
-        "tasks": found.manifest["tasks"],
-        "tasks_log10": math.log10(count_tasks(found.family)),
-        **exposure(corpus.train, corpus.test, found.family),
-        "train_examples": len(found.read.train),
+        "tasks": data.manifest["tasks"],
+        "tasks_log10": math.log10(count_tasks(data.family)),
+        **exposure(corpus.train, corpus.test, data.family),
+        "train_examples": len(sources.train),
         "test_examples": corpus.test.size,
-        "generated_examples": len(found.generated),
-        "unseen_test_words": len(found.overlap.unseen_words),
-        "test_pairs_in_training": found.overlap.test_in_training,
-        "test_pairs_generated": found.overlap.test_generated,
-        **divergence.difficulty(found.read.train, found.read.test),
+        "generated_examples": len(data.generated),
+        "unseen_test_words": len(data.overlap.unseen_words),
+        "test_pairs_in_training": data.overlap.test_in_training,
+        "test_pairs_generated": data.overlap.test_generated,
+        **divergence.difficulty(sources.train, sources.test),
         "first_pair": {"command": " ".join(command), "target": " ".join(target)},
-        "notes": list(found.notes),
+        "notes": list(data.notes),
     }

@@ -1,6 +1,7 @@
-"""Settings, rows and presets of meta seq2seq."""
+"""The settings of the meta method, and the rules that fill in their defaults."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, ClassVar, Literal
@@ -10,8 +11,14 @@ from compjax.datasets.named.benchmark_sources import SOURCES
 from compjax.datasets.text.tokenization import Rule, Tokenizer
 from compjax.errors import InputError
 from compjax.in_memory import InMemory
-from compjax.meta import learners
-from compjax.meta.learners import DEFAULT, LEARNERS, LearnerSettings, best, readers_of
+from compjax.meta.learners import (
+    DEFAULT,
+    DEFAULT_FOR_ONE_TASK,
+    LEARNERS,
+    LearnerSettings,
+    best,
+    readers_of,
+)
 from compjax.meta.learners.spec import ONE_TASK, LearnerSpec
 from compjax.meta.paper import ACCURACIES, HARD_ROWS, ROWS, Row
 from compjax.meta.tasks.kinds import HoldOut, Support
@@ -19,19 +26,35 @@ from compjax.scoring import metrics
 from compjax.settings import Columns, Files, Groups, Role, setting
 
 AUTO = (("auto",),)
-"""Groups that are to be found from the data. As a word, it would be alone in its group, so no
-family that can be spelled out is lost to it."""
+"""The value of `command_words` or `target_words` that asks for groups to be found from the data.
+
+It cannot clash with a real word "auto", because a group of one word permutes nothing.
+"""
 NO_WORDS = (("none",),)
 
-_WORDS = (
-    "words, or verbs, all or none; repeat the flag for another group; word:all is the word itself; "
-    "auto, alone, finds the groups in the training data"
-)
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "quick": {
+        "width": 64,
+        "layers": 1,
+        "dropout": 0.1,
+        "learning_rate": 5e-3,
+        "decay_after": 0.75,
+    },
+}
+_SAFE_SUPPORTS = {"train_support": "safe", "test_support": "safe"}
+# A benchmark's sentences have so many different words that a safe support serves only one query.
+_BENCHMARK_EPISODES = {**_SAFE_SUPPORTS, "query_size": 1, "support_size": 24}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MetaConfig(LearnerSettings, Config):
-    """Every setting of a meta run. `meta_config` makes one; the defaults here are the paper's."""
+    """Every setting of a meta run. `meta_config` makes one.
+
+    The declared defaults are the paper's, and `defaults_for` overrides them. `learner` is None if
+    the user passes a learner object instead of a name, and `dataset` is None for SCAN and for the
+    user's own pairs.
+    """
 
     method: ClassVar[str] = "meta"
     naming: ClassVar[tuple[str, ...]] = ("row", "learner", "dataset")
@@ -41,22 +64,28 @@ class MetaConfig(LearnerSettings, Config):
         *("tokenize", "metric", "episodes"),
     )
 
-    row: Row | None = setting(None, "a row of the paper's table 2 or 3", Role.DEFAULTS)
+    row: Row | None = setting(
+        None,
+        "a set-up from table 2 or 3 of the meta paper, which sets the words to permute and the "
+        "kinds of support",
+        Role.DEFAULTS,
+    )
     learner: str | None = setting(
         DEFAULT,
-        "the paper's; the baselines seq2seq and transformer, with no permutations; or our align, "
-        "fit and grammar. best is align for a row, a family or supports, and else grammar",
+        "the model to train. meta-seq2seq is the paper's model, seq2seq and transformer are "
+        "baselines, and align, fit and grammar are our models. best picks align if you set a row, "
+        "permuted words or supports, and grammar otherwise",
         choices=[*LEARNERS, "best"],
     )
     dataset: str | None = setting(
         None,
-        "a benchmark, tested on its generalization set (default: scan)",
+        "the benchmark to train on, whose generalization set is the test set (default: scan)",
         choices=["scan", *SOURCES],
     )
     split: str | None = setting("addprim_jump", "a SCAN split, named as in tensorflow-datasets")
     train: Files | str | None = setting(
         None,
-        "your own training pairs: one file, or parallel ones of commands and targets",
+        "your own training pairs: one file, or a file of commands and a parallel file of targets",
         path=True,
         in_memory=Iterable,
     )
@@ -65,61 +94,108 @@ class MetaConfig(LearnerSettings, Config):
         None, "development pairs, which are scored during training", path=True, in_memory=Iterable
     )
     header: bool | None = setting(
-        None, "whether their first row is a header (default: if it holds column names)"
+        None,
+        "whether the first row of your files is a header (default: yes if it holds column names)",
     )
     columns: Columns | None = setting(
         None,
-        "which to read: COMMAND TARGET [CASE], as names or numbers from 1; a.b is a nested key, "
-        "and 1+2 joins two columns",
+        "the columns to read from your files: COMMAND TARGET [CASE], as names or as numbers from "
+        "1. A case labels a group of test items. a.b is a nested key, and 1+2 joins two columns",
     )
     tokenize: Rule = setting(
-        "whitespace", "cut text at spaces; also around punctuation; or into single characters"
+        "whitespace",
+        "how to split text into tokens: at spaces, at spaces and punctuation, or into characters",
     )
     lowercase: bool = setting(False, "ignore letter case, in training and in scoring")
-    augment: Literal["geca"] | None = setting(None, "add up to as many recombined training pairs")
-    fragment_size: int = setting(1, "geca: the most words in a fragment", at_least=1, at_most=8)
+    augment: Literal["geca"] | None = setting(
+        None,
+        "add training pairs made by swapping fragments between lines (GECA, Andreas 2020), which "
+        "at most doubles the training set",
+    )
+    fragment_size: int = setting(
+        1, "the most words in a fragment that --augment geca swaps", at_least=1, at_most=8
+    )
 
-    command_words: Groups = setting((("verbs",),), f"permuted in commands: {_WORDS}")
-    target_words: Groups = setting((("verbs",),), "permuted in targets, given in the same way")
+    command_words: Groups = setting(
+        (("verbs",),),
+        "a group of command words that each training task permutes; repeat the flag for another "
+        "group. The keywords are verbs (the one-word commands with a one-token target), all and "
+        "none, and auto by itself finds groups in the training data. Write word:all for a real "
+        "word that is spelled like a keyword",
+    )
+    target_words: Groups = setting(
+        (("verbs",),), "a group of target tokens to permute, given like --command-words"
+    )
     hold_out: HoldOut = setting(
         "meaning",
-        "never train on tasks that keep every word's meaning, on the identity, or on none",
+        "the tasks to keep out of training: every task that leaves each word its real meaning, "
+        "only the task that renames nothing, or none",
     )
     lexicon: str | None = setting(
         None,
-        "a file with a word and its token on each line (default: found from the data)",
+        "a file that gives on each line a command word and the target token that it means "
+        "(default: found from the training data)",
         path=True,
     )
-    train_support: Literal["uniform", "safe"] = setting("uniform", "supports in training")
-    support_size: int = setting(
-        20, "examples in a uniform or safe support", at_least=1, at_most=4_096
+    train_support: Literal["uniform", "safe"] = setting(
+        "uniform",
+        "how to draw the support, which is the solved examples that the model reads: uniform "
+        "draws random training lines, and safe also makes sure that they contain every word of "
+        "the queries",
     )
-    query_size: int = setting(20, "queries in an episode", at_least=1, at_most=4_096)
+    support_size: int = setting(
+        20, "the number of examples in a uniform or safe support", at_least=1, at_most=4_096
+    )
+    query_size: int = setting(
+        20,
+        "the number of queries, the commands to translate, in an episode",
+        at_least=1,
+        at_most=4_096,
+    )
 
-    episodes: int = setting(10_000, "training episodes", at_least=1)
-    tasks_per_step: int = setting(1, "episodes averaged in one update", at_least=1, at_most=4_096)
+    episodes: int = setting(
+        10_000, "the length of training, in episodes (batches of examples)", at_least=1
+    )
+    tasks_per_step: int = setting(
+        1, "the number of episodes that one update averages over", at_least=1, at_most=4_096
+    )
     learning_rate: float = setting(1e-3, "Adam's learning rate")
-    decay_after: float = setting(0.5, "share of the episodes at the full rate", at_most=1)
-    decay: float = setting(0.1, "factor on the rate after that", at_most=1)
-    clip_norm: float = setting(50.0, "largest gradient norm", at_least=1e-6)
+    decay_after: float = setting(
+        0.5, "the fraction of training after which the learning rate drops", at_most=1
+    )
+    decay: float = setting(
+        0.1, "the factor that multiplies the learning rate after --decay-after", at_most=1
+    )
+    clip_norm: float = setting(
+        50.0, "the global norm at which gradients are clipped", at_least=1e-6
+    )
     dev_checks: int = setting(
-        10, "times that the development set is scored", at_least=1, at_most=200
+        10, "how many times training scores the development set", at_least=1, at_most=200
     )
     keep_best: bool = setting(False, "end with the weights that did best on the development set")
 
     metric: str | None = setting(
         None,
-        "when an answer is right: exact, recogs, slog, conjuncts (clauses in any order, variables "
-        "renamed) or module:function (default: a benchmark's official one, or else exact)",
+        "how to decide whether an answer is right: exact, recogs, slog, conjuncts (which ignores "
+        "the order of clauses and the names of variables), or your own module:function (default: "
+        "the benchmark's official metric, or else exact)",
         Role.EVALUATION,
     )
-    test_support: Support = setting("primitives", "supports at test time", Role.EVALUATION)
+    test_support: Support = setting(
+        "primitives",
+        "how to draw the support at test time: as for --train-support, or primitives for all the "
+        "one-word training examples",
+        Role.EVALUATION,
+    )
     mismatched_support: bool = setting(
-        False, "a control: give each test support's commands the wrong targets", Role.EVALUATION
+        False,
+        "as a control, pair the commands of each test support with the wrong targets",
+        Role.EVALUATION,
     )
     eval_samples: int | None = setting(
         None,
-        "queries scored per distribution (default: the whole test split, and 2,000 in training)",
+        "the number of queries to score for train accuracy, and for test accuracy (default: 2,000, "
+        "and the whole test set)",
         Role.EVALUATION,
         at_least=1,
     )
@@ -132,53 +208,70 @@ class MetaConfig(LearnerSettings, Config):
             object.__setattr__(self, "dataset", None)
         object.__setattr__(self, "metric", self.metric or self.official_metric)
         metrics.check_name(str(self.metric))
+        self._check_learner()
+        self._check_data_settings()
+
+    def _check_learner(self) -> None:
         if not self.memory and self.learner not in (*readers_of("memory"), None):
             raise InputError(no_effect("no_memory", _learners_with("memory")))
         self.spec.check(self)
         permutes = (self.command_words, self.target_words) != (NO_WORDS, NO_WORDS)
         if self.spec.has_one_task_only and (self.memory or permutes):
             raise InputError(
-                f"--learner {self.learner} reads no support, so it takes no family of tasks."
+                f"--learner {self.learner} reads no support, so it takes no family of tasks. Leave "
+                "out --command-words, --target-words and --memory."
             )
+
+    def _check_data_settings(self) -> None:
         sources = [source for source in (self.dataset, self.split, self.train) if source]
         if (self.train is not None and self.test is None) or not sources:
-            raise InputError("--train and --test go together.")
+            raise InputError("--train and --test go together, so give both of them.")
         if len(sources) > 1:
-            raise InputError("Give either --split, or --train and --test, or another --dataset.")
+            raise InputError(
+                "Give only one source of data: either --split, or --train with --test, or a "
+                "--dataset other than scan."
+            )
         if self.dataset and self.row:
             raise InputError(
-                f"--row names a family of SCAN's words, and is not for {self.dataset}."
+                f"--row permutes SCAN's words, so it cannot be used with {self.dataset}."
             )
         if self.keep_best and not self.has_dev:
             raise InputError("--keep-best needs a development set: pass --dev.")
 
     @classmethod
     def defaults_for(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        defaults = PRESETS[given["preset"]] | ROWS.get(given.get("row", ""), {})
+        """Returns the defaults for the given settings. Each layer overrides those before it."""
+        row = given.get("row", "")
         is_benchmark = given.get("dataset") in SOURCES
         has_family = any(given.get(name) for name in ("row", "command_words", "target_words"))
-        usual = learners.DEFAULT_FOR_ONE_TASK if is_benchmark and not has_family else DEFAULT
-        name = given.get("learner") or usual
-        learner = LEARNERS[name := best(given) if name == "best" else name]
-        is_auto = AUTO in (given.get("command_words"), given.get("target_words"))
+        finds_groups = AUTO in (given.get("command_words"), given.get("target_words"))
+        learner = _choose_learner(given, has_one_task=is_benchmark and not has_family)
+        never_reads_support = not learner.defaults.get("memory", True)
+        is_supervised = never_reads_support or (learner.is_baseline and not has_family)
+
+        # 1. The preset sets the sizes, and the row sets the permuted words and the supports.
+        defaults = PRESETS[given["preset"]] | ROWS.get(row, {})
+        # 2. The learner says how long it trains on such tasks.
         if given["preset"] == "quick":
-            quick = learner.quick_episodes
-            length = quick.found_groups if is_auto else quick.usual
-            defaults["episodes"] = quick.hard_rows if given.get("row") in HARD_ROWS else length
-        defaults |= learner.row_defaults.get(given.get("row", ""), {})
-        has_no_memory = not learner.defaults.get("memory", True)
-        is_plain = (learner.is_baseline and not has_family) or has_no_memory
-        if is_benchmark:
-            defaults |= {"learner": name, "split": None, **ONE_TASK}
-            defaults |= {} if is_plain else _ONE_SENTENCE
-            defaults |= {"hold_out": cls.hold_out} if has_family else {}
-        if is_auto:
-            # A found group may have words that never stand alone, which primitives cannot teach.
-            defaults |= {"train_support": "safe", "test_support": "safe"}
-        if given.get("train") or (given.get("test") and not is_benchmark):
+            defaults["episodes"] = _quick_episodes(learner, row, finds_groups)
+        defaults |= learner.row_defaults.get(row, {})
+        # 3. Other data replaces SCAN's split. A benchmark permutes words only on request.
+        if is_benchmark or given.get("train") or given.get("test"):
             defaults["split"] = None
-        if is_plain:
+        if is_benchmark:
+            defaults |= {"learner": learner.name, **ONE_TASK}
+            if has_family:
+                defaults["hold_out"] = cls.hold_out
+            if not is_supervised:
+                defaults |= _BENCHMARK_EPISODES
+        # 4. Groups found from the data get safe supports, because a support of primitives cannot
+        # teach a word that never appears as a one-word example.
+        if finds_groups:
+            defaults |= _SAFE_SUPPORTS
+        # 5. Ordinary supervised learning permutes nothing, and reads no support.
+        if is_supervised:
             defaults |= {"memory": False, **ONE_TASK}
+        # 6. The learner's own defaults come last.
         return defaults | dict(learner.defaults)
 
     @classmethod
@@ -186,42 +279,51 @@ class MetaConfig(LearnerSettings, Config):
         groups = {title: names.split() for title, names in _HELP_GROUPS.items()}
         for name in LearnerSettings.names(*Role):
             is_shared = len(readers_of(name)) == len(LEARNERS)
-            title = "the size of every learner" if is_shared else _learners_with(name)
+            title = "all learners" if is_shared else _learners_with(name)
             groups.setdefault(title, []).append(name)
         return groups
 
     def unused(self) -> dict[str, str]:
-        found = {
+        unused = {
             name: _learners_with(name)
             for name in LearnerSettings.names(*Role)
             if self.learner and not self.spec.reads(name)
         }
         files = [x for x in (self.train, self.test, self.dev) if x and not InMemory.names(x)]
+        has_columns = any(isinstance(file, str) for file in files)  # Parallel files have none.
         reads_support = self.memory or self.learner is None
-        readers = f"a learner that reads a support, which {self.learner} here does not"
-        finds_groups = AUTO in (self.command_words, self.target_words)
         for is_used, names, applies_to in [
             (self.augment, ["fragment_size"], "--augment geca"),
             (self.has_dev, ["dev_checks"], "a run with a development set, from --dev or --dataset"),
             (files, ["header"], "files of your own"),
-            (any(isinstance(x, str) for x in files), ["columns"], "files that have columns"),
-            (self.hold_out == "meaning" or finds_groups, ["lexicon"], _LEXICON_USES),
-            (reads_support, ["test_support", "mismatched_support"], readers),
+            (has_columns, ["columns"], "files that have columns"),
+            (
+                self.hold_out == "meaning" or self.finds_groups,
+                ["lexicon"],
+                "--hold-out meaning, and to groups of words that the keyword auto finds",
+            ),
+            (
+                reads_support,
+                ["test_support", "mismatched_support"],
+                f"a learner that reads a support, and in this run {self.learner} reads none",
+            ),
             (
                 reads_support or self.support_loss,
                 ["train_support", "support_size"],
                 "a learner that reads a support or trains on it",
             ),
         ]:
-            found |= {} if is_used else dict.fromkeys(names, applies_to)
-        return found
+            if not is_used:
+                unused |= dict.fromkeys(names, applies_to)
+        return unused
 
     def check_kept(self, given: Mapping[str, Any]) -> None:
+        # A learner whose own defaults name the permuted words would override those of the row.
         if self.row and "command_words" in self.spec.defaults:
             raise InputError(
-                f"--row has no effect here: it names a family of permuted tasks, and --learner "
-                f"{self.learner} trains on one task. It applies only to the other learners. For "
-                "the paper's model on a row but with no memory, pass --no-memory."
+                f"--row has no effect here: it chooses words to permute, and --learner "
+                f"{self.learner} permutes none. It applies only to the other learners. To train "
+                "the paper's model on a row without letting it read the support, pass --no-memory."
             )
 
     def check_stored(self, changed: Collection[str]) -> None:
@@ -229,12 +331,15 @@ class MetaConfig(LearnerSettings, Config):
             metrics.check_stored(str(self.metric))
 
     def changed_settings(self) -> dict[str, Any]:
+        # The metric's default depends on the data set, and so differs from the declared default.
         changed = super().changed_settings() | {"metric": self.metric}
-        return {k: x for k, x in changed.items() if (k, x) != ("metric", self.official_metric)}
+        if self.metric == self.official_metric:
+            del changed["metric"]
+        return changed
 
     @property
     def training(self) -> dict[str, Any]:
-        """The training settings, and the metric too where it scores a development set."""
+        """The settings that decide the weights, which include the metric if there is a dev set."""
         return super().training | ({"metric": self.metric} if self.has_dev else {})
 
     @property
@@ -244,11 +349,17 @@ class MetaConfig(LearnerSettings, Config):
 
     @property
     def has_dev(self) -> bool:
+        """Whether the run has a development set. Every benchmark except SCAN comes with one."""
         return bool(self.dev or self.dataset)
 
     @property
+    def finds_groups(self) -> bool:
+        """Whether some groups of permuted words are to be found from the training lines."""
+        return AUTO in (self.command_words, self.target_words)
+
+    @property
     def official_metric(self) -> str:
-        """The benchmark's own metric, or exact match for any other data."""
+        """The benchmark's official metric, or exact match for any other data."""
         return SOURCES[self.dataset].metric if self.dataset else "exact"
 
     @property
@@ -257,7 +368,7 @@ class MetaConfig(LearnerSettings, Config):
 
     @property
     def open_settings(self) -> set[str]:
-        """Those that nobody chose, and that a user's data may therefore decide."""
+        """The settings that the data may decide, because no user, row or learner has set them."""
         if self.given is None:
             return set()
         implied = {*self.spec.defaults, *ROWS.get(self.row or "", {})}
@@ -265,7 +376,8 @@ class MetaConfig(LearnerSettings, Config):
 
     @property
     def steps(self) -> int:
-        return -(-self.episodes // self.tasks_per_step)
+        """The number of updates in a whole training."""
+        return math.ceil(self.episodes / self.tasks_per_step)
 
     def displaced_by(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         if not changes.keys() & {"train", "split"}:
@@ -291,7 +403,8 @@ class MetaConfig(LearnerSettings, Config):
         if self.train:
             files = f"{file_names(self.train, short=True)} to {files}"
         words = [self.dataset or self.split, files, self.row and f"row {self.row}"]
-        words += [f"metric {self.metric}"] if self.metric != self.official_metric else []
+        if self.metric != self.official_metric:
+            words.append(f"metric {self.metric}")
         return ", ".join(filter(None, words))
 
     @property
@@ -300,30 +413,15 @@ class MetaConfig(LearnerSettings, Config):
 
     @property
     def paper(self) -> dict[str, float]:
-        """The row's figures, at any size of model and training, and under either hold-out."""
+        """The paper's accuracies for this config's row, or nothing if they are not comparable.
+
+        The config may differ from the paper in the size of the model, the length of training, and
+        whether it holds out by `meaning` or by `identity`.
+        """
         free = ("width", "layers", "episodes", "tasks_per_step", "eval_samples", "hold_out")
         if not self.row or self.hold_out == "none" or self.differs_from_presets(free, row=self.row):
             return {}
         return dict(zip(["train_accuracy", "test_accuracy"], ACCURACIES[self.row], strict=True))
-
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {},
-    "quick": {
-        "width": 64,
-        "layers": 1,
-        "dropout": 0.1,
-        "learning_rate": 5e-3,
-        "decay_after": 0.75,
-    },
-}
-# A benchmark's sentences have so many different words that a safe support serves only one.
-_ONE_SENTENCE = {
-    "train_support": "safe",
-    "test_support": "safe",
-    "query_size": 1,
-    "support_size": 24,
-}
 
 
 _HELP_GROUPS = {
@@ -338,28 +436,45 @@ _HELP_GROUPS = {
     ),
     "evaluation": "metric test_support mismatched_support eval_samples",
 }
-_LEXICON_USES = "--hold-out meaning, and to groups of words that auto finds"
+
+
+def _choose_learner(given: Mapping[str, Any], has_one_task: bool) -> LearnerSpec:
+    """Returns the spec of the learner that the user named, or else that of the default learner."""
+    name = given.get("learner") or (DEFAULT_FOR_ONE_TASK if has_one_task else DEFAULT)
+    return LEARNERS[best(given) if name == "best" else name]
+
+
+def _quick_episodes(learner: LearnerSpec, row: str | None, finds_groups: bool) -> int:
+    """Returns the length of a learner's training under the preset `quick`."""
+    lengths = learner.quick_episodes
+    if row in HARD_ROWS:
+        return lengths.hard_rows
+    return lengths.found_groups if finds_groups else lengths.usual
 
 
 def _learners_with(name: str) -> str:
+    """Names the learners that read a setting, in the form "--learner a or b"."""
     return f"--learner {' or '.join(readers_of(name))}"
 
 
 def file_names(files: Sequence[str] | str | None, short: bool = False) -> str:
+    """Joins the paths of a setting's files with "and". `short` leaves out their folders."""
     paths = [files] if isinstance(files, str) else files or ()
     return " and ".join(PurePath(path).name if short else path for path in paths)
 
 
 def meta_config(**settings: Any) -> MetaConfig:
-    """Resolves a meta run's settings, which are named as the flags of `compjax meta` are.
+    """Returns the config of a meta run, from settings named like the flags of `compjax meta`.
 
-    The preset (`quick` unless given), the row and the learner fill in defaults, in that order.
-    Any other setting overrides them. With your own files, defaults that don't fit the training
-    lines give way when those are read, and the result holds the settings that were used.
+    The preset (`quick` unless given), the row and the learner fill in defaults, in that order. Any
+    setting that you give overrides them. If you train on your own pairs, defaults that do not suit
+    them are adjusted when the pairs are read, and the run's result holds the settings that were
+    used.
 
     Args:
-        **settings: Any that `compjax meta --help` lists under training or evaluation, with `_` for
-            `-`; and `row` and `preset`.
+        **settings: Any setting of the data, the tasks, the learner, training or evaluation that
+            `compjax meta --help-all` lists, with `_` in place of `-`. These include `row` and
+            `preset`.
 
     Examples:
         >>> import compjax

@@ -1,5 +1,6 @@
-"""Accuracy, on fresh meta-training episodes and on test lines."""
+"""Runs a learner on fresh training episodes and on test lines, and checks its answers."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -15,34 +16,37 @@ from compjax.meta.learners.base import Prediction
 from compjax.meta.tasks.episodes import Episode
 from compjax.ops.batching import map_over
 
-_EXAMPLES = 4  # test lines that a result shows
+_EXAMPLES = 4  # A result shows this many test lines.
 
 Predict = Callable[[Examples, Sequences], Prediction]
-"""From a support and commands."""
+"""A function that answers commands, given a support."""
 Match = Callable[[Array, Array], Array]
-"""From predicted tokens and targets to whether each is right."""
+"""A function that says whether each row of predicted tokens is right, given the targets."""
 
 
 def first_difference(
     predicted: Int[Array, "queries limit"], targets: Int[Array, "queries time"]
 ) -> Int[Array, "queries 2"]:
-    """The expected and the predicted token where they first differ; equal where they never do."""
+    """Returns the expected and the predicted token at the first position where they differ.
+
+    If a prediction is right, the two tokens are equal.
+    """
     time = max(predicted.shape[1], targets.shape[1])
     predicted, targets = (
         jnp.pad(x, ((0, 0), (0, time - x.shape[1]))) for x in (predicted, targets)
     )
-    place = jnp.arange(len(targets)), (predicted != targets).argmax(axis=1)
-    return jnp.stack([targets[place], predicted[place]], axis=1)
+    index = jnp.arange(len(targets)), (predicted != targets).argmax(axis=1)
+    return jnp.stack([targets[index], predicted[index]], axis=1)
 
 
 def exact_match(
     predicted: Int[Array, "queries limit"], targets: Int[Array, "queries time"]
 ) -> Bool[Array, " queries"]:
-    """Whether each whole sequence is right, down to where it ends.
+    """Returns whether each predicted sequence equals its target, including where it ends.
 
     Args:
-        predicted: Tokens of shape `(queries, limit)`, ended and padded with 0.
-        targets: The same, of shape `(queries, time)`.
+        predicted: The predicted tokens, of shape `(queries, limit)`, ended and padded with 0.
+        targets: The right tokens, of shape `(queries, time)`, ended and padded likewise.
 
     Examples:
         >>> import jax.numpy as jnp
@@ -55,11 +59,11 @@ def exact_match(
     return jnp.equal(*first_difference(predicted, targets).T)
 
 
-def _turns(groups: int, at_once: int) -> Int[Array, "turns at_once"]:
-    """The groups' numbers, in turns of equal size. Repeats of the last fill them up."""
-    turns = -(-groups // at_once)
-    size = -(-groups // turns)
-    return jnp.minimum(jnp.arange(turns * size), groups - 1).reshape(turns, size)
+def _in_batches(count: int, at_once: int) -> Int[Array, "batches size"]:
+    """Splits the numbers below `count` into equal batches, padded with repeats of the last."""
+    batches = math.ceil(count / at_once)
+    size = math.ceil(count / batches)
+    return jnp.minimum(jnp.arange(batches * size), count - 1).reshape(batches, size)
 
 
 def score_episodes(
@@ -70,9 +74,13 @@ def score_episodes(
     query_size: int,
     at_once: int = 1,
 ) -> tuple[Share, Share, Bool[Array, ""]]:
-    """Accuracy on the first `samples` queries and on their supports, and whether all was finite.
+    """Scores a learner on enough episodes to give `samples` queries, `at_once` episodes at a time.
 
-    Of a support that outnumbers its queries, only as many lines are asked.
+    The learner is also asked the commands of each support, but no more than `query_size` of them.
+
+    Returns:
+        The accuracy on the queries, the accuracy on the supports, and whether all predictions were
+            computed from finite numbers.
     """
 
     def answer(index: Array) -> tuple[Array, Array]:
@@ -81,11 +89,12 @@ def score_episodes(
         prediction = predict(support, asked.commands)
         return match(prediction.tokens, asked.targets.tokens), jnp.array(prediction.finite)
 
-    episodes = -(-samples // query_size)
-    right, finite = lax.map(lambda numbers: map_over(answer, numbers), _turns(episodes, at_once))
+    episodes = math.ceil(samples / query_size)
+    batches = _in_batches(episodes, at_once)
+    right, finite = lax.map(lambda numbers: map_over(answer, numbers), batches)
     right = right.reshape(-1, right.shape[-1])[:episodes]
-    halves = right[:, :query_size].ravel()[:samples], right[:, query_size:]
-    on_queries, on_supports = ((half.sum(), jnp.array(half.size)) for half in halves)
+    queries, supports = right[:, :query_size].ravel()[:samples], right[:, query_size:]
+    on_queries, on_supports = ((x.sum(), jnp.array(x.size)) for x in (queries, supports))
     return on_queries, on_supports, finite.all()
 
 
@@ -97,16 +106,26 @@ def score_lines(
     group_size: int,
     at_once: int = 1,
 ) -> tuple[dict[str, Any], Bool[Array, ""]]:
-    """Answers test lines in groups, each with a support of its own, drawn by number and commands.
+    """Answers test lines in groups, and draws a separate support for each group.
 
-    `at_once` groups share a decoding loop. Every line gets its `prediction`. The first few are kept
-    whole, as examples.
+    Args:
+        predict: The learner's function from a support and commands to a prediction.
+        draw_support: A function from a group's number and its commands' tokens to its support.
+        lines: The lines to answer.
+        order: The order in which the lines are divided into groups.
+        group_size: The number of lines in a group.
+        at_once: The number of groups that are decoded in parallel.
+
+    Returns:
+        A dictionary of arrays, and whether all predictions were computed from finite numbers. The
+            entry `prediction` has a row for every line. The other entries cover only the first few
+            lines, which a result shows as examples.
     """
-    groups = -(-lines.size // group_size)
+    groups = math.ceil(lines.size / group_size)
     members = jnp.pad(order, (0, groups * group_size - lines.size), mode="edge")
     members = members.reshape(groups, group_size)
 
-    @jax.jit  # so that finding its shapes and looping over it share one trace
+    @jax.jit  # With `jit`, `eval_shape` and the loop below share one trace of this function.
     def answer(index: Array) -> tuple[dict[str, Any], Array]:
         queries = lines.take(members[index])
         support = draw_support(index, queries.commands.tokens)
@@ -121,12 +140,15 @@ def score_lines(
         }
         return rows, jnp.asarray(prediction.finite)
 
-    turns = _turns(groups, at_once)
+    batches = _in_batches(groups, at_once)
 
-    def add(turn: Array, totals: tuple[dict[str, Any], Array]) -> tuple[dict[str, Any], Array]:
-        (rows, finite), places = map_over(answer, turns[turn]), members[turns[turn]]
-        kept = jax.tree.map(lambda x, y: x.at[places].set(y, mode="drop"), totals[0], rows)
-        return kept, totals[1] & finite.all()
+    def record(batch: Array, carry: tuple[dict[str, Any], Array]) -> tuple[dict[str, Any], Array]:
+        items, all_finite = carry
+        rows, finite = map_over(answer, batches[batch])
+        indices = members[batches[batch]]
+        # An array that has room only for the examples drops the rows of all other lines.
+        items = jax.tree.map(lambda x, y: x.at[indices].set(y, mode="drop"), items, rows)
+        return items, all_finite & finite.all()
 
     shapes, _ = answer.eval_shape(jnp.array(0))
     shown = min(_EXAMPLES, lines.size)
@@ -134,4 +156,4 @@ def score_lines(
     empty["prediction"] = jnp.zeros(
         (lines.size, *shapes["prediction"].shape[1:]), shapes["prediction"].dtype
     )
-    return lax.fori_loop(0, len(turns), add, (empty, jnp.array(True)))
+    return lax.fori_loop(0, len(batches), record, (empty, jnp.array(True)))

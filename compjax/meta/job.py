@@ -1,7 +1,9 @@
-"""A meta config as a job."""
+"""Turns a meta config into a job: an experiment, and all that the runner needs to report on it."""
 
 import functools
 import logging
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -10,15 +12,15 @@ import optax
 
 from compjax.datasets.named.benchmark_sources import SOURCES
 from compjax.datasets.text.corpus import Examples, make_examples
-from compjax.datasets.text.pairs import Lines, Words
+from compjax.datasets.text.pairs import Lines, Pair, Words
 from compjax.datasets.text.tokenization import Tokenizer
 from compjax.errors import InputError
 from compjax.in_memory import InMemory
 from compjax.interface.job import Job
 from compjax.interface.method import Parts
 from compjax.meta import answers
-from compjax.meta.config import AUTO, MetaConfig, file_names
-from compjax.meta.data import loading
+from compjax.meta.config import MetaConfig, file_names
+from compjax.meta.data.loading import LoadedData, load
 from compjax.meta.data.sources import Stored, to_array
 from compjax.meta.learners.base import Learner, as_learner
 from compjax.meta.learners.spec import Arrays
@@ -31,6 +33,53 @@ from compjax.scoring.leaks import DataUse, as_numbers
 from compjax.scoring.test_sets import TestSet
 
 _log = logging.getLogger(__name__)
+
+# The experiment takes these settings unchanged, as attributes of the same names.
+_EXPERIMENT_SETTINGS = (
+    *("train_support", "support_size", "query_size", "tasks_per_step"),
+    *("learning_rate", "decay", "clip_norm", "dev_checks", "keep_best"),
+    *("test_support", "mismatched_support"),
+)
+
+
+def prepare(
+    config: MetaConfig, kernels: str, parts: Parts, stored: Stored, earlier: Stored = None
+) -> Job:
+    """Loads a config's data and returns its job. `stored` and `earlier` are as for `load`."""
+    metric = metrics.find(str(config.metric))
+    if config.learner is None and "learner" not in parts:
+        raise InputError("This config names no learner. Pass your own as the argument `learner`.")
+    data = load(config, stored, earlier)
+    config, corpus, arrays = data.config, data.corpus, data.learner_arrays
+    if config.learner and not stored:
+        config.spec.check_data(corpus)
+    experiment = _make_experiment(data, kernels, parts, metric)
+    notes = (*data.notes, *_notes_on_test_sizes(experiment))
+    _log_what_was_read(data, notes, is_stored=bool(stored))
+
+    texts = answers.Texts(corpus.all_words, data.sources, data.test_order, str(config.metric))
+    illustrate = functools.partial(config.spec.illustrations, arrays)
+    # The authors of a locked benchmark keep its test lines off the web, so results quote none.
+    may_quote = not (config.dataset and SOURCES[config.dataset].locked)
+    return Job(
+        config,
+        experiment,
+        describe=functools.partial(answers.describe, texts, illustrate, may_quote),
+        answers=functools.partial(answers.answers, texts),
+        remarks=functools.partial(remarks, config.tokenizer.ignores),
+        test_set=_test_set(config, data.sources.written["test"]),
+        data_use=functools.partial(_data_use, data),
+        layout=("command_vocabulary", "target_vocabulary", *arrays),
+        checksums=data.checksums,
+        rescored=("test",),
+        manifest=data.manifest,
+        hints={"limit": corpus.train.targets.tokens.shape[1] + 1, **data.hints},
+        arrays=_checkpoint_arrays(data),
+        notes=notes,
+        tracers={
+            "learner": functools.partial(trace_learner, experiment.learner, corpus.train, config)
+        },
+    )
 
 
 def make_learner(
@@ -48,28 +97,103 @@ def make_learner(
 
 
 def trace_learner(learner: Learner, train: Examples, config: MetaConfig, key: Any) -> Any:
-    """The jaxpr of all that it does, on episodes of these lines."""
+    """Returns the jaxpr of a learner's three methods. The runner hashes it to detect an edit."""
 
-    def use(key: Any, episode: Episode) -> Any:
+    def use_learner(key: Any, episode: Episode) -> Any:
         params, (support, queries) = learner.init(key, episode), episode
         limit = train.targets.tokens.shape[1] + 1
         prediction = learner.predict(params, support, queries.commands, limit)
         return learner.loss(key, params, episode), prediction
 
-    return jax.make_jaxpr(use)(key, episode_like(train, config))
+    return jax.make_jaxpr(use_learner)(key, episode_like(train, config))
 
 
 def episode_like(train: Examples, config: MetaConfig) -> Episode:
-    """One with the shapes of training."""
-    halves = (np.zeros(size, int) for size in (config.support_size, config.query_size))
-    return Episode(*(jax.tree.map(lambda x, rows=rows: x[rows], train) for rows in halves))
+    """Returns a dummy episode that has the shapes of a training episode."""
+
+    def repeat_first_line(count: int) -> Examples:
+        return jax.tree.map(lambda x: x[np.zeros(count, int)], train)
+
+    return Episode(repeat_first_line(config.support_size), repeat_first_line(config.query_size))
 
 
-def _data_use(config: MetaConfig, found: loading.Language) -> DataUse:
-    """Compares pairs as tokens, so that a pair in another spelling counts as the same one."""
-    read = found.read
-    uses = set(read.train), found.generated, set(read.dev) if config.keep_best else (), read.test
-    return DataUse(*({"pairs": as_numbers(answers.content_ids(lines))} for lines in uses))
+def _make_experiment(
+    data: LoadedData, kernels: str, parts: Parts, metric: metrics.Metric
+) -> MetaExperiment:
+    config, corpus, sources = data.config, data.corpus, data.sources
+    vocabularies = corpus.command_vocabulary, corpus.target_vocabulary
+    learner, attributes = make_learner(config, vocabularies, kernels, parts, data.learner_arrays)
+    targets = [" ".join(target) for _, target in sources.written["test"].pairs]
+    metrics.check_fits(str(config.metric), targets)
+    # Exact match compares ids on the device. Every other metric needs text, on the host.
+    text_metric = answers.TextMetric(metric, corpus.all_words[1], sources.detokenizer)
+    other_sets = {
+        name: make_examples(sorted(lines), *corpus.all_words)
+        for name, lines in [("dev", sources.dev), ("in_distribution", sources.in_distribution)]
+        if lines
+    }
+    original_pool = None
+    if data.generated:
+        original_lines = make_examples(sorted(sources.train), *vocabularies)
+        original_pool = make_pool(original_lines, corpus.sizes[0])
+    return MetaExperiment.create(
+        corpus,
+        data.family,
+        learner,
+        config.steps,
+        last_step_tasks=config.episodes % config.tasks_per_step or None,
+        parallel=kernels == "fused",
+        pool=data.pool,
+        own_pool=original_pool,
+        usual_widths=usual_widths(corpus.train) if config.learner else None,
+        learner_attributes=attributes,
+        optimizer=parts.get("optimizer", optax.adam),
+        decay_step=round(config.decay_after * config.steps),
+        test_sizes=_test_sizes(data),
+        reads_support=config.memory or config.learner is None,
+        judge=None if config.metric == "exact" else text_metric,
+        train_samples=config.eval_samples or MetaExperiment.train_samples,
+        test_samples=config.eval_samples,
+        **other_sets,
+        **{name: getattr(config, name) for name in _EXPERIMENT_SETTINGS},
+    )
+
+
+def _test_sizes(data: LoadedData) -> tuple[int, int]:
+    """Returns the size of a test support, and the number of test commands that share it."""
+    config, sources = data.config, data.sources
+    if config.test_support != "safe":
+        return config.support_size, config.query_size
+    longest = max(len(command) for command, _ in [*sources.test, *sources.in_distribution])
+    return safe_sizes(data.pool, longest, config.support_size, config.query_size)
+
+
+def _notes_on_test_sizes(experiment: MetaExperiment) -> Iterator[str]:
+    sizes = experiment.test_sizes
+    if sizes and sizes != (experiment.support_size, experiment.query_size):
+        yield (
+            f"Testing uses a support size of {sizes[0]} and a query size of {sizes[1]}, so that "
+            "each support can contain every word of its queries."
+        )
+
+
+def _log_what_was_read(data: LoadedData, notes: Sequence[str], is_stored: bool) -> None:
+    """Shows how the data was understood, so that the user can stop a mistaken run early."""
+    config = data.config
+    for files, lines in [
+        (None if is_stored else config.train, data.sources.train),
+        (config.test, data.sources.test),
+    ]:
+        if files:
+            command, target = (
+                textwrap.shorten(" ".join(side), 150, placeholder=" …") for side in lines[0]
+            )
+            message = "The first pair of %s was read as: command %r, target %r"
+            _log.info(message, file_names(files), command, target)
+    is_scan = not (config.test or config.dataset)
+    if not is_scan or config.augment or data.learner_arrays or config.finds_groups:
+        for note in notes:
+            _log.info("%s", note)
 
 
 def _test_set(config: MetaConfig, written: Lines) -> TestSet:
@@ -78,111 +202,36 @@ def _test_set(config: MetaConfig, written: Lines) -> TestSet:
     return TestSet.of(ids, cases, metric, config.tokenizer.ignores)
 
 
-def _stored_lines(config: MetaConfig, found: loading.Language) -> dict[str, np.ndarray]:
-    """Returns the lines that a checkpoint keeps as they were written, since it may need them."""
-    is_needed = {
-        "train": config.augment or found.generated or config.tokenizer != Tokenizer(),
-        "test": InMemory.names(config.test),
-        "dev": config.dev,
-    }
-    written = found.read.written
-    return {f"{name}_lines": to_array(written[name]) for name in is_needed if is_needed[name]}
+def _data_use(data: LoadedData) -> DataUse:
+    """Identifies the pairs that the run trains, selects and tests on, for the leak checks.
+
+    Pairs are identified after tokenization, so that two spellings of a pair count as the same pair.
+    """
+
+    def ids(lines: Iterable[Pair]) -> dict[str, np.ndarray]:
+        return {"pairs": as_numbers(answers.content_ids(lines))}
+
+    return DataUse(
+        trained=ids(set(data.sources.train)),
+        generated=ids(data.generated),
+        selected=ids(set(data.sources.dev) if data.config.keep_best else ()),
+        tested=ids(data.sources.test),
+    )
 
 
-def prepare(
-    config: MetaConfig, kernels: str, parts: Parts, stored: Stored, earlier: Stored = None
-) -> Job:
-    """Makes a config's job. `stored` and `earlier` are as for `language.load`."""
-    metric = metrics.find(str(config.metric))
-    if config.learner is None and "learner" not in parts:
-        raise InputError("This config names no learner. Give one of your own as `learner`.")
-    found = loading.load(config, stored, earlier)
-    config, corpus, pool, family, arrays, *_ = found
-    if config.learner and not stored:
-        config.spec.check_data(corpus)
-    vocabularies = corpus.command_vocabulary, corpus.target_vocabulary
-    learner, attributes = make_learner(config, vocabularies, kernels, parts, arrays)
-    sizes, notes = (config.support_size, config.query_size), found.notes
-    if config.test_support == "safe":
-        longest = max(len(x) for x, _ in [*found.read.test, *found.read.in_distribution])
-        sizes = safe_sizes(pool, longest, *sizes)
-    if sizes != (config.support_size, config.query_size):
-        notes += ("To be safe, each test support has {} lines, for {} at a time.".format(*sizes),)
-    shared = ["train_support", "support_size", "query_size", "learning_rate", "decay", "clip_norm"]
-    shared += ["tasks_per_step", "test_support", "mismatched_support", "dev_checks", "keep_best"]
-    others = {
-        name: make_examples(sorted(lines), *corpus.all_words)
-        for name in ("dev", "in_distribution")
-        if (lines := getattr(found.read, name))
+def _checkpoint_arrays(data: LoadedData) -> dict[str, np.ndarray]:
+    """Returns the data that a stored run needs to predict, and to be scored again."""
+    config, train, written = data.config, data.corpus.train, data.sources.written
+    arrays = {
+        "support_commands": np.asarray(train.commands.tokens),
+        "support_targets": np.asarray(train.targets.tokens),
     }
-    source = SOURCES.get(config.dataset or "")
-    written = found.read.written["test"]
-    metrics.check_fits(str(config.metric), [" ".join(target) for _, target in written.pairs])
-    judge = answers.TextJudge(metric, corpus.all_words[1], found.read.detokenizer)
-    own_pool = None
-    if found.generated:
-        own_pool = make_pool(
-            make_examples(sorted(found.read.train), *vocabularies), corpus.sizes[0]
-        )
-    experiment = MetaExperiment.create(
-        corpus,
-        family,
-        learner,
-        config.steps,
-        last_step_tasks=config.episodes % config.tasks_per_step or None,
-        parallel=kernels == "fused",
-        pool=pool,
-        usual_widths=usual_widths(corpus.train) if config.learner else None,
-        learner_attributes=attributes,
-        optimizer=parts.get("optimizer", optax.adam),
-        decay_step=round(config.decay_after * config.steps),
-        test_sizes=sizes,
-        reads_support=config.memory or config.learner is None,
-        judge=None if config.metric == "exact" else judge,
-        own_pool=own_pool,
-        **others,
-        train_samples=config.eval_samples or MetaExperiment.train_samples,
-        test_samples=config.eval_samples,
-        **{name: getattr(config, name) for name in shared},
-    )
-    # These come while there is still time to stop.
-    for files, pair in zip(
-        (None if stored else config.train, config.test), found.first_pairs, strict=True
-    ):
-        if files:
-            _log.info("The first pair of %s: %s", file_names(files), loading.shown(pair))
-    if (
-        config.test
-        or config.dataset
-        or config.augment
-        or arrays
-        or AUTO in (config.command_words, config.target_words)
-    ):
-        for note in notes:
-            _log.info("%s", note)
-    texts = answers.Texts(corpus.all_words, found.read, found.test_order, str(config.metric))
-    illustrate = functools.partial(config.spec.illustrations, arrays)
-    return Job(
-        config,
-        experiment,
-        describe=functools.partial(
-            answers.describe, texts, illustrate, not (source and source.locked)
-        ),
-        answers=functools.partial(answers.answers, texts),
-        remarks=functools.partial(remarks, config.tokenizer.ignores),
-        test_set=_test_set(config, written),
-        data_use=functools.partial(_data_use, config, found),
-        layout=("command_vocabulary", "target_vocabulary", *arrays),
-        checksums=found.checksums,
-        rescored=("test",),
-        manifest=found.manifest,
-        hints={"limit": corpus.train.targets.tokens.shape[1] + 1, **found.hints},
-        arrays={
-            "support_commands": np.asarray(corpus.train.commands.tokens),
-            "support_targets": np.asarray(corpus.train.targets.tokens),
-            **_stored_lines(config, found),
-            **arrays,
-        },
-        notes=notes,
-        tracers={"learner": functools.partial(trace_learner, learner, corpus.train, config)},
-    )
+    # The original training lines cannot be recovered from the ids above if pairs were added to
+    # them, or if the tokenizer changed their text.
+    if config.augment or data.generated or config.tokenizer != Tokenizer():
+        arrays["train_lines"] = to_array(written["train"])
+    if InMemory.names(config.test):
+        arrays["test_lines"] = to_array(written["test"])
+    if config.dev:
+        arrays["dev_lines"] = to_array(written["dev"])
+    return {**arrays, **data.learner_arrays}

@@ -1,4 +1,7 @@
-"""Whether two logical forms say the same, whatever their conjuncts' order and variables' names."""
+"""Compares logical forms, ignoring the order of their conjuncts and the names of their variables.
+
+For example, `cat ( 1 ) AND dog ( 2 )` is equivalent to `dog ( 7 ) AND cat ( 3 )`.
+"""
 
 from collections.abc import Sequence
 
@@ -13,17 +16,19 @@ from compjax.datasets.text.pairs import END
 from compjax.ops.dropout import scramble
 
 CONSTANT, VARIABLE, SEPARATOR = range(3)
-_ROUNDS = 32  # more than the longest path between two variables in any of the benchmarks
+_ROUNDS = 32  # This exceeds the longest path between two variables in any of the benchmarks.
 _BATCH = 256
 
 
 def token_kinds(vocabulary: Sequence[str]) -> np.ndarray:
-    """For each id, what `equivalent_forms` takes it for, in the notation of COGS's relatives.
+    """Classifies each token id as a constant (0), a variable (1) or a separator (2).
 
-    Numbers are variables, and `AND` and `;` part conjuncts.
+    It assumes the notation of the COGS family of benchmarks, in which numbers are variables, and
+    `AND` and `;` separate conjuncts. The id 0, which ends a sequence, counts as a separator.
+    `equivalent_forms` takes the result.
 
     Args:
-        vocabulary: The token with the id `i` is entry `i - 1`.
+        vocabulary: The target tokens. The token with the id `i` is entry `i - 1`.
 
     Examples:
         >>> from compjax import meta
@@ -38,32 +43,38 @@ def token_kinds(vocabulary: Sequence[str]) -> np.ndarray:
 
 
 def _mix(x: Array, y: Array) -> UInt32[Array, "..."]:
-    """A hash of two numbers."""
+    """Hashes two arrays of integers together, element by element."""
     x = x.astype(jnp.uint32) * np.uint32(0x9E3779B9) + y.astype(jnp.uint32) + np.uint32(1)
     return scramble(x)
 
 
 def _signature(tokens: Int[Array, " time"], kinds: Int[Array, " ids"]) -> UInt32[Array, ""]:
-    places, kind = jnp.arange(len(tokens)), kinds[tokens]
-    ends, is_variable = kind == SEPARATOR, kind == VARIABLE
-    conjunct = jnp.cumsum(ends) - ends
-    within = places - lax.cummax(jnp.where(ends, places, -1))
+    """Hashes a form so that the order of its conjuncts and the names of its variables are lost."""
+    positions, kind = jnp.arange(len(tokens)), kinds[tokens]
+    is_separator, is_variable = kind == SEPARATOR, kind == VARIABLE
+    conjunct = jnp.cumsum(is_separator) - is_separator
+    position_in_conjunct = positions - lax.cummax(jnp.where(is_separator, positions, -1))
+    # A variable is identified by the position of its first occurrence.
     variable = ((tokens[:, None] == tokens[None]) & is_variable[None]).argmax(axis=1)
 
-    def add_up(values: Array, groups: Array, where: Array) -> Array:
+    def group_sums(values: Array, groups: Array, where: Array) -> Array:
+        """Gives each position the sum of the selected values in its group."""
         return jax.ops.segment_sum(jnp.where(where, values, 0), groups, len(tokens))[groups]
 
-    def conjuncts(colours: Array) -> Array:
-        return add_up(_mix(colours, within), conjunct, ~ends)
+    def conjunct_hashes(colours: Array) -> Array:
+        return group_sums(_mix(colours, position_in_conjunct), conjunct, ~is_separator)
 
     def refine(_: Array, colours: Array) -> Array:
-        uses = add_up(_mix(conjuncts(colours), within), variable, is_variable)
-        return jnp.where(is_variable, uses, colours)
+        """Recolours each variable by the conjuncts that it appears in, and by where it appears."""
+        uses = _mix(conjunct_hashes(colours), position_in_conjunct)
+        return jnp.where(is_variable, group_sums(uses, variable, is_variable), colours)
 
+    # At first all variables have the same colour, and each constant has its own.
     colours = _mix(jnp.where(is_variable, END, tokens), jnp.zeros_like(tokens))
-    hashes = conjuncts(lax.fori_loop(0, _ROUNDS, refine, colours))
-    closes = ends & (places <= (tokens != END).sum())
-    return _mix(hashes, hashes).sum(where=closes)
+    hashes = conjunct_hashes(lax.fori_loop(0, _ROUNDS, refine, colours))
+    # Each conjunct is counted once, at the separator or the end token that closes it.
+    closes_conjunct = is_separator & (positions <= (tokens != END).sum())
+    return _mix(hashes, hashes).sum(where=closes_conjunct)
 
 
 def equivalent_forms(
@@ -71,18 +82,21 @@ def equivalent_forms(
     targets: Int[Array, "queries time"],
     kinds: Int[ArrayLike, " ids"],
 ) -> Bool[Array, " queries"]:
-    """Returns whether two forms have the same conjuncts, in any order, under some renaming.
+    """Returns whether two forms have the same conjuncts, in any order, after renaming variables.
 
-    This is a kernel for `jit`. The benchmarks' official metrics, on text, are in `compjax.scoring`.
+    It works on ids, under `jit`. The benchmarks' official metrics work on text, and are in
+    `compjax.scoring`.
 
-    Each variable is coloured by the conjuncts that it stands in, round after round, and the
-    conjuncts' hashes are compared (Weisfeiler and Leman 1968). That is exact for trees, and for any
-    form whose variables are all used differently. A repeated conjunct counts twice.
+    The algorithm is colour refinement (Weisfeiler and Leman 1968). In each round, every variable
+    gets a new colour, which is a hash of the conjuncts that it appears in. The two forms' conjuncts
+    are then compared by their hashes. This is exact for trees, and for any form in which no two
+    variables are used alike. A repeated conjunct counts twice, and a prediction that does not end
+    is wrong.
 
     Args:
-        predicted: Tokens of shape `(queries, limit)`, ended and padded with 0.
-        targets: The same, of shape `(queries, time)`.
-        kinds: From `token_kinds`.
+        predicted: The predicted tokens, of shape `(queries, limit)`, ended and padded with 0.
+        targets: The right tokens, of shape `(queries, time)`, ended and padded likewise.
+        kinds: The kind of each token id, from `token_kinds`.
 
     Examples:
         >>> import jax.numpy as jnp

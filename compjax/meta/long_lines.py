@@ -1,4 +1,9 @@
-"""Keeping a few very long training lines from setting the cost of every step."""
+"""Keeps a few very long training lines from slowing down every step.
+
+All lines are padded to the length of the longest. If a few lines are far longer than the rest, the
+training step is compiled twice: at the full width, and at a smaller width for the many episodes
+that contain no such line.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,24 +16,28 @@ from compjax.meta.tasks.episodes import Episode
 from compjax.ops.packing import shared_max
 
 T = TypeVar("T")
-_OUTLIER = 4  # times the 95th percentile; no line of SCAN, COGS or CFQ is so long
-_SHORT = 64  # tokens, up to which a second program would not repay its compilation
+# An outlier is this many times longer than the 95th percentile. SCAN, COGS and CFQ have none.
+_OUTLIER_RATIO = 4
+# A line of up to this many tokens is never an outlier, as the saving would not repay compilation.
+_SHORT_LINE = 64
 
 
 def usual_widths(train: Examples) -> tuple[int, int] | None:
-    """The longest command and target that are no outliers; None if no line is one."""
-    commands, targets = (
-        int(lengths[lengths <= max(_SHORT, _OUTLIER * np.percentile(lengths, 95))].max())
-        for lengths in (np.asarray(side.lengths) for side in train)
-    )
-    is_whole = (commands, targets) == tuple(side.tokens.shape[1] for side in train)
-    return None if is_whole else (commands, targets)
+    """Returns the command and target widths that fit all but the outliers, if there are any."""
+
+    def usual_width(lengths: np.ndarray) -> int:
+        threshold = max(_SHORT_LINE, _OUTLIER_RATIO * np.percentile(lengths, 95))
+        return int(lengths[lengths <= threshold].max())
+
+    commands, targets = (usual_width(np.asarray(side.lengths)) for side in train)
+    has_outliers = (commands, targets) != tuple(side.tokens.shape[1] for side in train)
+    return (commands, targets) if has_outliers else None
 
 
 def with_less_padding(
     f: Callable[[Episode], T], episode: Episode, widths: tuple[int, int] | None
 ) -> T:
-    """`f(episode)`, with its padding cut to `widths` wherever all its lines fit them."""
+    """Returns `f(episode)`, after cutting the padding to `widths` if all lines fit in them."""
     if widths is None:
         return f(episode)
 
@@ -38,8 +47,8 @@ def with_less_padding(
 
     too_long = sum(
         (side.lengths > width).sum()
-        for half in episode
-        for side, width in zip(half, widths, strict=True)
+        for examples in episode
+        for side, width in zip(examples, widths, strict=True)
     )
-    # Seeds under one `vmap` must take one branch, or else each computes both.
+    # All seeds under a `vmap` must take the same branch, or else JAX computes both branches.
     return lax.cond(shared_max(too_long) > 0, f, lambda x: f(Episode(*map(cut, x))), episode)

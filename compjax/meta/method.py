@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _PredictOptions(Settings):
-    support: str | None = setting(None, "a file of pairs that teach the words' meanings", path=True)
-    derivation: bool = setting(False, "show the grammar rules behind each answer")
+    support: str | None = setting(
+        None, "a file of solved examples from which the model reads what words mean", path=True
+    )
+    derivation: bool = setting(False, "show the grammar rules that produce each answer")
 
 
 class Meta(Method):
-    """Meta seq2seq and the other learners of command-target pairs."""
+    """The method that trains meta seq2seq, or another learner, on pairs of commands and targets."""
 
     config = MetaConfig
     summary = "Train a sequence-to-sequence learner on SCAN, another benchmark, or your own pairs."

@@ -1,11 +1,16 @@
-"""The 17 set-ups in tables 2 and 3 of the meta paper, with its accuracy on each."""
+"""The 17 set-ups of the meta paper, and the accuracies that it reports for them.
+
+The paper is Mitchell, Finn and Manning, *Challenges of Acquiring Compositional Inductive Biases via
+Meta-Learning*. Each set-up is named after its *row* in the paper's table 2 or 3.
+"""
 
 from typing import Any, Literal
 
 Row = Literal["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "1", "2", "3", "4", "5", "6"]
 
 
-# W_c, W_t, the supports in training and at test time, and the paper's train and test accuracy.
+# The columns are the permuted command words (the paper's W_c), the permuted target tokens (W_t),
+# the support in training, the support at test time, and the paper's train and test accuracy.
 _TABLES: dict[str, tuple[str, str, str, str, float, float]] = {
     "A": ("verbs", "verbs", "uniform", "primitives", 100, 99.7),
     "B": ("walk run look", "WALK RUN LOOK", "uniform", "primitives", 100, 0),
@@ -32,4 +37,4 @@ ROWS: dict[str, dict[str, Any]] = {
     row: dict(zip(_COLUMNS, cells[:4], strict=True)) for row, cells in _TABLES.items()
 }
 ACCURACIES = {row: cells[4:] for row, cells in _TABLES.items()}
-HARD_ROWS = ("I", "J", "K", "5", "6")  # these permute more than the verbs
+HARD_ROWS = ("I", "J", "K", "5", "6")  # These rows permute more than the verbs.

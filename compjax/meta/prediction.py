@@ -1,12 +1,12 @@
-"""A trained meta learner."""
+"""Answers new commands with the trained learner of a stored meta run."""
 
 import functools
 import itertools
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -28,17 +28,35 @@ from compjax.meta.learners.base import Prediction, with_attributes
 from compjax.meta.tasks.episodes import Episode, Pool, make_pool, sample_support
 
 _BATCH = 32
-_MAX_SUPPORT = 4_096  # as for --support-size
+_MAX_SUPPORT = 4_096  # This is also the limit of --support-size.
 _log = logging.getLogger(__name__)
 
 
-class MetaRun(StoredRun):
-    """One seed of a meta run, from `load_run`. The methods that take `params` are pure.
+class _Context(NamedTuple):
+    """What one call of `predict` decodes with.
 
     Attributes:
-        command_vocabulary: The word with the id `i` is entry `i - 1`.
-        target_vocabulary: The same for targets.
-        grammar: That of `--learner grammar`, or None.
+        support: The user's support, or None to draw supports from the training lines.
+        words: The command vocabulary, with the support's new words in it.
+        tokens: The target vocabulary, with the support's new tokens in it.
+        support_words: The words of the user's support commands.
+        tokens_per_word: The most target tokens to expect for each word of a command.
+    """
+
+    support: Examples | None
+    words: Words
+    tokens: Words
+    support_words: set[str]
+    tokens_per_word: int
+
+
+class MetaRun(StoredRun):
+    """One seed of a meta run, as `load_run` returns it. The methods that take `params` are pure.
+
+    Attributes:
+        command_vocabulary: The command words. The word with the id `i` is entry `i - 1`.
+        target_vocabulary: The target tokens, numbered in the same way.
+        grammar: The grammar that the learner induced, or None if the learner has no grammar.
 
     Examples:
         >>> import compjax
@@ -70,176 +88,221 @@ class MetaRun(StoredRun):
         stored.check_parts({"learner": functools.partial(trace_learner, learner, lines, config)})
         episode = episode_like(lines, config)
         self.params = stored.params(lambda key: self._learner.init(key, episode), config.steps)
-        # The most tokens for a word that training has shown.
-        self._growth = int(
-            np.ceil(((lines.targets.lengths - 1) / (lines.commands.lengths - 1)).max())
-        )
-        self._jitted = jax.jit(self._decode, static_argnums=4)
+        ratios = (lines.targets.lengths - 1) / (lines.commands.lengths - 1)
+        self._tokens_per_word = int(np.ceil(ratios.max()))
+        self._jitted_decode = jax.jit(self._decode, static_argnums=4)
 
     def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
-        """For each token of the queries' targets, given those before it. Dropout is off."""
+        """Returns the logits for each token of the queries' targets, given the tokens before it.
+
+        Dropout is off.
+        """
         if not hasattr(self._learner, "logits"):
             raise InputError("This run's learner has no method `logits`.")
         return self._learner.logits(params, episode)
 
     def loss(self, key: PRNGKeyArray, params: PyTree, episode: Episode) -> Float[Array, ""]:
-        """The loss that training minimized. The key is for its dropout or noise."""
+        """Returns the loss that training minimized. The key drives any dropout or noise."""
         output = self._learner.loss(key, params, episode)
         return output[0] if isinstance(output, tuple) else output
 
     def encode(self, examples: Sequence[tuple[str, str]]) -> Examples:
-        """Pairs of a command and its target, as arrays for `apply`."""
-        split = [(self._words(command), self._words(target)) for command, target in examples]
+        """Turns pairs of a command and its target into arrays for `apply`, `logits` and `loss`."""
+        lines = [(self._tokenize(command), self._tokenize(target)) for command, target in examples]
         for side, known in enumerate([self.command_vocabulary, self.target_vocabulary]):
-            _refuse_unknown((pair[side] for pair in split), known)
-        return make_examples(split, self.command_vocabulary, self.target_vocabulary)
+            _refuse_unknown((pair[side] for pair in lines), known)
+        return make_examples(lines, self.command_vocabulary, self.target_vocabulary)
 
     def apply(
         self, params: PyTree, support: Examples, commands: Sequences, limit: int | None = None
     ) -> Prediction:
-        """Greedy decoding of up to `limit` tokens: by default, enough for these commands."""
-        needed = min(self._growth * (commands.tokens.shape[1] - 1), MAX_LENGTH) + 1
+        """Decodes up to `limit` tokens greedily. The default limit is enough for these commands."""
+        needed = min(self._tokens_per_word * (commands.tokens.shape[1] - 1), MAX_LENGTH) + 1
         limit = limit or max(self._manifest["limit"], support.targets.tokens.shape[1], needed)
         return self._learner.predict(params, support, commands, limit)
 
     def predict(
         self, commands: Sequence[str], support: Sequence[tuple[str, str]] | None = None
     ) -> list[str]:
-        """The target of each command. A blank one gets a blank answer.
+        """Returns the predicted target of each command. A blank command gets a blank answer.
 
-        Text is tokenized by the run's rule, and answers are written as its training targets were.
-        It warns of a word that training never had, and of an answer that does not end.
+        Commands are tokenized as in training, and answers are written in the style of the training
+        targets. A warning is logged for a word that never appeared in training, and for an answer
+        that does not end.
 
         Args:
             commands: The commands, each as one string.
-            support: Pairs of a command and its target, which teach the words' meanings. A new word
-                takes the place of an unused permuted one. By default, the support is drawn from the
-                training lines as it is for the test.
+            support: Pairs of a command and its target, from which the learner reads what words
+                mean. They may introduce new words, each of which takes the place of a permuted word
+                that is not in use. By default, the support is drawn from the training lines as it
+                is for the test.
         """
         return list(map(self._detokenizer, self._answer_tokens(commands, support)))
 
     def _answer_tokens(
         self, commands: Sequence[str], support: Sequence[tuple[str, str]] | None = None
     ) -> list[Words]:
+        """Does the work of `predict`, and returns each answer as a tuple of tokens."""
         if isinstance(commands, str):
             raise InputError("`commands` must be a list of commands, not one string.")
-        asked = {place: self._words(text) for place, text in enumerate(commands) if text.strip()}
-        words, tokens, shown = self.command_vocabulary, self.target_vocabulary, None
-        growth, taught = self._growth, set()
-        if support is not None:
-            if not self.config.memory and self.config.learner:
-                raise InputError(
-                    f"This run's learner, {self.config.learner}, reads no support. For one that "
-                    f"does, train with --learner {BEST_WITH_SUPPORT}."
-                )
-            if not 0 < len(support) <= _MAX_SUPPORT:
-                raise InputError(
-                    f"A support has 1 to {_MAX_SUPPORT:,} pairs, not {len(support):,}."
-                )
-            lines = [(self._words(command), self._words(target)) for command, target in support]
-            given, meant = zip(*lines, strict=True)
-            words = _with_new(words, self._manifest["command_groups"], given, [*asked.values()])
-            tokens = _with_new(tokens, self._manifest["target_groups"], meant, [])
-            shown, taught = make_examples(lines, words, tokens), set(pairs.vocabulary(given))
-            growth *= max(map(len, meant)) if max(map(len, given)) == 1 else 1
-        words += tuple(sorted(set(pairs.vocabulary(asked.values())) - set(words)))
-        trained = set(itertools.compress(self.command_vocabulary, np.diff(self._pool.offsets)[1:]))
-        for place, command in asked.items():
-            if unknown := sorted(set(command) - trained - taught):
+        asked = {index: self._tokenize(text) for index, text in enumerate(commands) if text.strip()}
+        context = self._context(support, list(asked.values()))
+        self._warn_of_unknown_words(asked, context.support_words)
+        # Unknown words get ids beyond the end of the vocabulary.
+        unknown = sorted(set(pairs.vocabulary(asked.values())) - set(context.words))
+        context = context._replace(words=(*context.words, *unknown))
+
+        answers: list[Words] = [()] * len(commands)
+        by_length = sorted(asked, key=lambda index: len(asked[index]))
+        for start in range(0, len(by_length), _BATCH):
+            indices = by_length[start : start + _BATCH]
+            rows = self._decode_batch([asked[index] for index in indices], context)
+            for index, row in zip(indices, rows, strict=True):
+                (answers[index],) = pairs.to_sequences(np.array([row]), context.tokens)
+                if self.grammar and not answers[index]:
+                    _log.warning("The grammar has no derivation of command %d.", index + 1)
+                if END not in row:
+                    _log.warning(
+                        "Answer %d did not end, and is cut at %d tokens.", index + 1, len(row)
+                    )
+        return answers
+
+    def _context(
+        self, support: Sequence[tuple[str, str]] | None, asked: Sequence[Words]
+    ) -> _Context:
+        """Checks and encodes the user's support, if there is one."""
+        words, tokens = self.command_vocabulary, self.target_vocabulary
+        if support is None:
+            return _Context(None, words, tokens, set(), self._tokens_per_word)
+        if not self.config.memory and self.config.learner:
+            raise InputError(
+                f"This run's learner, {self.config.learner}, reads no support. To use a support, "
+                f"train with --learner {BEST_WITH_SUPPORT}."
+            )
+        if not 0 < len(support) <= _MAX_SUPPORT:
+            raise InputError(
+                f"A support must have 1 to {_MAX_SUPPORT:,} pairs, not {len(support):,}."
+            )
+        lines = [(self._tokenize(command), self._tokenize(target)) for command, target in support]
+        commands, targets = zip(*lines, strict=True)
+        words = _with_new_words(words, self._manifest["command_groups"], commands, asked)
+        tokens = _with_new_words(tokens, self._manifest["target_groups"], targets, [])
+        tokens_per_word = self._tokens_per_word
+        if max(map(len, commands)) == 1:
+            # A support of one-word examples may define a word as several tokens.
+            tokens_per_word *= max(map(len, targets))
+        examples = make_examples(lines, words, tokens)
+        return _Context(examples, words, tokens, set(pairs.vocabulary(commands)), tokens_per_word)
+
+    def _warn_of_unknown_words(self, asked: Mapping[int, Words], support_words: set[str]) -> None:
+        line_counts = np.diff(self._pool.offsets)[1:]
+        trained = set(itertools.compress(self.command_vocabulary, line_counts))
+        for index, command in asked.items():
+            if unknown := sorted(set(command) - trained - support_words):
                 _log.warning(
                     "Command %d has words not seen in training (%s), so its answer is a guess.%s",
-                    place + 1,
+                    index + 1,
                     ", ".join(unknown),
                     nearest(unknown[0], trained),
                 )
 
-        def limit_for(length: int) -> int:
-            least = max(self._manifest["limit"], shown.targets.tokens.shape[1] if shown else 0)
-            if (
-                self.grammar and self.grammar.is_complete
-            ):  # whose rules may double a target again and again
-                return MAX_LENGTH + 1
-            return max(least, min(2 * growth * length, MAX_LENGTH) + 1)
+    def _decode_batch(self, commands: list[Words], context: _Context) -> list[list[int]]:
+        """Returns the predicted ids for up to `_BATCH` commands."""
+        # The batch is padded to one of a few shapes, so that few programs are compiled.
+        padded = commands + commands[-1:] * (_BATCH - len(commands))
+        ids, lengths = pairs.encode(padded, context.words)
+        ids = np.pad(ids, ((0, 0), (0, -ids.shape[1] % 16)))
+        batch = Sequences(ids, lengths)  # type: ignore[arg-type]
+        limit = self._limit(ids.shape[1], context)
+        with jax.default_matmul_precision(self.config.matmul_precision):
+            rows = self._jitted_decode(self.params, self._pool, context.support, batch, limit)
+        # Each answer is cut at its own limit, so that it does not depend on the other commands.
+        return [
+            row[: self._limit(len(command), context)]
+            for command, row in zip(commands, rows.tolist(), strict=False)
+        ]
 
-        answers: list[Words] = [()] * len(commands)
-        places = sorted(asked, key=lambda place: len(asked[place]))
-        for start in range(0, len(places), _BATCH):
-            batch = [asked[place] for place in places[start : start + _BATCH]]
-            ids, lengths = pairs.encode(batch + batch[-1:] * (_BATCH - len(batch)), words)
-            ids = np.pad(ids, ((0, 0), (0, -ids.shape[1] % 16)))  # few shapes, few compilations
-            arguments = self.params, self._pool, shown, Sequences(ids, lengths)  # type: ignore[arg-type]
-            with jax.default_matmul_precision(self.config.matmul_precision):
-                found = self._jitted(*arguments, limit_for(ids.shape[1])).tolist()
-            for place, row in zip(places[start : start + _BATCH], found, strict=False):
-                row = row[: limit_for(len(asked[place]))]
-                (answers[place],) = pairs.to_sequences(np.array([row]), tokens)
-                if self.grammar and not answers[place]:
-                    _log.warning("The grammar has no derivation of command %d.", place + 1)
-                if END not in row:
-                    _log.warning(
-                        "Answer %d did not end, and is cut at %d tokens.", place + 1, len(row)
-                    )
-        return answers
+    def _limit(self, command_length: int, context: _Context) -> int:
+        """Returns the most tokens to decode for a command of this length."""
+        if self.grammar and self.grammar.is_complete:
+            return MAX_LENGTH + 1  # A grammar's rules may double a target again and again.
+        support_width = context.support.targets.tokens.shape[1] if context.support else 0
+        generous = min(2 * context.tokens_per_word * command_length, MAX_LENGTH) + 1
+        return max(self._manifest["limit"], support_width, generous)
 
     def derivation(self, command: str) -> str:
-        """The rules behind a command's answer, each under the one whose slot it fills.
+        """Returns the grammar rules that produce a command's answer, one on each line.
 
-        It is empty where the grammar has no part in the answer.
+        Each rule is indented below the rule whose slot it fills. The text is empty if the grammar
+        did not produce the answer.
         """
         return self._derivation(command, *self._answer_tokens([command]))
 
     def _derivation(self, command: str, answer: Words) -> str:
         if self.grammar is None:
             raise InputError("This run's learner has no grammar, so it has no derivations.")
-        root = answer and self._learner.derive(self.params, self._words(command), answer)
+        root = answer and self._learner.derive(self.params, self._tokenize(command), answer)
         return "\n".join("  " * depth + rule for depth, rule, _ in (root.steps() if root else ()))
 
     def answer(  # type: ignore[override]
         self, inputs: Sequence[str], support: str | Path | None = None, derivation: bool = False
     ) -> list[dict[str, Any]]:
-        """A SCAN line serves as well as a bare command, and `support` is a file of pairs."""
+        """Returns the rows that `compjax predict` prints.
+
+        Args:
+            inputs: Commands, or whole SCAN lines of the form `IN: command OUT: target`.
+            support: The path of a file of pairs, to use as the support.
+            derivation: Whether to add the grammar rules that produce each answer.
+        """
         commands = [re.sub(r"(?i)^\s*in:|\sout:.*", "", line).strip() for line in inputs]
-        shown = [(" ".join(a), " ".join(b)) for a, b in read_pairs(support)] if support else None
-        if shown and len(dict(shown)) < len(set(shown)):
-            raise InputError(
-                f"{support} gives one command two targets. A support holds one task: of several "
-                "episodes, keep one."
-            )
+        examples = _read_support(support) if support else None
         rows = []
-        for command, answer in zip(commands, self._answer_tokens(commands, shown), strict=True):
+        for command, answer in zip(commands, self._answer_tokens(commands, examples), strict=True):
             rows.append({"input": command, "prediction": self._detokenizer(answer)})
             if derivation:
                 rules = self._derivation(command, answer)
                 rows[-1]["derivation"] = rules or (_no_parse(answer) if command else "")
         return rows
 
-    def _words(self, text: str) -> Words:
+    def _tokenize(self, text: str) -> Words:
         words = self.config.tokenizer(composed(text))
         if not 0 < len(words) <= MAX_LENGTH:
             raise InputError(
-                f"A command or a target has 1 to {MAX_LENGTH:,} words, not {len(words):,}."
+                f"A command or a target must have 1 to {MAX_LENGTH:,} words, not {len(words):,}."
             )
         return words
 
     def _decode(
         self, params: PyTree, pool: Pool, support: Examples | None, commands: Sequences, limit: int
     ) -> Array:
+        """Returns the predicted ids. Without a support, it draws one of the kind that tests use."""
         kind, size = self.config.test_support, self.config.support_size
         draw = functools.partial(sample_support, stream(self.key, "test supports"), pool)
         if support is not None or kind != "safe":
-            shown = support or draw(commands.tokens, kind, size)
-            return self.apply(params, shown, commands, limit).tokens
+            shared = support or draw(commands.tokens, kind, size)
+            return self.apply(params, shared, commands, limit).tokens
 
-        def alone(one: Sequences) -> Array:
-            """With a support of its own, so that the other commands change nothing."""
-            return self.apply(params, draw(one.tokens, kind, size), one, limit).tokens[0]
+        def decode_alone(command: Sequences) -> Array:
+            """Draws a safe support for one command, so that other commands cannot affect it."""
+            return self.apply(params, draw(command.tokens, kind, size), command, limit).tokens[0]
 
-        return jax.vmap(alone)(jax.tree.map(lambda x: x[:, None], commands))
+        return jax.vmap(decode_alone)(jax.tree.map(lambda x: x[:, None], commands))
+
+
+def _read_support(path: str | Path) -> list[tuple[str, str]]:
+    examples = [(" ".join(command), " ".join(target)) for command, target in read_pairs(path)]
+    if len(dict(examples)) < len(set(examples)):
+        raise InputError(
+            f"{path} gives one command two targets. A support must show a single task, so if the "
+            "file holds several episodes, keep only one of them."
+        )
+    return examples
 
 
 def _no_parse(answer: Words) -> str:
+    """Returns what is shown in place of a derivation for an answer that has none."""
     if answer:
-        return "(no parse gives this answer: it is the network's own)"
+        return "(no parse gives this answer: the network wrote it without the grammar)"
     return "(no parse: the grammar cannot derive this command)"
 
 
@@ -248,18 +311,24 @@ def _refuse_unknown(sequences: Iterable[Words], known: Words) -> None:
         raise InputError(f"This run does not know the word {word!r}.{nearest(word, known)}")
 
 
-def _with_new(
-    known: Words, groups: Sequence[Sequence[str]], taught: Sequence[Words], asked: Sequence[Words]
+def _with_new_words(
+    known: Words, groups: Sequence[Sequence[str]], support: Sequence[Words], asked: Sequence[Words]
 ) -> Words:
-    """The vocabulary with a support's new words in the places of permuted words that are unused."""
-    new = sorted(set(pairs.vocabulary(taught)) - set(known))
-    used = set(pairs.vocabulary([*taught, *asked]))
+    """Returns a vocabulary in which the support's new words replace unused permuted words.
+
+    The learner has been trained to look up a permuted word's meaning in the support, so a new word
+    can borrow the id of such a word. If there are several groups, it is unclear which group the new
+    word belongs to, and no id is lent.
+    """
+    new = sorted(set(pairs.vocabulary(support)) - set(known))
+    used = set(pairs.vocabulary([*support, *asked]))
     permuted = [group for group in groups if len(group) > 1]
     spare = [word for word in permuted[0] if word not in used] if len(permuted) == 1 else []
     if len(new) > len(spare):
         raise InputError(
-            f"The support has the new word {new[-1]!r}.{nearest(new[-1], known)} A new word takes "
-            "the place of an unused one in the run's only permuted group, and none is free."
+            f"The support has the new word {new[-1]!r}.{nearest(new[-1], known)} A new word must "
+            "replace a permuted word that the support and the commands do not use, and none is "
+            "free. The run must also have exactly one group of permuted words."
         )
     renamed = dict(zip(spare, new, strict=False))
     return tuple(renamed.get(word, word) for word in known)

@@ -1,4 +1,4 @@
-"""A config's episodes, for models that train outside compjax."""
+"""Draws a config's training episodes, for models that are trained outside compjax."""
 
 import dataclasses
 
@@ -17,12 +17,17 @@ from compjax.meta.tasks.families import Family
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class EpisodeSampler:
-    """From `episode_sampler`. It is a pytree: pass it into `jit`, and its data stays an argument.
+    """A pure function from a key to a training episode. `episode_sampler` makes one.
+
+    It is a pytree. Pass it to a jitted function as an argument, so that its data does not become a
+    constant of the compiled program.
 
     Attributes:
-        command_vocabulary: The word with the id `i` is entry `i - 1`. The id 0 ends a sequence.
-        target_vocabulary: The same for targets.
-        test: The test split, under no renaming. Ids past a vocabulary are new words.
+        command_vocabulary: The command words. The word with the id `i` is entry `i - 1`, and the id
+            0 ends a sequence.
+        target_vocabulary: The target tokens, numbered in the same way.
+        test: The test lines, with no words renamed. An id beyond the end of a vocabulary stands for
+            a word that training lacks.
 
     Examples:
         >>> import compjax, jax
@@ -40,7 +45,7 @@ class EpisodeSampler:
     target_vocabulary: Words = dataclasses.field(metadata={"static": True})
 
     def __call__(self, key: PRNGKeyArray) -> Episode:
-        """One training episode. It works under `jit`, `vmap` and `scan`."""
+        """Draws one training episode. It works under `jit`, `vmap` and `scan`."""
         config = self._config
         return sample_episode(
             key,
@@ -53,10 +58,11 @@ class EpisodeSampler:
 
 
 def episode_sampler(config: MetaConfig) -> EpisodeSampler:
-    """Reads a config's data, and returns the pure function from a key to an episode.
+    """Reads a config's data, and returns a pure function from a key to a training episode.
 
     Args:
-        config: From `meta_config`. Its data, family, training support and sizes are used.
+        config: A config from `meta_config`. It decides the data, the task family, the kind of
+            training support, and the sizes of an episode.
 
     Examples:
         >>> import compjax, jax
@@ -65,7 +71,10 @@ def episode_sampler(config: MetaConfig) -> EpisodeSampler:
         (20, 10)
     """
     if not isinstance(config, MetaConfig):
-        raise InputError(f"Expected a config from meta_config, not {config!r}.")
-    config, corpus, pool, family, *_ = loading.load(config.replace(test_support="uniform"))
+        raise InputError(f"`config` must come from meta_config, and cannot be {config!r}.")
+    # The sampler draws no test supports, so it asks for the kind that any data can provide.
+    data = loading.load(config.replace(test_support="uniform"))
+    corpus = data.corpus
     vocabularies = corpus.command_vocabulary, corpus.target_vocabulary
-    return jax.device_put(EpisodeSampler(pool, family, corpus.test, config, *vocabularies))
+    sampler = EpisodeSampler(data.pool, data.family, corpus.test, data.config, *vocabularies)
+    return jax.device_put(sampler)

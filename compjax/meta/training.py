@@ -1,4 +1,4 @@
-"""Meta-training, a few episodes in each step, and its evaluation."""
+"""The experiment of the meta method, which trains a learner on episodes and evaluates it."""
 
 import functools
 from collections.abc import Callable
@@ -43,53 +43,70 @@ from compjax.meta.tasks.replayed_exposure import Catalogues, make_catalogues, re
 from compjax.ops.batching import map_over, sum_in_turn
 from compjax.ops.host import call_on_host
 
-_SHARED_SUPPORT_GROUP = 128  # test lines decoded together, where all have one support
-
-# On an accelerator: the padded tokens of queries and supports in one decoding loop, which for SCAN
-# at the paper's size take about 2 GB a seed; and the episodes that are drawn again together.
-_PARALLEL_TOKENS, _PARALLEL_EPISODES = 250_000, 500
+# If the support cannot differ between test lines, this many lines are decoded together.
+_SHARED_SUPPORT_GROUP = 128
+# An accelerator decodes up to this many padded tokens of queries and supports at once. For SCAN at
+# the paper's size, they take about 2 GB for each seed.
+_PARALLEL_TOKENS = 250_000
+# An accelerator replays this many episodes at once, when it measures exposure.
+_PARALLEL_EPISODES = 500
 
 
 class MetaExperiment(Experiment, kw_only=True):
-    """Meta-training on a family of tasks (Lake 2019; Mitchell, Finn and Manning, *Challenges of
-    Acquiring Compositional Inductive Biases via Meta-Learning*).
+    """Meta-training on a family of tasks.
+
+    It follows Lake (2019), and Mitchell, Finn and Manning, *Challenges of Acquiring Compositional
+    Inductive Biases via Meta-Learning*. Each step draws a task, which renames some words, and
+    trains the learner to answer renamed queries after reading a renamed support:
 
     ```
     task ~ family;  support, queries ~ training lines
     params <- optimizer(grad loss(params; task(support), task(queries)))
     ```
 
-    `train_accuracy` is exact match on fresh episodes, and `test_accuracy` on the test lines under
-    no renaming. `compjax.build` makes one from a config, and `create` from arrays.
+    `train_accuracy` is measured on fresh episodes, and `test_accuracy` on the test lines with no
+    words renamed. `compjax.build` makes an experiment from a config, and `create` makes one from
+    arrays. Any attribute that is not listed here holds the setting of the same name.
 
     Attributes:
-        pool: The training lines.
-        own_pool: Those lines without any generated ones. If given, `train_accuracy` uses these.
-        family: The tasks.
+        pool: The training lines, including any generated pairs.
+        own_pool: The training lines without generated pairs. If it is given, `train_accuracy` is
+            measured on these lines.
+        family: The tasks that training draws from.
         test: The test lines, which only `score` reads.
-        in_distribution: More such lines, for `in_distribution_accuracy`.
-        dev: Development lines. Their `dev_accuracy` is a curve too, which is NaN between checks.
-        token_kinds: Where they are given, `equivalent_forms` takes the place of exact match.
-        judge: A function on NumPy arrays, from predicted tokens and targets to whether each row is
-            right. If given, it takes the place of exact match, and runs on the host.
-        reads_support: If the learner does not, lines of like length are decoded together.
-        catalogues: The test's distinct commands, targets and pairs.
-        command_vocabulary: The word with the id `i` is entry `i - 1`.
-        target_vocabulary: The same for targets.
-        learner: What is trained.
-        learner_attributes: Those of a `FlaxLearner`'s module that are leaves, as `role_penalty` is.
-        decay_step: From this step on, the learning rate is multiplied by `decay`.
-        last_step_tasks: Fewer than `tasks_per_step`, where that does not divide the episodes.
-        parallel: Whether to draw and decode many things at once, as suits an accelerator. It
-            changes no draw.
-        usual_widths: Where a few training lines are far longer than the rest, the widths of
-            commands and targets to which an episode without them is cut, to save time.
-        limit: The most tokens to decode in scoring: one more than any target has.
-        test_sizes: Of a test support and its queries, where they are not those of training.
-        dev_sizes: The same for the development lines, whose supports are of training's kind.
-        train_samples: The queries behind `train_accuracy`.
-        test_samples: The most test lines to score; None for all. The other attributes are the
-            settings of the same names.
+        in_distribution: Optional test lines from the training distribution, which give
+            `in_distribution_accuracy`.
+        dev: Optional development lines, which give `dev_accuracy`. That is also a learning curve,
+            which is NaN at the steps between checks.
+        token_kinds: If it is given, answers are checked by `equivalent_forms` with these kinds, and
+            not by exact match.
+        judge: If it is given, answers are checked by this function, which runs on the host. It
+            takes predicted tokens and targets as NumPy arrays, and returns whether each row is
+            right.
+        reads_support: Whether the learner reads the support. If it does not, test lines of similar
+            length are decoded together, which is faster.
+        catalogues: The distinct test commands, targets and pairs, for measuring how many of them
+            training has shown.
+        command_vocabulary: The command words. The word with the id `i` is entry `i - 1`.
+        target_vocabulary: The target tokens, numbered in the same way.
+        learner: The model that is trained.
+        learner_attributes: Values that reach the learner through its `with_attributes`, such as the
+            weight of a penalty. They are leaves of the experiment, so they may be traced.
+        optimizer: A function from the learning rate to an optimizer, or a ready-made optimizer. A
+            ready-made optimizer gets neither the decay of the rate nor gradient clipping.
+        decay_step: The step from which the learning rate is multiplied by `decay`.
+        last_step_tasks: The number of episodes in the last step, if that is fewer than
+            `tasks_per_step`.
+        parallel: Whether to draw and decode many episodes at once, which suits an accelerator. It
+            changes no random draw.
+        usual_widths: If a few training lines are far longer than the rest, the widths to which the
+            commands and targets of an episode without such lines are cut, to save time.
+        limit: The most tokens to decode when scoring, which is one more than any target has.
+        test_sizes: The support size and query size at test time. None means the sizes of training.
+        dev_sizes: The support size and query size for the development lines, whose kind of support
+            is `train_support`. None means the sizes of training.
+        train_samples: The number of queries on which `train_accuracy` is measured.
+        test_samples: The most test lines to score, or None for all of them.
 
     Examples:
         >>> import jax
@@ -146,9 +163,9 @@ class MetaExperiment(Experiment, kw_only=True):
     def create(
         cls, corpus: Corpus, family: Family, learner: Learner | nn.Module, steps: int, **fields: Any
     ) -> Self:
-        """With the paper's settings, but for `fields`, which may be any of the attributes."""
-        halves = corpus.train, corpus.test, fields.get("in_distribution") or corpus.test
-        longest = max(half.targets.tokens.shape[1] for half in halves)
+        """Returns an experiment with the paper's settings. `fields` may set any attribute."""
+        sets = corpus.train, corpus.test, fields.get("in_distribution") or corpus.test
+        longest = max(examples.targets.tokens.shape[1] for examples in sets)
         fields = {"decay_step": steps // 2, "limit": longest + 1, **fields}
         if "pool" not in fields:
             fields["pool"] = make_pool(corpus.train, corpus.sizes[0])
@@ -156,11 +173,11 @@ class MetaExperiment(Experiment, kw_only=True):
             sizes = (
                 fields.get(name, getattr(cls, name)) for name in ("support_size", "query_size")
             )
-            fields["dev_sizes"] = safe_sizes(
-                fields["pool"], dev.commands.tokens.shape[1] - 1, *sizes
-            )
+            longest_command = dev.commands.tokens.shape[1] - 1
+            fields["dev_sizes"] = safe_sizes(fields["pool"], longest_command, *sizes)
         return cls(
-            fingerprint=type(learner).__qualname__,  # two named tuples can be equal
+            # Named tuples of different classes can be equal, and `jit` must tell them apart.
+            fingerprint=type(learner).__qualname__,
             family=family,
             test=corpus.test,
             catalogues=make_catalogues(corpus.test),
@@ -173,12 +190,15 @@ class MetaExperiment(Experiment, kw_only=True):
 
     @property
     def episodes(self) -> int:
-        """How many a whole training has."""
+        """The number of episodes in a whole training."""
         skipped = self.tasks_per_step - (self.last_step_tasks or self.tasks_per_step)
         return self.steps * self.tasks_per_step - skipped
 
     def episode(self, key: PRNGKeyArray) -> Episode:
-        """Draws one. A seed's episode `i` is that of `compjax.stream(key, "episodes", i)`."""
+        """Draws a training episode.
+
+        A seed's episode number `i` is drawn with the key `compjax.stream(seed_key, "episodes", i)`.
+        """
         sizes = self.support_size, self.query_size
         return sample_episode(
             key, self.pool, self.family, self.train_support, *sizes, parallel=self.parallel
@@ -190,7 +210,7 @@ class MetaExperiment(Experiment, kw_only=True):
 
     def start(self, key: PRNGKeyArray, params: PyTree) -> State:
         state = State.start(key, params, self._optimizer_at(0))
-        return state._replace(best=selection.start(state)) if self.keep_best else state
+        return state._replace(best=selection.initial_best(state)) if self.keep_best else state
 
     @compiled
     def step(self, state: State) -> tuple[State, dict[str, Float[Array, ""]]]:
@@ -198,7 +218,7 @@ class MetaExperiment(Experiment, kw_only=True):
         if self.dev is None:
             return state, {"loss": loss}
         measure = functools.partial(self.dev_accuracy, state.key)
-        accuracy = selection.check(measure, state, self.steps, self.dev_checks)
+        accuracy = selection.measure_if_due(measure, state, self.steps, self.dev_checks)
         if self.keep_best:
             state = selection.keep_best(state, accuracy, self.steps)
         return state, {"loss": loss, "dev_accuracy": accuracy}
@@ -211,80 +231,93 @@ class MetaExperiment(Experiment, kw_only=True):
         return self.episodes
 
     def _update(self, state: State) -> tuple[State, Float[Array, ""]]:
+        """Takes one optimizer step on the mean loss of this step's episodes."""
         numbers = state.step * self.tasks_per_step + jnp.arange(self.tasks_per_step)
-        counted = (numbers < self.episodes) | (state.step >= self.steps)
+        # The last step may have fewer episodes than the others, so the surplus gets no weight.
+        # Steps after the end of training, which `advance` allows, use all of their episodes.
+        is_counted = (numbers < self.episodes) | (state.step >= self.steps)
         numbers += self.earlier_draws
-        tasks = numbers, counted / counted.sum()
+        shares = is_counted / is_counted.sum()
 
-        def episodes_of(numbers: Array) -> Episode:
+        def draw_episodes(numbers: Array) -> Episode:
             return map_over(lambda n: self.episode(stream(state.key, "episodes", n)), numbers)
 
         def weighted_loss(
             weights: PyTree, numbers: Array, shares: Array, episodes: Episode
         ) -> tuple[Array, PyTree]:
-            """With the batch statistics, weighted alike."""
+            """Returns the episodes' losses and batch statistics, each summed with these shares."""
 
-            def one(number: Array, episode: Episode) -> tuple[Array, PyTree]:
+            def episode_loss(number: Array, episode: Episode) -> tuple[Array, PyTree]:
                 key = stream(state.key, "dropout", number)
                 output = self._learner.loss(key, state.params_with(weights), episode)
                 return output if isinstance(output, tuple) else (output, None)
 
-            each = map_over(one, numbers, episodes)
+            outputs = map_over(episode_loss, numbers, episodes)
             if self.tasks_per_step == 1:
-                return jax.tree.map(lambda x: x[0], each)
-            return jax.tree.map(lambda x: jnp.tensordot(shares, x, 1).astype(x.dtype), each)
+                return jax.tree.map(lambda x: x[0], outputs)
+            return jax.tree.map(lambda x: jnp.tensordot(shares, x, 1).astype(x.dtype), outputs)
 
-        def measure(numbers: Array, shares: Array) -> Any:
+        def loss_and_grads(numbers: Array, shares: Array) -> Any:
             differentiated = jax.value_and_grad(weighted_loss, has_aux=True)
-            of_episodes = functools.partial(
+            on_episodes = functools.partial(
                 differentiated, trainable(state.params), numbers, shares
             )
-            return with_less_padding(of_episodes, episodes_of(numbers), self.usual_widths)
+            return with_less_padding(on_episodes, draw_episodes(numbers), self.usual_widths)
 
         def loss_fn(weights: PyTree) -> Array:
-            return weighted_loss(weights, *tasks, episodes_of(numbers))[0]
+            return weighted_loss(weights, numbers, shares, draw_episodes(numbers))[0]
 
-        # A CPU takes the tasks in turn, which keeps one task's activations in its cache.
-        add_up = measure if self.parallel else functools.partial(sum_in_turn, measure)
-        (loss, batch_stats), grads = add_up(*tasks)
+        if self.parallel:
+            (loss, batch_stats), grads = loss_and_grads(numbers, shares)
+        else:
+            # A CPU takes the episodes in turn, which keeps one episode's activations in its cache.
+            (loss, batch_stats), grads = sum_in_turn(loss_and_grads, numbers, shares)
         optimizer = self._optimizer_at(state.step)
         return state.update(optimizer, loss_fn, loss, grads, batch_stats), loss
 
     @compiled
     def score(self, key: PRNGKeyArray, params: PyTree, batch: Int[Array, ""] | int = 0) -> Scores:
-        on_own_lines = self.replace(pool=self.own_pool or self.pool)
+        without_generated = self.replace(pool=self.own_pool or self.pool)
         on_queries, on_supports, finite = evaluation.score_episodes(
             functools.partial(self._predict, params),
             self._match,
-            lambda index: on_own_lines.episode(stream(key, "train queries", index)),
+            lambda index: without_generated.episode(stream(key, "train queries", index)),
             self.train_samples,
             self.query_size,
             self._groups_at_once(self.pool.examples, self.support_size, 2 * self.query_size),
         )
         chosen, items = self._answer_test(key, params, self.test)
-        found = {"test": items}
+        items_by_set = {"test": items}
         if self.in_distribution is not None:
-            found["in_distribution"] = self._answer_test(key, params, self.in_distribution)[1]
+            _, items_by_set["in_distribution"] = self._answer_test(
+                key, params, self.in_distribution
+            )
         if self.dev is not None:
-            found["dev"] = self._answer_dev(key, params)
+            items_by_set["dev"] = self._answer_dev(key, params)
         counts = {"train_accuracy": on_queries}
-        for name, each in found.items():
-            counts[f"{name}_accuracy"] = each["right"].sum(), jnp.array(each["right"].size)
-            finite &= each["finite"]
+        for name, answered in items_by_set.items():
+            counts[f"{name}_accuracy"] = answered["right"].sum(), jnp.array(answered["right"].size)
+            finite &= answered["finite"]
         analysis = {"support_accuracy": on_supports}
-        if not self.earlier_draws:  # an earlier training's episodes cannot be drawn again
+        # Exposure is unknown for a continued training, whose earlier episodes cannot be replayed.
+        if not self.earlier_draws:
             analysis |= self._exposure(key, chosen, items["right"])
         answers = {"line": chosen, "prediction": items["prediction"], "right": items["right"]}
-        items |= {name: answers[name][: len(items["input"])] for name in ("prediction", "line")}
+        shown = len(items["input"])
+        items |= {name: answers[name][:shown] for name in ("prediction", "line")}
         return Scores(counts, analysis, {}, finite, items, answers)
 
     @compiled
     def dev_accuracy(self, key: PRNGKeyArray, params: PyTree) -> Float[Array, ""]:
-        """In percent, on the whole development set. No evaluation setting changes it."""
+        """Returns the accuracy on the whole development set, in percent.
+
+        It does not depend on the test's supports or on the number of test samples.
+        """
         items = self._answer_dev(key, params)
         return jnp.where(items["finite"], 100 * items["right"].mean(), jnp.nan)
 
     def _answer_dev(self, key: PRNGKeyArray, params: PyTree) -> dict[str, Any]:
+        """Answers the development lines with supports like those of training."""
         assert self.dev is not None
         limit = max(lines.targets.tokens.shape[1] for lines in (self.pool.examples, self.dev)) + 1
         as_in_training = self.replace(
@@ -296,15 +329,17 @@ class MetaExperiment(Experiment, kw_only=True):
         return as_in_training._answer(stream(key, "development"), params, self.dev)
 
     def _answer_test(self, key: PRNGKeyArray, params: PyTree, lines: Examples) -> tuple[Array, Any]:
+        """Answers a random sample of lines, and returns their indices and the answers."""
         chosen = jax.random.permutation(stream(key, "test order"), lines.size)[: self.test_samples]
         return chosen, self._answer(key, params, lines.take(chosen))
 
     def _answer(self, key: PRNGKeyArray, params: PyTree, lines: Examples) -> dict[str, Any]:
+        """Answers lines with test supports, and adds the verdicts to what `score_lines` returns."""
         support_size, group_size = self.test_sizes or (self.support_size, self.query_size)
         order = jnp.arange(lines.size)
         if self.test_support == "primitives" or not self.reads_support:
-            # With one support for all, grouping cannot change a prediction. Groups of like length
-            # end together, which saves most decoding steps.
+            # Here the grouping cannot change a prediction. Lines of similar length finish decoding
+            # together, so grouping them saves most of the decoding steps.
             order = jnp.argsort(lines.targets.lengths)
             group_size = min(_SHARED_SUPPORT_GROUP, lines.size)
         items, finite = evaluation.score_lines(
@@ -315,9 +350,12 @@ class MetaExperiment(Experiment, kw_only=True):
             group_size,
             self._groups_at_once(lines, support_size, group_size),
         )
-        both = items["prediction"], jnp.asarray(lines.targets.tokens)
-        found = {"right": self._match(*both), "difference": evaluation.first_difference(*both)}
-        return items | found | {"finite": finite}
+        predicted, targets = items["prediction"], jnp.asarray(lines.targets.tokens)
+        return items | {
+            "right": self._match(predicted, targets),
+            "difference": evaluation.first_difference(predicted, targets),
+            "finite": finite,
+        }
 
     def _predict(self, params: PyTree, support: Examples, commands: Any) -> Any:
         return self._learner.predict(params, support, commands, self.limit)
@@ -335,41 +373,53 @@ class MetaExperiment(Experiment, kw_only=True):
         return with_attributes(self.learner, self.learner_attributes)
 
     def _groups_at_once(self, lines: Examples, support_size: int, group_size: int) -> int:
+        """Returns how many groups of queries, each with its support, to decode in parallel."""
         if not self.parallel:
             return 1
-        support = support_size * sum(side.tokens.shape[1] for side in self.pool.examples)
-        return max(1, _PARALLEL_TOKENS // (support + group_size * lines.commands.tokens.shape[1]))
+        support_tokens = support_size * sum(side.tokens.shape[1] for side in self.pool.examples)
+        query_tokens = group_size * lines.commands.tokens.shape[1]
+        return max(1, _PARALLEL_TOKENS // (support_tokens + query_tokens))
 
     def _optimizer_at(self, step: Array | int) -> optax.GradientTransformation:
+        """Returns the optimizer for one step, with gradient clipping and that step's rate."""
         if not callable(self.optimizer):
             return self.optimizer
-        rate = self.learning_rate * jnp.where(step < self.decay_step, 1, self.decay)
+        rates = self.learning_rate, self.learning_rate * self.decay
+        schedule = optax.join_schedules(
+            list(map(optax.constant_schedule, rates)), [self.decay_step]
+        )
+        # The schedule is read here, at the state's step, so the optimizer needs no step counter.
+        rate = schedule(step)
         return optax.chain(optax.clip_by_global_norm(self.clip_norm), self.optimizer(rate))
 
     def _test_support(
         self, key: PRNGKeyArray, size: int, group: Array, commands: Array
     ) -> Examples:
+        """Draws the support for one group of test commands."""
         key = stream(key, "test supports", group)
         support = sample_support(
             key, self.pool, commands, self.test_support, size, parallel=self.parallel
         )
         if not self.mismatched_support:
             return support
-        moved = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), support.targets)
-        return support._replace(targets=moved)
+        shifted = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), support.targets)
+        return support._replace(targets=shifted)
 
     def _exposure(self, key: PRNGKeyArray, lines: Array, right: Array) -> dict[str, Share]:
-        """How much of the test this seed's training met, and the accuracy on that and the rest."""
-        met = replay(
-            lambda step: self.episode(stream(key, "episodes", step)),
+        """Measures how much of the test set appeared in this seed's training episodes.
+
+        It also gives the accuracy on the test lines that appeared, and on those that did not.
+        """
+        seen = replay(
+            lambda number: self.episode(stream(key, "episodes", number)),
             self.episodes,
             self.catalogues,
             _PARALLEL_EPISODES if self.parallel else 1,
         )
         shares = {}
         for name, catalogue in self.catalogues.items():
-            shares[f"exposed_{name}"] = met[name].sum(), jnp.array(met[name].size)
-            exposed = met[name][jnp.asarray(catalogue.of_line)[lines]]
+            shares[f"exposed_{name}"] = seen[name].sum(), jnp.array(seen[name].size)
+            exposed = seen[name][jnp.asarray(catalogue.item_of_line)[lines]]
             for kind, chosen in [("exposed", exposed), ("unexposed", ~exposed)]:
                 shares[f"accuracy_on_{kind}_{name}"] = (right & chosen).sum(), chosen.sum()
         return shares

@@ -1,3 +1,5 @@
+"""Tests the comparison of logical forms against a brute-force search over renamings."""
+
 import itertools
 
 import jax
@@ -19,6 +21,7 @@ MATCH = jax.jit(meta.equivalent_forms)
 
 
 def are_equivalent(*texts):
+    # The long third row fixes the padded width, so that `MATCH` is compiled only once.
     tokens, _ = pairs.encode([*(text.split() for text in texts), ["on"] * 40], VOCABULARY)
     return bool(MATCH(tokens[:1], tokens[1:2, :-3], meta.token_kinds(VOCABULARY))[0])
 
@@ -33,7 +36,7 @@ def renamed(form, order):
 
 
 @given(FORM, st.data())
-def test_it_agrees_with_trying_every_renaming(form, data):
+def test_equivalence_agrees_with_trying_every_renaming(form, data):
     same = data.draw(st.permutations(renamed(form, data.draw(st.permutations(VARIABLES)))))
     assert are_equivalent(text(form), text(same))
     for last in data.draw(st.lists(CONJUNCT, min_size=4, max_size=4)):

@@ -1,4 +1,4 @@
-"""A mislabelled line, generated pairs, long lines and unknown words do not distort a result."""
+"""Tests that mislabelled, generated or long lines and unknown words do not distort a result."""
 
 import json
 import logging
@@ -39,7 +39,7 @@ def test_one_mislabelled_line_is_outvoted_and_named(noisy_run):
 
 
 @pytest.mark.parametrize("wrong", ["BLUE", "RED", "RED RED"])
-def test_the_lexicon_and_augmentation_outvote_it_too(wrong):
+def test_the_lexicon_and_augmentation_ignore_a_mislabelled_line(wrong):
     clean, noisy = (
         [tuple(tuple(side.split()) for side in pair) for pair in lines]
         for lines in (TRAIN, [*TRAIN, ("zup", wrong)])
@@ -61,7 +61,7 @@ def test_a_grammar_parses_up_to_the_limit_on_length(noisy_run):
     assert accuracy(compjax.evaluate(noisy_run[0], test=test, progress=False)) == 100
 
 
-def test_an_unknown_word_costs_only_its_own_answer(noisy_run, caplog, cli):
+def test_an_unknown_word_affects_only_the_command_that_contains_it(noisy_run, caplog, cli):
     with caplog.at_level(logging.WARNING):
         answers = compjax.load_run(noisy_run[0]).predict(["zup fep", "zop fep", "dax"])
     assert answers[::2] == ["YELLOW YELLOW", "RED"] and len(answers) == 3
@@ -70,8 +70,8 @@ def test_an_unknown_word_costs_only_its_own_answer(noisy_run, caplog, cli):
     assert status == 0 and "no parse" in output
 
 
-def test_overlap_and_train_accuracy_are_about_the_users_own_lines(cli):
-    """Half of the user's lines have the constant answer, and no generated pair has."""
+def test_overlap_and_train_accuracy_leave_out_generated_pairs(cli):
+    """The constant answer is right for half of the user's lines, and for no generated pair."""
     train = [("a", "X"), ("b", "Y"), ("a c", "X X")] + [("d", "Z")] * 3
     test = [("b c", "Y Y"), ("a c", "X X"), ("c c", "Z")]
     result = toy_run(train, test, learner=Constant.saying("Z", train), augment="geca")
@@ -83,7 +83,7 @@ def test_overlap_and_train_accuracy_are_about_the_users_own_lines(cli):
     assert (found["train_examples"], found["test_pairs_in_training"]) == (6, 1)
 
 
-def test_an_nnx_module_is_pointed_to_to_linen():
+def test_an_nnx_module_is_refused_with_advice_to_use_to_linen():
     from flax import nnx
 
     with pytest.raises(compjax.InputError, match="to_linen"):

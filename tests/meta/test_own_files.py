@@ -1,4 +1,4 @@
-"""Training on a user's pairs: it follows from the training file alone, on defaults that fit it."""
+"""Tests training on a user's pairs, which must depend on the training file alone and suit it."""
 
 import dataclasses
 import itertools
@@ -18,25 +18,27 @@ from compjax.datasets.named import download
 KEY = jax.random.key(0)
 TRAIN = "a\tA\nb\tB\na x\tA A\nb x\tB B\n"
 NAMES, NOUNS = ["Ava", "Bo"], [f"noun{n}" for n in range(30)]
-REAL = "".join(f"{name}\t{name}\n" for name in NAMES) + "".join(
+SENTENCES = "".join(f"{name}\t{name}\n" for name in NAMES) + "".join(
     f"the {a} saw the {b}\tsee ( {a} , {b} )\n" for a, b in itertools.pairwise(NOUNS)
 )
 
 
 @pytest.fixture
-def own(tmp_path):
-    def own(train, test, **settings):
+def config_for(tmp_path):
+    """Returns a function that writes a training file and a test file, and returns their config."""
+
+    def config_for(train, test, **settings):
         (tmp_path / "train").write_text(train)
         (tmp_path / "test").write_text(test)
         return compjax.meta_config(train=tmp_path / "train", test=tmp_path / "test", **settings)
 
-    return own
+    return config_for
 
 
 @pytest.mark.parametrize("learner", ["meta-seq2seq", "align"])
-def test_the_test_file_changes_nothing_that_training_reads(own, learner):
+def test_the_test_file_changes_nothing_that_training_reads(config_for, learner):
     first, second = (
-        job_of(own(TRAIN, test, learner=learner, train_support="safe", test_support="safe"))
+        job_of(config_for(TRAIN, test, learner=learner, train_support="safe", test_support="safe"))
         for test in ("a\tA\n", "a new " * 30 + "\t" + "NEW " * 90)
     )
     scored = dict.fromkeys(["test", "catalogues", "limit", "test_sizes"])
@@ -57,7 +59,7 @@ def test_an_unknown_word_is_read_as_zeros(kernels):
 
 @dataclasses.dataclass(frozen=True)
 class Copier:
-    """Writes the first token twice for each word, and never ends after the word `x`."""
+    """A learner that writes token 1 twice per word, and never ends if the first word is `x`."""
 
     def init(self, key, episode):
         return jnp.zeros(())
@@ -75,8 +77,10 @@ def test_a_named_split_refuses_a_test_support_that_cannot_be_safe():
         compjax.build(compjax.meta_config(row="3", support_size=5))
 
 
-def test_one_training_scores_any_file_and_predicts_at_any_length(own, tmp_path, caplog):
-    config = own("a\tA A\nb\tB\na x\tA B\n", "new\tA A\nb\tNEW\n", episodes=1, eval_samples=9)
+def test_one_training_scores_any_file_and_predicts_at_any_length(config_for, tmp_path, caplog):
+    config = config_for(
+        "a\tA A\nb\tB\na x\tA B\n", "new\tA A\nb\tNEW\n", episodes=1, eval_samples=9
+    )
     result = compjax.run(config, learner=Copier(), out=tmp_path / "run")
     assert result["metrics"]["test_accuracy"]["mean"] == 50
     assert {"input": "b", "target": "NEW", "prediction": "A A"} in result["examples"][0]
@@ -84,10 +88,8 @@ def test_one_training_scores_any_file_and_predicts_at_any_length(own, tmp_path, 
     (tmp_path / "train").unlink()
     (other := tmp_path / "other.csv").write_text(f"id,x,y\n0,{'a ' * 40},{'A ' * 80}\n")
     scored = compjax.evaluate(tmp_path / "run", learner=Copier(), test=other, columns=["x", "y"])
-    assert (scored["metrics"]["test_accuracy"]["mean"], scored["samples"]["test_accuracy"]) == (
-        100,
-        1,
-    )
+    assert scored["metrics"]["test_accuracy"]["mean"] == 100
+    assert scored["samples"]["test_accuracy"] == 1
 
     run = compjax.load_run(tmp_path / "run", learner=Copier())
     assert run.predict(["a " * 40, " ", "a"]) == [" ".join("A" * 80), "", "A A"]
@@ -97,27 +99,30 @@ def test_one_training_scores_any_file_and_predicts_at_any_length(own, tmp_path, 
     assert "Answer 2 did not end" in caplog.text
 
 
-def test_names_in_real_language_are_no_verbs(own):
-    job = job_of(own(REAL, REAL))
-    assert (job.config.learner, job.config.hold_out, job.manifest["tasks"]) == (
-        "seq2seq",
-        "none",
-        1,
-    )
+def test_names_in_natural_sentences_are_not_taken_for_verbs(config_for):
+    job = job_of(config_for(SENTENCES, SENTENCES))
+    assert (job.config.learner, job.config.hold_out) == ("seq2seq", "none")
+    assert job.manifest["tasks"] == 1
     assert "--learner seq2seq" in job.notes[0]
-    assert job_of(own(REAL, REAL, learner="align")).config.test_support == "uniform"
-    assert job_of(own(REAL, REAL, command_words="verbs")).manifest["command_groups"] == [NAMES]
-    assert job_of(config := own(TRAIN, TRAIN)).config == config
+    assert (
+        job_of(config_for(SENTENCES, SENTENCES, learner="align")).config.test_support == "uniform"
+    )
+    assert job_of(config_for(SENTENCES, SENTENCES, command_words="verbs")).manifest[
+        "command_groups"
+    ] == [NAMES]
+    assert job_of(config := config_for(TRAIN, TRAIN)).config == config
 
 
-def test_safe_supports_get_the_size_that_they_need_unless_it_is_given(own):
-    assert job_of(own(REAL, REAL, train_support="safe")).config.support_size == 34
+def test_safe_supports_get_the_size_that_they_need_unless_it_is_given(config_for):
+    assert job_of(config_for(SENTENCES, SENTENCES, train_support="safe")).config.support_size == 34
     with pytest.raises(InputError, match="too small to be always safe"):
-        job_of(own(REAL, REAL, train_support="safe", support_size=20, query_size=20))
+        job_of(
+            config_for(SENTENCES, SENTENCES, train_support="safe", support_size=20, query_size=20)
+        )
 
 
-def test_the_first_pair_is_shown_as_it_was_read(own, cli):
-    own("b x\tB B\n" + TRAIN, TRAIN)
+def test_the_first_pair_is_shown_as_it_was_read(config_for, cli):
+    config_for("b x\tB B\n" + TRAIN, TRAIN)
     found = json.loads(cli("audit --train train --test test --json")[1])
     assert found["first_pair"] == {"command": "b x", "target": "B B"}
     assert "command 'b x', target 'B B'" in cli("audit --train train --test test")[1]
@@ -125,11 +130,11 @@ def test_the_first_pair_is_shown_as_it_was_read(own, cli):
 
 
 @pytest.mark.slow
-def test_one_long_line_is_refused_or_costs_only_its_own_episodes(own):
+def test_one_long_line_is_refused_or_slows_only_the_episodes_that_contain_it(config_for):
     with pytest.raises(InputError, match="past the limit of 500 words"):
-        job_of(own(TRAIN + "a " * 501 + "\tA\n", TRAIN))
+        job_of(config_for(TRAIN + "a " * 501 + "\tA\n", TRAIN))
     settings = {"support_size": 4, "query_size": 4, "episodes": 12, "width": 4, "dropout": 0}
-    config = own(TRAIN * 6 + "a " * 70 + "\tA\n", TRAIN, learner="seq2seq", **settings)
+    config = config_for(TRAIN * 6 + "a " * 70 + "\tA\n", TRAIN, learner="seq2seq", **settings)
     cut = compjax.build(config, kernels="plain")
     assert cut.usual_widths == (3, 3)
     keys = jax.vmap(lambda step: compjax.stream(KEY, "episodes", step))(jnp.arange(12))
@@ -139,7 +144,7 @@ def test_one_long_line_is_refused_or_costs_only_its_own_episodes(own):
 
 
 @pytest.mark.slow
-def test_cfq_loads_as_it_stands():
+def test_cfq_loads_from_its_original_files():
     paths = {
         half: [download.provided(f"cfq-mcd1/{half}_{side}.txt.gz") for side in ("encode", "decode")]
         for half in ("train", "test")

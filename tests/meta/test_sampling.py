@@ -1,3 +1,5 @@
+"""Tests that tasks, supports and episodes are drawn from the right distributions."""
+
 import itertools
 import math
 from collections import Counter
@@ -48,10 +50,10 @@ def test_number_of_tasks(row, hold_out, tasks):
 
 
 def every_permutation(groups):
-    """Of the ids 0 to 4, each within its group."""
-    place = {word: tuple(group) for group in groups for word in group}
+    """Returns every permutation of the ids 0 to 4 that keeps each id in its group."""
+    group_of = {word: tuple(group) for group in groups for word in group}
     everything = itertools.permutations(range(5))
-    return [p for p in everything if all(p[w] in place.get(w, (w,)) for w in range(5))]
+    return [p for p in everything if all(p[w] in group_of.get(w, (w,)) for w in range(5))]
 
 
 GROUPS = st.tuples(st.permutations([1, 2, 3, 4]), st.integers(0, 3)).map(
@@ -68,12 +70,18 @@ LINES = st.lists(st.tuples(IDS, IDS), min_size=4, max_size=12)
 
 
 def allowed_tasks(words, tokens, lexicon, hold_out):
-    def held_out(c, t):
-        entries = set(lexicon.items()) if hold_out == "meaning" else set()
-        others_fixed = all(c[w] == w for w in set(range(5)) - {w for w, _ in entries}) and all(
-            t[x] == x for x in set(range(5)) - {x for _, x in entries}
+    """Lists by brute force the tasks that are not held out."""
+    entries = set(lexicon.items()) if hold_out == "meaning" else set()
+    other_words = set(range(5)) - {word for word, _ in entries}
+    other_tokens = set(range(5)) - {token for _, token in entries}
+
+    def held_out(new_word, new_token):
+        return (
+            hold_out != "none"
+            and all(new_word[word] == word for word in other_words)
+            and all(new_token[token] == token for token in other_tokens)
+            and {(new_word[word], new_token[token]) for word, token in entries} == entries
         )
-        return hold_out != "none" and others_fixed and {(c[w], t[x]) for w, x in entries} == entries
 
     everything = itertools.product(every_permutation(words), every_permutation(tokens))
     return {task for task in everything if not held_out(*task)}
@@ -92,19 +100,19 @@ def test_tasks_are_uniform_over_exactly_those_not_held_out(words, tokens, lexico
 
 @settings(max_examples=100)
 @given(GROUPS, GROUPS, LEXICONS, HOLD_OUTS, LINES)
-def test_audit_equals_trying_every_task(words, tokens, lexicon, hold_out, train):
+def test_exposure_equals_trying_every_task(words, tokens, lexicon, hold_out, train):
     def renamed(tasks):
         return {
             (tuple(c[w] for w in x), tuple(t[w] for w in y)) for c, t in tasks for x, y in train
         }
 
-    made = renamed(allowed_tasks(words, tokens, lexicon, hold_out))
+    reachable = renamed(allowed_tasks(words, tokens, lexicon, hold_out))
     test = renamed(allowed_tasks(words, tokens, lexicon, "none")) | {((1, 1, 1, 1), (2,))}
-    spelled = jax.tree.map(str, (train, sorted(test)))
-    halves = (make_examples(half, tuple("1234"), tuple("1234")) for half in spelled)
-    found = exposure(*halves, family_of_ids((5, 5), words, tokens, lexicon, hold_out))
+    as_words = jax.tree.map(str, (train, sorted(test)))
+    examples = (make_examples(lines, tuple("1234"), tuple("1234")) for lines in as_words)
+    found = exposure(*examples, family_of_ids((5, 5), words, tokens, lexicon, hold_out))
     for name, part in [("commands", slice(1)), ("targets", slice(1, 2)), ("pairs", slice(2))]:
-        shown, asked = ({line[part] for line in lines} for lines in (made, test))
+        shown, asked = ({line[part] for line in lines} for lines in (reachable, test))
         assert found[name] == pytest.approx(100 * len(shown & asked) / len(asked))
 
 
@@ -116,7 +124,7 @@ def test_audit_equals_trying_every_task(words, tokens, lexicon, hold_out, train)
         ([["a"], ["a", "b"]], "once"),
     ],
 )
-def test_bad_groups(groups, cause):
+def test_bad_groups_are_refused(groups, cause):
     with pytest.raises(InputError, match=cause):
         make_family(make_corpus([("a b", "X")], [("a", "X")]), groups, [])
 
@@ -143,11 +151,11 @@ def test_row_a_trains_on_the_true_meanings_only_if_just_the_identity_is_held_out
                 yield lines
 
     assert not list(whole_episodes_with_true_meanings(row_a))
-    loose = job_of(tiny_meta(row="A", hold_out="identity"))
-    assert list(whole_episodes_with_true_meanings(loose))
+    without_identity = job_of(tiny_meta(row="A", hold_out="identity"))
+    assert list(whole_episodes_with_true_meanings(without_identity))
 
 
-def test_row_b_never_shows_a_test_command_or_target(row_a):
+def test_row_b_never_shows_a_test_command_or_target():
     job = job_of(tiny_meta(row="B"))
     drawn = draw_episodes(job.experiment, KEYS[:400])
     for examples in drawn:
@@ -174,6 +182,7 @@ def test_uniform_support_weighs_duplicates(row_a):
 
 
 def assert_covers(pool, queries, lines):
+    """Asserts that each support contains every training word of its queries."""
     commands = pool.examples.commands.tokens
     known = set(commands.ravel())
     for asked, chosen in zip(queries, np.asarray(lines), strict=True):
@@ -187,13 +196,13 @@ def test_every_safe_support_covers_its_scan_queries(row_a, size):
     assert_covers(pool, queries, draw_safe(KEYS[: len(queries)], pool, queries, size))
 
 
-def corpus(commands, test):
-    made = make_corpus(*([(command, "X") for command in half] for half in (commands, test)))
-    return episodes.make_pool(made.train, made.sizes[0]), made.test
+def pool_and_test_lines(train, test):
+    corpus = make_corpus(*([(command, "X") for command in commands] for commands in (train, test)))
+    return episodes.make_pool(corpus.train, corpus.sizes[0]), corpus.test
 
 
-def test_safe_support_covers_rare_words_and_passes_over_unknown_ones():
-    pool, test = corpus(["common"] * 5000 + list("abcdef"), ["a b c", "d e unknown"])
+def test_safe_support_covers_rare_words_and_ignores_unknown_words():
+    pool, test = pool_and_test_lines(["common"] * 5000 + list("abcdef"), ["a b c", "d e unknown"])
     queries = np.broadcast_to(test.commands.tokens, (200, 2, 4))
     assert_covers(pool, queries, draw_safe(KEYS[:200], pool, queries, 5))
 
@@ -205,8 +214,8 @@ def test_parallel_tries_draw_the_same_episodes(row, size):
     chex.assert_trees_all_equal(*drawn)
 
 
-def test_safe_support_is_otherwise_uniform():
-    pool, test = corpus(["a", "b", "c"], ["a"])
+def test_a_safe_support_is_uniform_among_those_that_cover_the_queries():
+    pool, test = pool_and_test_lines(["a", "b", "c"], ["a"])
     queries = np.broadcast_to(test.commands.tokens, (len(KEYS), 1, 2))
     counts = Counter(map(tuple, draw_safe(KEYS, pool, queries, 2).tolist()))
     assert counts.keys() == {(0, 0), (0, 1), (0, 2), (1, 0), (2, 0)}
@@ -214,6 +223,6 @@ def test_safe_support_is_otherwise_uniform():
 
 
 def test_primitives_are_refused_where_there_are_none():
-    pool, _ = corpus(["a b"], ["a"])
+    pool, _ = pool_and_test_lines(["a b"], ["a"])
     with pytest.raises(InputError, match="no one-word command"):
         episodes.check_support(pool, "primitives", 20, 20)

@@ -1,1 +1,1 @@
-"""Reading the data that a meta config names, and fitting default settings to it."""
+"""Reads the data that a meta config names, and adjusts default settings to suit that data."""

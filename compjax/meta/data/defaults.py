@@ -1,4 +1,7 @@
-"""Defaults that fit a user's own training lines. They only fill in settings that were not given."""
+"""Adjusts defaults to suit training lines other than SCAN's, for which the defaults were chosen.
+
+A setting that the user, the row or the learner has decided is never changed.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,58 +10,85 @@ from compjax.datasets.text.pairs import Pair, vocabulary
 from compjax.meta.config import NO_WORDS, MetaConfig
 from compjax.meta.learners import DEFAULT, DEFAULT_FOR_ONE_TASK
 
-_LARGEST_SAFE_SUPPORT = 64  # past which queries are made fewer, rather than the support larger
+# If a safe support would need more lines than this, episodes get fewer queries instead.
+_LARGEST_SAFE_SUPPORT = 64
 
 
-def fit_to(config: MetaConfig, train: Sequence[Pair], verbs: Sequence[str]) -> MetaConfig:
+def with_defaults(config: MetaConfig, **values: Any) -> MetaConfig:
+    """Returns the config with these values, except for settings that are already decided."""
+    return config.replace(**{name: x for name, x in values.items() if name in config.open_settings})
+
+
+def fit_to_lines(config: MetaConfig, train: Sequence[Pair], verbs: Sequence[str]) -> MetaConfig:
+    """Chooses the permuted words, the learner and the supports to suit the training lines."""
     if config.split is not None:
         return config
-    is_decided = config.dataset or (not config.memory and "memory" in config.open_settings)
-    return _fit_supports(config if is_decided else _fit_family(config, train, verbs), train)
+    # Benchmarks, and baselines that read no support by default, already have a suitable family.
+    is_baseline = not config.memory and "memory" in config.open_settings
+    if not (config.dataset or is_baseline):
+        config = _fit_family(config, train, verbs)
+    return _fit_supports(config, train)
 
 
 def fit_hold_out(config: MetaConfig, groups: Sequence[Sequence[Sequence[str]]]) -> MetaConfig:
-    """Where neither side's groups permute anything, there is only one task to train on."""
+    """Holds no task out if the groups permute nothing, since the identity is then the only task."""
     permutes = any(len(group) > 1 for side in groups for group in side)
-    return config if permutes or config.split is not None else filled_in(config, hold_out="none")
-
-
-def filled_in(config: MetaConfig, **values: Any) -> MetaConfig:
-    return config.replace(**{k: v for k, v in values.items() if k in config.open_settings})
+    if permutes or config.split is not None:
+        return config
+    return with_defaults(config, hold_out="none")
 
 
 def _fit_family(config: MetaConfig, train: Sequence[Pair], verbs: Sequence[str]) -> MetaConfig:
-    """Verbs are permuted where they are, as in SCAN, most one-word commands and in most lines."""
-    sides = {"command_words": NO_WORDS, "target_words": NO_WORDS}
-    if not sides.keys() <= config.open_settings:
-        return config if verbs else filled_in(config, **sides)
-    alone, is_verb = {command for command, _ in train if len(command) == 1}, set(verbs).__contains__
-    with_verb = sum(any(map(is_verb, command)) for command, _ in train)
-    has_compounds = any(len(command) > 1 for command, _ in train)
-    if (
-        has_compounds
-        and len(verbs) > 1
-        and 2 * len(verbs) >= len(alone)
-        and 2 * with_verb >= len(train)
-    ):
+    """Keeps the default of permuting the verbs if that suits the data, and else uses one task."""
+    no_words = {"command_words": NO_WORDS, "target_words": NO_WORDS}
+    if not no_words.keys() <= config.open_settings:
+        # At least one side is decided. The other side permutes the verbs, if there are any.
+        return config if verbs else with_defaults(config, **no_words)
+    if _has_verbs_like_scan(train, set(verbs)):
         return config
-    config = filled_in(config, **sides, hold_out="none", test_support=config.train_support)
+    config = with_defaults(config, **no_words, hold_out="none", test_support=config.train_support)
     if config.learner == DEFAULT and {"learner", "memory"} <= config.open_settings:
         # With one task, a support has nothing to teach.
         return config.replace(learner=DEFAULT_FOR_ONE_TASK, memory=False)
     return config
 
 
+def _has_verbs_like_scan(train: Sequence[Pair], verbs: set[str]) -> bool:
+    """Returns whether the verbs are as central to the data as they are to SCAN.
+
+    There must be several verbs, and some commands of several words. The verbs must make up at least
+    half of the one-word commands, and must appear in at least half of all lines.
+    """
+    commands = [command for command, _ in train]
+    one_word_commands = {command for command in commands if len(command) == 1}
+    lines_with_verb = sum(not verbs.isdisjoint(command) for command in commands)
+    return (
+        len(verbs) > 1
+        and any(len(command) > 1 for command in commands)
+        and 2 * len(verbs) >= len(one_word_commands)
+        and 2 * lines_with_verb >= len(commands)
+    )
+
+
 def _fit_supports(config: MetaConfig, train: Sequence[Pair]) -> MetaConfig:
-    if config.test_support == "primitives" and all(len(command) > 1 for command, _ in train):
-        config = filled_in(config, test_support="safe")
+    """Chooses a test support that the data can provide, and sizes that let a support be safe."""
+    commands = [command for command, _ in train]
+    if config.test_support == "primitives" and all(len(command) > 1 for command in commands):
+        config = with_defaults(config, test_support="safe")
     if config.train_support != "safe":
         return config
-    longest, words = max(len(x) for x, _ in train), len(vocabulary(x for x, _ in train))
-    if min(config.query_size * longest, words) > _LARGEST_SAFE_SUPPORT:
-        room = _LARGEST_SAFE_SUPPORT if "support_size" in config.open_settings else 0
-        most = max(1, max(room, config.support_size) // longest)
-        if config.support_size < words:
-            config = filled_in(config, query_size=min(config.query_size, most))
-    needed = min(config.query_size * longest, words)
-    return filled_in(config, support_size=max(config.support_size, needed))
+    longest, vocabulary_size = max(map(len, commands)), len(vocabulary(commands))
+
+    def lines_needed(query_size: int) -> int:
+        """Allows one line of the support for each different word that the queries can contain."""
+        return min(query_size * longest, vocabulary_size)
+
+    is_too_large = lines_needed(config.query_size) > _LARGEST_SAFE_SUPPORT
+    if is_too_large and config.support_size < vocabulary_size:
+        largest = config.support_size
+        if "support_size" in config.open_settings:
+            largest = max(largest, _LARGEST_SAFE_SUPPORT)
+        most_queries = max(1, largest // longest)
+        config = with_defaults(config, query_size=min(config.query_size, most_queries))
+    support_size = max(config.support_size, lines_needed(config.query_size))
+    return with_defaults(config, support_size=support_size)

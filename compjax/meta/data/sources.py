@@ -1,4 +1,4 @@
-"""Where a meta config's lines come from: SCAN, a benchmark, files, memory, or a stored training."""
+"""Reads a meta config's lines from SCAN, a benchmark, files, memory or a stored training."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,22 +12,31 @@ from compjax.datasets.text.corpus import from_memory
 from compjax.datasets.text.pair_files import read_with_cases
 from compjax.datasets.text.pairs import Lines, Pair
 from compjax.datasets.text.tokenization import Detokenizer
-from compjax.errors import Faults, InputError
+from compjax.errors import ErrorCollector, InputError
 from compjax.in_memory import InMemory
 from compjax.meta.config import MetaConfig, file_names
 
 Stored = Mapping[str, Any] | None
-"""The manifest of a stored training, with its `arrays`."""
+"""The manifest of a stored training together with its `arrays`, or None if there is none."""
 
 
 class Sources(NamedTuple):
-    """A run's lines as tokens, in their files' order, and without any generated pairs."""
+    """A run's lines as tokens, in their files' order, and without any generated pairs.
+
+    Attributes:
+        train: The training lines.
+        test: The test lines. For a benchmark, these are its generalization set.
+        dev: The development lines, if there are any.
+        in_distribution: A benchmark's in-distribution test lines, if there are any.
+        written: The same four sets by name, before tokenization. They are split only at spaces.
+        detokenizer: The function that writes tokens as text, in the style of the training targets.
+    """
 
     train: Sequence[Pair]
     test: Sequence[Pair]
     dev: Sequence[Pair]
     in_distribution: Sequence[Pair]
-    written: dict[str, Lines]  # the same four before tokenization, cut only at spaces
+    written: dict[str, Lines]
     detokenizer: Detokenizer
 
 
@@ -37,12 +46,12 @@ def to_array(lines: Lines) -> np.ndarray:
 
 
 def _from_array(array: np.ndarray) -> Lines:
-    each, cases = json.loads(array.tobytes())
-    return Lines([(tuple(command), tuple(target)) for command, target in each], cases)
+    rows, cases = json.loads(array.tobytes())
+    return Lines([(tuple(command), tuple(target)) for command, target in rows], cases)
 
 
-def trained_lines(stored: Mapping[str, Any]) -> list[Pair]:
-    """Returns the tokens of all that a stored run trained on, generated pairs included."""
+def stored_training_pairs(stored: Mapping[str, Any]) -> list[Pair]:
+    """Returns the tokens of every pair that a stored run trained on, including generated pairs."""
     sides = (
         pairs.to_sequences(stored["arrays"][f"support_{side}s"], stored[f"{side}_vocabulary"])
         for side in ("command", "target")
@@ -51,60 +60,79 @@ def trained_lines(stored: Mapping[str, Any]) -> list[Pair]:
 
 
 def stored_detokenizer(config: MetaConfig, arrays: Mapping[str, np.ndarray]) -> Detokenizer:
-    """Returns what writes a stored run's answers as its training targets were written."""
+    """Returns the function that writes a stored run's answers in the style of its targets."""
     lines = _from_array(arrays["train_lines"]).pairs if config.tokenizer.ignores else []
     return Detokenizer.fit(config.tokenizer, (target for _, target in lines))
 
 
-def read(config: MetaConfig, stored: Stored) -> Sources:
-    """Reads and tokenizes the lines. A stored training brings its own, and any from memory."""
-    found = dict.fromkeys(["train", "test", "dev", "in_distribution"], Lines([]))
-    arrays, faults = stored["arrays"] if stored else {}, Faults()
-    if config.dataset:
-        named = benchmarks.benchmark(config.dataset)
-        found |= {name: Lines(getattr(named, name)) for name in found if name != "test"}
-        found["test"] = Lines(named.generalization, named.cases)
-    elif config.split is not None and not (stored and config.test):
-        found["train"], found["test"] = map(Lines, scan_splits.load(config.split))
-    if stored:
-        has_own = "train_lines" in arrays
-        found["train"] = (
-            _from_array(arrays["train_lines"]) if has_own else Lines(trained_lines(stored))
-        )
-    elif config.train is not None:
-        with faults.noted():
-            found["train"] = _own(config, "train", arrays)
-    for name in ("test", "dev"):
-        if getattr(config, name) is not None:
-            with faults.noted():
-                found[name] = _own(config, name, arrays, found["train"].pairs)
-    if config.train and "tokenize" in config.open_settings and found["test"].pairs:
-        with faults.noted():
-            pairs.check_spaced(found["train"].pairs, found["test"].pairs, file_names(config.train))
-    tokens = {name: config.tokenizer.pairs(lines.pairs) for name, lines in found.items()}
+def read_sources(config: MetaConfig, stored: Stored) -> Sources:
+    """Reads, tokenizes and checks a config's lines.
+
+    A stored training supplies its training lines, its development lines, and any test lines that
+    were given in memory.
+    """
+    errors = ErrorCollector()
+    written = _read_as_written(config, stored, errors)
+    train, test = written["train"].pairs, written["test"].pairs
+    if config.train and "tokenize" in config.open_settings and test:
+        with errors.collecting():
+            pairs.check_spaced(train, test, file_names(config.train))
+    tokenized = {name: config.tokenizer.pairs(lines.pairs) for name, lines in written.items()}
     for name in ("train", "test", "dev"):
         where = file_names(getattr(config, name)) or f"The {name} set"
-        if tokens[name] and not (stored and name == "train"):
-            with faults.noted():
-                pairs.check_lengths(tokens[name], where, is_trained=name == "train")
-                pairs.check_size(tokens[name], where)
-    faults.raise_any()
-    targets = (target for _, target in found["train"].pairs)
-    return Sources(**tokens, written=found, detokenizer=Detokenizer.fit(config.tokenizer, targets))
+        if tokenized[name] and not (stored and name == "train"):
+            with errors.collecting():
+                pairs.check_lengths(tokenized[name], where, is_trained=name == "train")
+                pairs.check_size(tokenized[name], where)
+    errors.raise_if_any()
+    detokenizer = Detokenizer.fit(config.tokenizer, (target for _, target in train))
+    return Sources(**tokenized, written=written, detokenizer=detokenizer)
 
 
-def _own(
+def _read_as_written(
+    config: MetaConfig, stored: Stored, errors: ErrorCollector
+) -> dict[str, Lines]:
+    """Reads the named data set, and then replaces any set that is stored or given by the user."""
+    lines = dict.fromkeys(["train", "test", "dev", "in_distribution"], Lines([]))
+    arrays = stored["arrays"] if stored else {}
+    if config.dataset:
+        benchmark = benchmarks.benchmark(config.dataset)
+        lines |= {name: Lines(getattr(benchmark, name)) for name in lines if name != "test"}
+        lines["test"] = Lines(benchmark.generalization, benchmark.cases)
+    elif config.split is not None and not (stored and config.test):
+        lines["train"], lines["test"] = map(Lines, scan_splits.load(config.split))
+    if "train_lines" in arrays:
+        lines["train"] = _from_array(arrays["train_lines"])
+    elif stored:
+        lines["train"] = Lines(stored_training_pairs(stored))
+    elif config.train is not None:
+        with errors.collecting():
+            lines["train"] = _read_given(config, "train", arrays)
+    for name in ("test", "dev"):
+        if getattr(config, name) is not None:
+            with errors.collecting():
+                lines[name] = _read_given(config, name, arrays, lines["train"].pairs)
+    return lines
+
+
+def _read_given(
     config: MetaConfig, name: str, arrays: Mapping[str, Any], train: Sequence[Pair] = ()
 ) -> Lines:
+    """Reads the lines that the user gave as the setting `train`, `test` or `dev`."""
     given = getattr(config, name)
     if isinstance(given, InMemory):
         return from_memory(given.content, name)
     if f"{name}_lines" in arrays and (name == "dev" or InMemory.names(given)):
         return _from_array(arrays[f"{name}_lines"])
     if InMemory.names(given):
-        raise InputError(f"`{name}` was {given}, and is not at hand. Pass those pairs again.")
-    if name == "train":
-        return read_with_cases(given, config.header, config.columns and config.columns[:2])
+        raise InputError(
+            f"The pairs for `{name}` were given {given}, and are no longer available. Pass them "
+            "again."
+        )
+    # Only the test set uses a third column, which holds each item's case.
     columns = config.columns and config.columns[: 3 if name == "test" else 2]
+    if name == "train":
+        return read_with_cases(given, config.header, columns)
+    # The training words help to tell a first row of data from a header.
     known = set(pairs.vocabulary(side for pair in train for side in pair))
     return read_with_cases(given, config.header, columns, "queries", known)

@@ -1,1 +1,1 @@
-"""Families of word-permutation tasks, their episodes, and what those reveal of the test set."""
+"""Tasks that permute words, the episodes drawn from them, and what they reveal of the test set."""

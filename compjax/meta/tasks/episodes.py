@@ -1,4 +1,13 @@
-"""Drawing supports and episodes."""
+"""Draws supports and episodes from the training lines.
+
+An *episode* is a *support*, which holds solved examples that the learner may read, and *queries*,
+whose targets the learner must predict. One task renames the words of both. There are three kinds of
+support:
+
+- A `uniform` support holds lines drawn at random.
+- A `safe` support is drawn likewise, but contains every word of the queries.
+- A `primitives` support holds each one-word example once, such as `jump` with `I_JUMP`.
+"""
 
 import typing
 from typing import NamedTuple
@@ -17,15 +26,15 @@ from compjax.errors import InputError
 from compjax.meta.tasks.families import Family, apply_task, sample_task
 from compjax.meta.tasks.kinds import Support
 
-_SAFE_TRIES = 32  # of which SCAN needs one or two
+_SAFE_TRIES = 32  # On SCAN, the first or second draw is usually safe.
 
 
 class Episode(NamedTuple):
-    """One task's examples.
+    """A support and queries, whose words have all been renamed by the same task.
 
     Attributes:
-        support: The `Examples` that teach the task.
-        queries: Those that test it, under the same renaming.
+        support: The solved `Examples` that the learner may read.
+        queries: The `Examples` whose targets the learner must predict.
 
     Examples:
         >>> import compjax
@@ -42,11 +51,12 @@ class Pool(NamedTuple):
     """The training lines, indexed for drawing supports. `make_pool` makes one.
 
     Attributes:
-        examples: The lines.
-        primitives: The number of one line for each distinct one-word example. A word that has
-            several targets keeps only its commonest.
-        postings: The lines whose command has word `w` are `postings[offsets[w] : offsets[w + 1]]`.
-        offsets: Of shape `(words + 1,)`.
+        examples: The training lines.
+        primitives: The index of one line for each distinct one-word example. If a word has several
+            targets, only the commonest is kept.
+        postings: An inverted index. The lines whose command contains the word `w` are
+            `postings[offsets[w] : offsets[w + 1]]`.
+        offsets: Where each word's lines start in `postings`, of shape `(words + 1,)`.
 
     Examples:
         >>> from compjax import datasets, meta
@@ -62,11 +72,11 @@ class Pool(NamedTuple):
 
 
 def make_pool(train: Examples, words: int) -> Pool:
-    """Indexes the training lines, on the host.
+    """Indexes the training lines for drawing supports. It runs on the host.
 
     Args:
-        train: With tokens of shape `(lines, time)`.
-        words: The number of ids in commands, counting the end.
+        train: The training lines, with tokens of shape `(lines, time)`.
+        words: The number of ids in commands, including the id that ends a sequence.
 
     Examples:
         >>> from compjax import datasets, meta
@@ -75,20 +85,22 @@ def make_pool(train: Examples, words: int) -> Pool:
         4
     """
     commands, targets = (np.asarray(side.tokens) for side in train)
-    single = np.flatnonzero(np.asarray(train.commands.lengths) == 2)
-    examples = [(commands[line, 0], targets[line].tobytes()) for line in single]
-    last_lines = dict(zip(examples, single, strict=True))
-    primitives = {example: last_lines[example] for example in with_commonest_targets(examples)}
-    lines = len(commands)
-    line, place = np.nonzero(commands != END)
-    word, line = np.divmod(np.unique(commands[line, place].astype(np.int64) * lines + line), lines)
-    offsets = np.searchsorted(word, np.arange(words + 1))
-    indexes = (np.array(index, np.int32) for index in (list(primitives.values()), line, offsets))
-    return Pool(train, *indexes)
+    one_word_lines = np.flatnonzero(np.asarray(train.commands.lengths) == 2)  # The end counts too.
+    examples = [(commands[line, 0], targets[line].tobytes()) for line in one_word_lines]
+    last_line = dict(zip(examples, one_word_lines, strict=True))
+    primitives = [last_line[example] for example in dict.fromkeys(with_commonest_targets(examples))]
+
+    # Each occurrence of a word is coded as one number, so that `unique` sorts by word, then line.
+    line_count = len(commands)
+    lines, positions = np.nonzero(commands != END)
+    codes = np.unique(commands[lines, positions].astype(np.int64) * line_count + lines)
+    posted_words, postings = np.divmod(codes, line_count)
+    offsets = np.searchsorted(posted_words, np.arange(words + 1))
+    return Pool(train, *(np.array(index, np.int32) for index in (primitives, postings, offsets)))
 
 
 def uniform_support(key: PRNGKeyArray, pool: Pool, size: int) -> Int[Array, " size"]:
-    """Lines drawn independently, so that a duplicated line is that much more likely."""
+    """Draws line numbers with replacement. A duplicated line is proportionally more likely."""
     return jax.random.randint(key, (size,), 0, pool.examples.size)
 
 
@@ -99,11 +111,12 @@ def safe_support(
     size: int,
     parallel: bool = False,
 ) -> Int[Array, " size"]:
-    """Uniform lines, given that they hold every word of `queries` that training has.
+    """Draws the line numbers of a support that contains every training word in `queries`.
 
-    Whole supports are redrawn until one covers the queries, which is exact. Where words are so rare
-    that 32 draws fail, the first lines of the last draw give way to lines that hold a missing word.
-    That always covers, at any size that `check_support` accepts.
+    This is rejection sampling: whole uniform supports are drawn until one covers the queries. If
+    some words are so rare that 32 draws fail, the last draw is repaired, by replacing its first
+    lines with lines that contain the needed words. The repair always succeeds at any size that
+    `check_support` accepts.
     """
     commands = jnp.asarray(pool.examples.commands.tokens)
     postings, offsets = jnp.asarray(pool.postings), jnp.asarray(pool.offsets)
@@ -111,21 +124,23 @@ def safe_support(
     needed = jnp.zeros(frequency.shape, bool).at[queries].set(True, mode="drop") & (frequency > 0)
 
     def redraw(number: Array) -> tuple[Array, Array, Array]:
+        """Returns the number of the next try, this try's lines, and whether they miss a word."""
         lines = uniform_support(jax.random.fold_in(draw_key, number), pool, size)
         return number + 1, lines, needed.at[commands[lines]].set(False).any()
 
     def repair(missing: Array, slot: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Replaces one line by a random line that has the rarest missing word, if there is one."""
         line, draw = slot
         word = jnp.argmin(jnp.where(missing, frequency, postings.size + 1))
-        holder = postings[offsets[word] + draw % jnp.maximum(frequency[word], 1)]
-        line = jnp.where(missing.any(), holder, line)
+        replacement = postings[offsets[word] + draw % jnp.maximum(frequency[word], 1)]
+        line = jnp.where(missing.any(), replacement, line)
         return missing.at[commands[line]].set(False), line
 
     draw_key, repair_key = jax.random.split(key)
     if parallel:
-        _, each, failures = jax.vmap(redraw)(jnp.arange(_SAFE_TRIES))
+        _, tries, failures = jax.vmap(redraw)(jnp.arange(_SAFE_TRIES))
         failed = failures.all()
-        lines = each[jnp.where(failed, -1, failures.argmin())]
+        lines = tries[jnp.where(failed, -1, failures.argmin())]
     else:
         start = jnp.array(0), jnp.zeros(size, int), jnp.array(True)
         _, lines, failed = lax.while_loop(
@@ -147,14 +162,15 @@ def sample_support(
     """Draws a support from the training lines.
 
     Args:
-        key: For this draw.
-        pool: From `make_pool`.
-        queries: The tokens of the commands that it is for, of shape `(queries, time)`.
-        kind: `uniform` lines; `safe` ones, which hold every word of the queries; or the
-            `primitives`, which are all one-word examples.
-        size: The number of lines, unless they are the primitives. To be sure of a safe support,
-            give at least the number of different words that the queries can hold.
-        parallel: Makes all tries at once, for an accelerator. The support is the same.
+        key: The random key for this draw.
+        pool: The training lines, from `make_pool`.
+        queries: The tokens of the commands that the support is for, of shape `(queries, time)`.
+        kind: `uniform` draws random lines. `safe` draws random lines that together contain every
+            word of the queries. `primitives` takes all the one-word examples.
+        size: The number of lines in a uniform or safe support. To be sure that a support is safe,
+            give at least the number of different words that the queries can contain.
+        parallel: Whether to make all tries at a safe support at once, which suits an accelerator.
+            The result is the same.
 
     Examples:
         >>> import jax
@@ -166,7 +182,7 @@ def sample_support(
     """
     chex.assert_rank(queries, 2)
     if kind not in typing.get_args(Support):
-        raise InputError(f"A support is uniform, safe or primitives, not {kind!r}.")
+        raise InputError(f"The kind of support must be uniform, safe or primitives, not {kind!r}.")
     if kind == "primitives":
         return pool.examples.take(pool.primitives)
     if kind == "safe":
@@ -174,26 +190,36 @@ def sample_support(
     return pool.examples.take(uniform_support(key, pool, size))
 
 
+def _count_words(pool: Pool) -> int:
+    """Returns the number of different words in the training commands."""
+    return int(np.count_nonzero(np.diff(pool.offsets)))
+
+
 def safe_sizes(pool: Pool, longest: int, support_size: int, query_size: int) -> tuple[int, int]:
-    """The nearest sizes at which a support can be safe for commands of up to `longest` words."""
-    words = int(np.count_nonzero(np.diff(pool.offsets)))
+    """Returns support and query sizes at which a support can always be safe.
+
+    The given sizes are kept if they suffice for commands of up to `longest` words. Otherwise there
+    are fewer queries, and the support grows only if it is too small for a single query.
+    """
+    words = _count_words(pool)
     if support_size >= min(query_size * longest, words):
         return support_size, query_size
     return max(support_size, min(longest, words)), max(1, support_size // longest)
 
 
 def check_support(pool: Pool, kind: Support, size: int, query_words: int) -> None:
-    """Refuses supports that cannot be drawn, for queries with up to `query_words` words in all."""
+    """Refuses a support that cannot be drawn for queries with up to `query_words` words in all."""
     if kind == "primitives" and np.size(pool.primitives) == 0:
         raise InputError(
-            "The training data has no one-word command, so there is no primitive support. "
+            "The training data has no one-word command, so there is no support of primitives. "
             "Pass --test-support safe or uniform."
         )
-    needed = min(query_words, int(np.count_nonzero(np.diff(pool.offsets))))
+    needed = min(query_words, _count_words(pool))
     if kind == "safe" and size < needed:
         raise InputError(
-            f"A support of {size} is too small to be always safe: an episode's queries can hold "
-            f"{needed} different words. Raise --support-size to that, or lower --query-size."
+            f"A support of {size} examples is too small to be always safe, because an episode's "
+            f"queries can contain {needed} different words. Raise --support-size to {needed}, or "
+            "lower --query-size."
         )
 
 
@@ -207,16 +233,17 @@ def sample_episode(
     *,
     parallel: bool = False,
 ) -> Episode:
-    """Draws a task, and a support and queries from the training lines, both renamed by it.
+    """Draws a task, a support and queries, and returns the examples renamed by the task.
 
     Args:
-        key: For this draw.
-        pool: From `make_pool`.
-        family: From `make_family`.
-        kind: Of the support, as for `sample_support`.
-        support_size: The support's tokens have the shape `(support_size, time)`.
-        query_size: And the queries' `(query_size, time)`.
-        parallel: As for `sample_task` and `sample_support`.
+        key: The random key for this draw.
+        pool: The training lines, from `make_pool`.
+        family: The tasks to draw from, as `make_family` returns them.
+        kind: The kind of support, as for `sample_support`.
+        support_size: The number of lines in the support, whose tokens have the shape
+            `(support_size, time)`.
+        query_size: The number of queries, whose tokens have the shape `(query_size, time)`.
+        parallel: Whether to make all tries at once, as in `sample_task` and `sample_support`.
 
     Examples:
         >>> import jax

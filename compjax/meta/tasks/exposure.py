@@ -1,7 +1,12 @@
-"""How much of the test set a family's tasks can make from the training lines. Exact, on the host.
+"""Computes exactly how much of the test set a family's tasks can show in training.
 
-Tasks are never enumerated. Two lines are renamings of each other exactly when they have the same
-pattern, and the tasks that turn one into the other differ only in the words that neither uses.
+A test line is *exposed* if some task that is not held out turns a training line into it. For
+example, a task that swaps `walk` and `jump` turns `walk twice` into the test command `jump twice`.
+
+There are far too many tasks to try each of them. Instead, each line is reduced to a *pattern*,
+which keeps only the group of each word and which positions repeat a word. One line can be renamed
+into another exactly when both have the same pattern. The tasks that do so differ only on words that
+the line does not use, so it is easy to tell whether all of them are held out.
 """
 
 from collections import Counter, defaultdict
@@ -14,55 +19,60 @@ from compjax.datasets.text.corpus import Examples
 from compjax.meta.tasks.families import Family, Task, is_held_out
 
 Ids = tuple[int, ...]
-Line = tuple[Ids, Ids]  # a side that is not being compared is empty
+Line = tuple[Ids, Ids]  # A side that is not being compared is empty.
 
+# Each kind of item says whether it includes the command, and whether it includes the target.
 _SIDES = {"commands": (True, False), "targets": (False, True), "pairs": (True, True)}
 
 
 def _distinct(examples: Examples, compared: Sequence[bool]) -> set[Line]:
+    """Returns the distinct lines as tuples of ids, keeping only the sides that are compared."""
     commands, targets = (
         [
-            tuple(row[:length] if kept else ())
+            tuple(row[:length] if is_compared else ())
             for row, length in zip(*map(np.ndarray.tolist, side), strict=True)
         ]
-        for side, kept in zip(jax.device_get(examples), compared, strict=True)
+        for side, is_compared in zip(jax.device_get(examples), compared, strict=True)
     )
     return set(zip(commands, targets, strict=True))
 
 
 def _pattern(ids: Ids, groups: Sequence[int]) -> tuple[tuple[int, int], ...]:
-    """Each word's group, and its number in the order of first appearance."""
+    """Replaces each word by its group, and by its rank in the order of first appearance."""
     numbers: dict[int, int] = {}
     return tuple((groups[word], numbers.setdefault(word, len(numbers))) for word in ids)
 
 
-def _has_choice(ids: Ids, groups: Sequence[int], sizes: Counter[int]) -> bool:
-    """Whether two words of one group are unused, and so free to trade places."""
+def _has_free_swap(ids: Ids, groups: Sequence[int], sizes: Counter[int]) -> bool:
+    """Returns whether a sequence lacks two words of one group, which a task may then swap."""
     unused = sizes - Counter(groups[word] for word in set(ids))
     return max(unused.values(), default=0) > 1
 
 
 def _renaming(source: Ids, result: Ids, groups: Sequence[int]) -> np.ndarray:
-    """The only permutation that turns `source` into `result`, where there is no choice."""
-    every, named = set(range(len(groups))), dict(zip(source, result, strict=True))
-    spare = {groups[word]: word for word in every - set(result)}
-    return np.array([named[w] if w in named else spare[groups[w]] for w in sorted(every)], np.int32)
+    """Returns the permutation that turns `source` into `result`. There must be no free swap."""
+    renamed = dict(zip(source, result, strict=True))
+    words = range(len(groups))
+    # A group has at most one word that `source` lacks. It becomes the word that `result` lacks.
+    spare = {groups[word]: word for word in set(words) - set(result)}
+    return np.array([renamed[w] if w in renamed else spare[groups[w]] for w in words], np.int32)
 
 
 def _count_exposed(train: Iterable[Line], test: Iterable[Line], family: Family) -> int:
-    groups = [np.asarray(side).tolist() for side in family[:2]]
+    """Counts the test lines that some task which is not held out makes from a training line."""
+    groups = [np.asarray(side).tolist() for side in (family.command_groups, family.target_groups)]
     sizes = [Counter({g: n for g, n in Counter(side).items() if n > 1}) for side in groups]
     held_out = jax.jit(is_held_out)
-    alike = defaultdict(list)
+    lines_by_pattern = defaultdict(list)
     for line in train:
-        alike[tuple(map(_pattern, line, groups))].append(line)
+        lines_by_pattern[tuple(map(_pattern, line, groups))].append(line)
 
     def is_exposed(line: Line) -> bool:
         if any(max(ids, default=0) >= len(side) for ids, side in zip(line, groups, strict=True)):
-            return False  # it has a word that training lacks
-        sources = alike.get(tuple(map(_pattern, line, groups)), [])
-        # Of two tasks that differ by a swap on one side alone, at most one is held out.
-        if sources and any(map(_has_choice, line, groups, sizes)):
+            return False  # The line has a word that training lacks.
+        sources = lines_by_pattern.get(tuple(map(_pattern, line, groups)), [])
+        # If two tasks differ only by one swap on one side, at most one of them is held out.
+        if sources and any(map(_has_free_swap, line, groups, sizes)):
             return True
         tasks = (Task._make(map(_renaming, source, line, groups)) for source in sources)
         return not all(held_out(task, family) for task in tasks)
@@ -71,14 +81,15 @@ def _count_exposed(train: Iterable[Line], test: Iterable[Line], family: Family) 
 
 
 def exposure(train: Examples, test: Examples, family: Family) -> dict[str, float]:
-    """The percentage of distinct test commands, targets and pairs that some training task makes.
+    """Returns the percentages of distinct test commands, targets and pairs that tasks can show.
 
-    It is exact, and runs on the host.
+    A test item counts if some task that is not held out turns a training line into it. The result
+    is exact, and is computed on the host.
 
     Args:
-        train: The lines that tasks rename.
-        test: The lines to look for.
-        family: From `make_family`.
+        train: The training lines, which the tasks rename.
+        test: The test lines to look for.
+        family: The tasks, from `make_family`.
 
     Examples:
         >>> from compjax import datasets, meta
@@ -86,8 +97,9 @@ def exposure(train: Examples, test: Examples, family: Family) -> dict[str, float
         >>> meta.exposure(corpus.train, corpus.test, meta.make_family(corpus, [["a", "b"]], []))
         {'commands': 100.0, 'targets': 0.0, 'pairs': 0.0}
     """
-    shares = {}
+    percentages = {}
     for name, compared in _SIDES.items():
         lines = _distinct(test, compared)
-        shares[name] = 100 * _count_exposed(_distinct(train, compared), lines, family) / len(lines)
-    return shares
+        exposed = _count_exposed(_distinct(train, compared), lines, family)
+        percentages[name] = 100 * exposed / len(lines)
+    return percentages

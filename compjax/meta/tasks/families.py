@@ -1,4 +1,13 @@
-"""Families of tasks. A task is one permutation of command words and one of target tokens."""
+"""Defines families of tasks, and draws tasks from them (Mitchell, Finn and Manning).
+
+A *task* is one permutation of the command words and one of the target tokens. A *family* lists
+groups of words that may trade places, and contains every task that permutes words within them.
+
+Some tasks are *held out* of training, so that the test is new to the learner. The test uses the
+identity. But swapping `walk` with `jump`, and also `I_WALK` with `I_JUMP`, leaves every word its
+real meaning too. By default all such tasks are held out. They are recognized by the *lexicon*,
+which maps each word to the token that it means.
+"""
 
 import math
 import typing
@@ -19,16 +28,17 @@ from compjax.datasets.text.pairs import Words, word_ids
 from compjax.errors import InputError, nearest
 from compjax.meta.tasks.kinds import HoldOut
 
-NO_MEANING = -1
+NO_MEANING = -1  # In `Family.lexicon`, this marks a word that has no token.
 _PARALLEL_TRIES = 48
 
 
 class Task(NamedTuple):
-    """A renaming of both vocabularies: the id that each id becomes.
+    """A renaming of both vocabularies, given as the new id for each id.
 
     Attributes:
-        commands: A permutation of shape `(words,)`, which keeps 0, the end.
-        targets: One of shape `(tokens,)`.
+        commands: A permutation of the command ids, of shape `(words,)`. It never moves the id 0,
+            which ends a sequence.
+        targets: A permutation of the target ids, of shape `(tokens,)`.
 
     Examples:
         >>> import jax.numpy as jnp
@@ -41,15 +51,17 @@ class Task(NamedTuple):
 
 
 class Family(NamedTuple):
-    """Which words may trade places, and which tasks are held out. `make_family` makes one.
+    """A set of tasks: which words may trade places, and which tasks are held out.
 
-    All of it is data, so families over one vocabulary stack. A task is held out when it maps
-    `lexicon` onto itself and moves nothing else. With an empty lexicon, that is the identity alone.
+    `make_family` makes one. Every field is an array, so families over the same vocabulary can be
+    stacked. A task is held out if it maps the entries of `lexicon` onto each other and moves no
+    other word or token. With an empty lexicon, only the identity is held out.
 
     Attributes:
-        command_groups: Of shape `(words,)`. Words with one group id are permuted together.
-        target_groups: The same, of shape `(tokens,)`.
-        lexicon: Each word's token, or -1, of shape `(words,)`.
+        command_groups: The group id of each command word, of shape `(words,)`. Words with the same
+            group id are permuted among themselves.
+        target_groups: The group id of each target token, of shape `(tokens,)`.
+        lexicon: The token that each word means, or -1 for no token, of shape `(words,)`.
         holds_out: Whether any task is held out.
 
     Examples:
@@ -73,15 +85,18 @@ def make_family(
     lexicon: Mapping[str, str] | None = None,
     hold_out: HoldOut = "meaning",
 ) -> Family:
-    """The tasks that permute words within groups (Mitchell, Finn and Manning). It runs on the host.
+    """Returns the family of tasks that permute words within groups. It runs on the host.
 
     Args:
-        corpus: Gives the vocabularies.
-        command_groups: Disjoint lists of words. One list is the paper's `W_c`.
-        target_groups: The same for targets: its `W_t`.
-        lexicon: The token of each word that has one. By default it is found in the training lines.
-        hold_out: Never train on tasks that keep every word's `meaning`, on the `identity`, or on
-            `none`.
+        corpus: The data, which supplies the vocabularies.
+        command_groups: Disjoint lists of command words. A single list is what Mitchell, Finn and
+            Manning call `W_c`.
+        target_groups: Disjoint lists of target tokens. A single list is their `W_t`.
+        lexicon: The token that each word means, for the words that have such a token. By default it
+            is found from the training lines.
+        hold_out: The tasks to keep out of training. `meaning` holds out every task that leaves each
+            word its real meaning, `identity` holds out only the identity, and `none` holds out no
+            task.
 
     Examples:
         >>> from compjax import datasets, meta
@@ -105,14 +120,15 @@ def make_family(
 
 
 def _ids(groups: Sequence[Sequence[str]], vocabulary: Words) -> list[list[int]]:
+    """Turns groups of words into groups of ids, and refuses unknown and repeated words."""
     if any(isinstance(group, str) for group in groups):
-        raise InputError(f"Groups are lists of words, so give a list of lists, not {groups!r}.")
+        raise InputError(f"Each group is a list of words, so give a list of lists, not {groups!r}.")
     ids = word_ids(vocabulary)
     for word, count in Counter(word for group in groups for word in group).items():
         if word not in ids:
             raise InputError(f"The corpus has no word {word!r}.{nearest(word, ids)}")
         if count > 1:
-            raise InputError(f"{word!r} stands more than once in the groups, or in the lexicon.")
+            raise InputError(f"{word!r} appears more than once in the groups, or in the lexicon.")
     return [[ids[word] for word in group] for group in groups]
 
 
@@ -123,6 +139,8 @@ def family_of_ids(
     lexicon: Mapping[int, int],
     hold_out: HoldOut,
 ) -> Family:
+    """Does the work of `make_family`, given ids and the sizes of both vocabularies."""
+
     def group_ids(size: int, groups: Sequence[Sequence[int]]) -> np.ndarray:
         ids = np.arange(size, dtype=np.int32)
         for group in filter(None, groups):
@@ -147,10 +165,10 @@ def family_of_ids(
 
 
 def count_tasks(family: Family) -> int:
-    """The exact number of tasks that training can draw. It runs on the host.
+    """Returns the exact number of tasks that training can draw. It runs on the host.
 
     Args:
-        family: From `make_family`.
+        family: The tasks, from `make_family`.
 
     Examples:
         >>> from compjax import datasets, meta
@@ -163,24 +181,30 @@ def count_tasks(family: Family) -> int:
     def permutations(groups: Sequence[object]) -> int:
         return math.prod(math.factorial(size) for size in Counter(groups).values())
 
-    # A held-out task permutes the entries whose words share a group and whose tokens do too.
+    # A held-out task permutes whole lexicon entries. Two entries can trade places only if their
+    # words share a group and their tokens do too.
     entries = [(commands[w], targets[t]) for w, t in enumerate(lexicon) if t != NO_MEANING]
     held_out = permutations(entries) if family.holds_out else 0
     return permutations(commands) * permutations(targets) - held_out
 
 
 def is_held_out(task: Task, family: Family) -> Bool[Array, ""]:
+    """Returns whether a task maps the lexicon onto itself and moves nothing else.
+
+    It is always false for a family that holds no task out.
+    """
     lexicon = jnp.asarray(family.lexicon)
     words, tokens = jnp.arange(task.commands.size), jnp.arange(task.targets.size)
     has_meaning = lexicon != NO_MEANING
-    word_kept = jnp.where(
+    word_is_kept = jnp.where(
         has_meaning, lexicon[task.commands] == task.targets[lexicon], task.commands == words
     )
-    is_meant = jnp.zeros(tokens.size, bool).at[lexicon].max(has_meaning)
-    return word_kept.all() & (is_meant | (task.targets == tokens)).all() & family.holds_out
+    in_lexicon = jnp.zeros(tokens.size, bool).at[lexicon].max(has_meaning)
+    return word_is_kept.all() & (in_lexicon | (task.targets == tokens)).all() & family.holds_out
 
 
 def _permute_within(key: PRNGKeyArray, groups: ArrayLike) -> Array:
+    """Draws a uniformly random permutation that keeps each id in its group."""
     groups = jnp.asarray(groups)
     shuffled = jnp.lexsort((jax.random.bits(key, groups.shape), groups))
     return jnp.zeros_like(shuffled).at[jnp.argsort(groups)].set(shuffled)
@@ -189,13 +213,15 @@ def _permute_within(key: PRNGKeyArray, groups: ArrayLike) -> Array:
 def sample_task(key: PRNGKeyArray, family: Family, *, parallel: bool = False) -> Task:
     """Draws uniformly from the tasks that are not held out.
 
-    Those held out are a proper subgroup, so at most half of all draws are rejected.
+    It uses rejection sampling. The held-out tasks form a proper subgroup of all tasks, so a draw is
+    rejected with a probability of at most one half.
 
     Args:
-        key: For this draw.
-        family: From `make_family`.
-        parallel: Makes the first 48 draws at once, so that an accelerator never waits for the host.
-            It gives the same task, unless all are rejected: at most once in 10^14.
+        key: The random key for this draw.
+        family: The tasks, from `make_family`.
+        parallel: Whether to make the first 48 tries at once, so that an accelerator never waits for
+            the host. The task is the same unless all 48 are rejected, which happens at most once in
+            10^14 draws.
 
     Examples:
         >>> import jax
@@ -208,6 +234,7 @@ def sample_task(key: PRNGKeyArray, family: Family, *, parallel: bool = False) ->
     chex.assert_rank(family[:3], 1)
 
     def draw(key: Array) -> tuple[Array, Task, Array]:
+        """Returns the key for the next try, a task, and whether that task is held out."""
         key, command_key, target_key = jax.random.split(key, 3)
         task = Task(
             _permute_within(command_key, family.command_groups),
@@ -225,11 +252,11 @@ def sample_task(key: PRNGKeyArray, family: Family, *, parallel: bool = False) ->
 
 
 def apply_task(task: Task, examples: Examples) -> Examples:
-    """The examples under a task's renaming, in the same shapes.
+    """Renames the words and tokens of some examples, which keep their shapes.
 
     Args:
-        task: From `sample_task`.
-        examples: With tokens of shape `(batch, time)`.
+        task: The renaming, such as `sample_task` draws.
+        examples: The examples to rename, with tokens of shape `(batch, time)`.
 
     Examples:
         >>> import jax.numpy as jnp
@@ -241,7 +268,7 @@ def apply_task(task: Task, examples: Examples) -> Examples:
     """
     chex.assert_rank(task, 1)
 
-    def rename(names: Array, side: Sequences) -> Sequences:
-        return side._replace(tokens=jnp.asarray(names)[side.tokens])
+    def rename(permutation: Array, side: Sequences) -> Sequences:
+        return side._replace(tokens=jnp.asarray(permutation)[side.tokens])
 
     return Examples(*map(rename, task, examples))

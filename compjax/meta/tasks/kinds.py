@@ -1,4 +1,4 @@
-"""The kinds of support and of held-out tasks. This module imports no JAX."""
+"""The values of the settings that choose supports and held-out tasks. This imports no JAX."""
 
 from typing import Literal
 
