@@ -1,4 +1,4 @@
-"""A method from outside the package is run, resumed and reported as ours are."""
+"""A method from outside the package is run, resumed and reported like the built-in methods."""
 
 import json
 import runpy
@@ -40,6 +40,6 @@ def test_a_third_method_runs_resumes_and_is_reported(line_config, cli, tmp_path)
     assert f"| line | {result['metrics']['test_accuracy']['mean']:.1f} ±" in table
 
 
-def test_ours_cannot_be_replaced():
-    with pytest.raises(compjax.InputError, match="of its own"):
+def test_a_built_in_method_cannot_be_replaced():
+    with pytest.raises(compjax.InputError, match="name of a built-in method"):
         compjax.register_method(methods.find("meta"))

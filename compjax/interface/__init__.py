@@ -1,1 +1,6 @@
-"""What a method gives the runner, and what it gets back. Built-in methods use it as yours can."""
+"""The contract between a method and the runner.
+
+A method subclasses `Method`, and turns each config into a `Job`, which the runner trains, scores
+and stores. `StoredRun` is what a finished run loads as. The built-in methods use this contract in
+the same way as a method of your own does.
+"""

@@ -1,4 +1,10 @@
-"""What a method hands over to be run."""
+"""The `Job`, which is everything that a method gives the runner for one config.
+
+A *run* trains and scores one config over one or more seeds, and stores the outcome in a folder. Its
+job holds the `Experiment`, whose pure functions do the computing. The job also holds what the
+runner needs on the host: functions that turn scores into readable results, and the checksums by
+which the folder recognizes the same run when it is resumed.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
@@ -15,26 +21,43 @@ from compjax.scoring.leaks import DataUse, History
 from compjax.scoring.test_sets import TestSet
 
 Callback = Callable[[int, int, PyTree, dict[str, float]], object]
-
-
-class Findings(NamedTuple):
-    """What one seed's `Scores.items` show."""
-
-    examples: list[dict[str, str]]
-    errors: list[dict[str, Any]]  # the commonest
-    illustrations: dict[str, np.ndarray]  # for a report's pictures; a run keeps one seed's
-    extras: dict[str, np.ndarray]  # what prediction needs beside the parameters
-
+"""A user's function that training calls as `callback(seed, step, params, values)`."""
 
 Choice = dict[str, Any]
-"""JSON values: what was `chosen`, a `summary` for the notes, and any evidence."""
+"""A `Chooser`'s decision, as JSON values: what was `chosen`, a `summary`, and any evidence."""
+
+_NUMPY_TYPES = {bool: np.bool_, int: np.int32, float: np.float32}
 
 
 class Chooser(NamedTuple):
-    """For a method that settles part of its experiment by trials on the training data."""
+    """A step before training, in which a method decides part of its experiment by trials.
 
-    choose: Callable[[Any], Choice]  # from the job's experiment
+    For example, the transfer variant `best` tries several forms of composition on the training
+    data.
+
+    Attributes:
+        choose: Takes the job's experiment, runs the trials, and returns the choice.
+        apply: Takes that experiment and a choice, and returns the experiment to train.
+    """
+
+    choose: Callable[[Any], Choice]
     apply: Callable[[Any, Choice], Experiment]
+
+
+class Findings(NamedTuple):
+    """What a method extracts from one seed's `Scores.items`, for the runner to store.
+
+    Attributes:
+        examples: A few test items with their predictions, for `result.json`.
+        errors: The most common errors, for `result.json`.
+        illustrations: The arrays behind a report's pictures. A run keeps them for one seed only.
+        extras: Any arrays that prediction needs besides the parameters.
+    """
+
+    examples: list[dict[str, str]]
+    errors: list[dict[str, Any]]
+    illustrations: dict[str, np.ndarray]
+    extras: dict[str, np.ndarray]
 
 
 def no_findings(items: list[PyTree]) -> Findings:
@@ -43,35 +66,48 @@ def no_findings(items: list[PyTree]) -> Findings:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
-    """An experiment, and what a run's folder is to say of it. `Method.prepare` returns one.
+    """An experiment, with all that the runner needs to store it. `Method.prepare` returns a job.
+
+    Only `config` and `experiment` are required. A method may set the attributes down to `chooser`,
+    and the runner fills in the rest.
 
     Attributes:
-        config: What the experiment was made from.
-        experiment: With NumPy arrays or Python numbers as its leaves.
-        chunk: The most steps in one call to the device, and so between two moments to stop.
-        describe: From the `Scores.items` of the first batches to what a result shows of them.
-        answers: From the `Scores.answers` of all batches to a prediction for each test item.
-        remarks: From each seed's counts of its answers' `marks` to notes for the result.
-        test_set: What its test accuracy is measured on. By default the checksum `test` tells that.
-        data_use: Returns the items that it trains, selects and tests on, for the leak checks.
-        checksums: Of the data, by name. A folder refuses to resume with others.
-        rescored: Those of them that may differ when a stored training is scored again.
-        manifest: JSON values that a checkpoint needs to stand alone. Resuming needs the same ones.
-        layout: The names of those that give the weights their meaning, which training on keeps.
-        hints: More such values, on which training does not depend.
-        arrays: Arrays that it needs.
-        has_extras: Whether a finished seed has `extras` among its findings.
-        notes: What a reader of the numbers should know.
-        tracers: By a part's name, a function from a key to the jaxpr of that part alone.
-        chooser: The runner asks it once, after all checks, and keeps its answer with the run.
-        parts: Descriptions of the user's parts. The runner fills in this and all below.
-        choice: That answer.
-        numerics: Those of the method.
-        name: The user's, for reports.
-        start: By seed, the parameters to train from.
-        started_from: Where those came from.
-        history: What those had been trained and selected on.
-        callback: The user's.
+        config: The config from which the experiment was made.
+        experiment: The experiment, with NumPy arrays or Python numbers as its leaves.
+        chunk: The largest number of training steps in one call to the device. The runner can log,
+            save or stop only between two chunks.
+        describe: Turns the `Scores.items` of the first evaluation batches into `Findings`.
+        answers: Turns the `Scores.answers` of all evaluation batches into one `Answer` for each
+            test item.
+        remarks: Returns notes for the result. Its argument maps each of the answers' `marks`, such
+            as `empty_answers`, to the number of such answers in each seed.
+        test_set: The identity of the test set. By default, the entry `test` of `checksums`
+            identifies it.
+        data_use: Returns the items that the run trains on, selects weights on and tests on, so that
+            the runner can check for leaks.
+        checksums: Checksums of the data, by name. A run refuses to resume if they have changed.
+        rescored: The names of the checksums that may change when `evaluate` is given new test data.
+        manifest: JSON values for `manifest.json`, such as vocabularies, which make a checkpoint
+            usable without the data. A run refuses to resume if they have changed.
+        layout: The names of the `manifest` entries that give the weights their meaning. A run can
+            continue the training of another run only if these entries agree.
+        hints: Further JSON values for `manifest.json`, which resuming does not compare.
+        has_extras: Whether `describe` returns `extras`, which every finished seed must then have.
+        arrays: Arrays to store in `data.npz`, for scoring again and for predicting.
+        notes: Sentences that a reader of the result should see.
+        tracers: Maps the name of a part to a function that takes a key and returns the jaxpr of
+            that part alone. The runner hashes the jaxpr, to notice when the part has been edited.
+        chooser: A decision to make before training. The runner makes it once, after all its checks,
+            and stores it with the run.
+        parts: A description of each of the user's parts, by name.
+        choice: The decision that `chooser` made.
+        numerics: The value of `Method.numerics` under which the run is trained.
+        name: The name that the user gave the run, for reports.
+        start: The parameters from which each seed starts, if they are not drawn at random.
+        started_from: Where those parameters came from: their `source`, its `checksum`, and the
+            number of batches that it had drawn, as `earlier_draws`.
+        history: The items on which those parameters had been trained and selected.
+        callback: The user's function to call after each chunk.
 
     Examples:
         >>> import compjax
@@ -107,10 +143,16 @@ class Job:
 
     @property
     def steps(self) -> int:
+        """The number of training steps."""
         return self.experiment.steps
 
+    @property
+    def fingerprint(self) -> str | None:
+        """The hashes of the user's parts, or None if the job has no such parts."""
+        return self.experiment.fingerprint if self.parts else None
+
     def with_choice(self, choice: Choice | None) -> "Job":
-        """Returns the job after its chooser has made this choice. Any other job is unchanged."""
+        """Returns the job with a choice applied. Without a chooser or a choice, nothing changes."""
         if self.chooser is None or choice is None:
             return self
         experiment = with_typed_leaves(self.chooser.apply(self.experiment, choice))
@@ -119,14 +161,11 @@ class Job:
             self, experiment=experiment, chooser=None, choice=choice, notes=notes
         )
 
-    @property
-    def fingerprint(self) -> str | None:
-        return self.experiment.fingerprint if self.parts else None
-
-
-_NUMBERS = {bool: np.bool_, int: np.int32, float: np.float32}
-
 
 def with_typed_leaves(experiment: Experiment) -> Experiment:
-    """Turns Python numbers into 32-bit NumPy ones, so that their values share one program."""
-    return jax.tree.map(lambda x: _NUMBERS[type(x)](x) if type(x) in _NUMBERS else x, experiment)
+    """Turns Python numbers into NumPy scalars, so that all values share one compiled program."""
+
+    def typed(leaf: Any) -> Any:
+        return _NUMPY_TYPES[type(leaf)](leaf) if type(leaf) in _NUMPY_TYPES else leaf
+
+    return jax.tree.map(typed, experiment)

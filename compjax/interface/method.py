@@ -1,4 +1,4 @@
-"""What the runner and the command line ask of a method. This module imports no JAX."""
+"""The base class of all methods. This module imports no JAX, so that `--help` starts quickly."""
 
 from __future__ import annotations
 
@@ -13,31 +13,47 @@ if TYPE_CHECKING:
     from compjax.interface.stored_run import StoredRun, StoredSeed
 
 Parts = Mapping[str, Any]
-"""Objects of the user's own, by the keyword argument that each was given as."""
+"""The user's parts, by the keyword under which each was passed, such as `optimizer`."""
 
 
 class Part(NamedTuple):
-    """A place in a method where an object of the user's own may stand in for ours."""
+    """The declaration of one part that a method accepts.
 
-    replaces: str | None = None  # a setting that names one of ours, and is then stored as null
-    rate: str | None = None  # for an optimizer, the setting that holds its learning rate
-    trains: bool = True  # whether training uses it
-    predicts: bool = False  # whether a stored run needs it to predict
-    overrides: tuple[str, ...] = ()  # settings that only our own part reads, and so no sweep varies
+    A *part* is an object of the user's own, such as a network or an optimizer, that replaces a
+    built-in one.
+
+    Attributes:
+        replaces: The setting that selects the built-in object, if there is such a setting. A run
+            that is given the part stores this setting as null.
+        rate: If the part is an optimizer, the setting that holds its learning rate.
+        trains: Whether training uses the part.
+        predicts: Whether a stored run needs the part in order to predict.
+        overrides: The settings that only the built-in object reads. A sweep that is given the part
+            cannot vary them.
+    """
+
+    replaces: str | None = None
+    rate: str | None = None
+    trains: bool = True
+    predicts: bool = False
+    overrides: tuple[str, ...] = ()
 
 
 class Method:
     """A method, as the runner, the report and the command line see it.
 
-    A subclass sets `config` and `summary`, and defines `prepare`. All else is optional.
-    `examples/own_method.py` is a whole one.
+    A subclass sets `config` and `summary`, and defines `prepare`. Everything else is optional.
+    `examples/own_method.py` is a complete example.
 
     Attributes:
-        config: Its `Config`, whose settings become the flags of `compjax NAME`.
+        config: The method's subclass of `Config`, whose settings become the flags of `compjax
+            NAME`.
         summary: One sentence for `--help`.
-        numerics: Raised whenever the same config would train to another result.
-        parts: Where users may pass objects of their own to `run`, by keyword.
-        predict_options: Its flags of `compjax predict`, which reach `StoredRun.answer`.
+        numerics: A version number. Increase it whenever the same config would train to a different
+            result, so that runs from before the change are not resumed.
+        parts: The parts that users may pass to `run`, by keyword.
+        predict_options: The method's flags of `compjax predict`, which are passed to
+            `StoredRun.answer`.
 
     Examples:
         >>> import compjax
@@ -56,33 +72,33 @@ class Method:
     def prepare(
         self, config: Any, kernels: str, parts: Parts, manifest: Mapping[str, Any] | None
     ) -> Job:
-        """Reads a config's data, and makes its experiment. It compiles nothing.
+        """Reads a config's data and returns its job, without compiling anything.
 
         Args:
-            config: One of this method's.
-            kernels: `tuned`, `fused` or `plain`.
-            parts: Those of the user's own.
-            manifest: That of the stored training which is to be scored again, if there is one. Its
-                entry `arrays` holds those of its job.
+            config: An instance of this method's `config`.
+            kernels: The implementation of the layers: `tuned`, `fused` or `plain`.
+            parts: The user's parts, by keyword.
+            manifest: None for a new training. When a stored training is scored again or loaded,
+                this is its manifest, with its `Job.arrays` added under the key `arrays`.
         """
         raise NotImplementedError
 
     def prepare_from(
         self, config: Any, kernels: str, parts: Parts, earlier: Mapping[str, Any]
     ) -> Job:
-        """Prepares as `prepare` does, and may save work by reusing what an earlier run stored.
+        """Returns the same job as `prepare`, but may save work by reusing what a run has stored.
 
         Args:
-            config: One of this method's.
-            kernels: `tuned`, `fused` or `plain`.
-            parts: Those of the user's own.
-            earlier: The manifest of the run that is resumed or trained on, with its `arrays`. That
-                run may have other settings and other data.
+            config: An instance of this method's `config`.
+            kernels: The implementation of the layers: `tuned`, `fused` or `plain`.
+            parts: The user's parts, by keyword.
+            earlier: The manifest of a related run, with its `arrays`. That is the run being resumed
+                or continued, or another cell of the sweep, so its settings and its data may differ.
         """
         return self.prepare(config, kernels, parts, None)
 
     def load(self, stored: StoredSeed) -> StoredRun:
-        """What `load_run` returns."""
+        """Returns the object that `load_run` gives the user for one stored seed."""
         from compjax.interface.stored_run import StoredRun
 
         return StoredRun(stored)

@@ -1,4 +1,13 @@
-"""Descriptions and hashes of a user's own parts, by which a run notices that one was edited."""
+"""Describes and hashes the user's parts, so that a run notices when one has been edited.
+
+A *part* is an object of the user's own, such as a network or an optimizer. A run cannot store its
+code, and its name stays the same after an edit. So each part is traced by itself, and the text and
+the constants of its jaxpr are hashed. A run's *fingerprint* lists these hashes, as in
+`versions=1f0c…,learner=9ab2…`.
+
+A jaxpr also depends on the library versions and on the backend, which the entry `versions` hashes.
+If that entry has changed, a different hash does not prove that the part is different.
+"""
 
 import functools
 import hashlib
@@ -20,10 +29,12 @@ from compjax.interface.job import Job
 from compjax.interface.method import Method, Parts
 from compjax.keys import seed_key, storable
 
-_ADDRESS = re.compile(r"( at )?0x[0-9a-f]+")
+_ADDRESS = re.compile(r"( at )?0x[0-9a-f]+")  # memory addresses differ between processes
 
 
 def describe(parts: Parts) -> dict[str, str]:
+    """Returns a short text for each part, for results and messages."""
+
     def text(part: Any) -> str:
         if isinstance(part, optax.GradientTransformation):
             return "an optax optimizer"
@@ -33,33 +44,9 @@ def describe(parts: Parts) -> dict[str, str]:
     return {name: text(part)[:200] for name, part in parts.items()}
 
 
-def trace_optimizer(optimizer: Optimizer, weights: PyTree) -> core.ClosedJaxpr:
-    """Its first update of weights of these shapes."""
-
-    def update(rate: jax.Array, weights: PyTree) -> Any:
-        solver = optax.with_extra_args_support(at_rate(optimizer, rate))
-        loss = {"value": rate, "grad": weights, "value_fn": optax.tree.sum}
-        return solver.update(weights, solver.init(weights), weights, **loss)
-
-    return jax.make_jaxpr(update)(jax.ShapeDtypeStruct((), jnp.float32), weights)
-
-
-def hashes(tracers: Mapping[str, Callable[[Any], Any]], names: Iterable[str]) -> dict[str, str]:
-    """Of what each part computes, which tells a changed one even under the same name.
-
-    Each is traced alone. `versions` stands for all else that a trace depends on.
-    """
-    versions = [compjax.__version__, jax.__version__, flax.__version__, optax.__version__]
-    found = {"versions": hashlib.sha256(repr([versions, jax.default_backend()]).encode())}
-    for name in filter(tracers.__contains__, names):
-        traced = tracers[name](seed_key(0))
-        found[name] = hashlib.sha256(_ADDRESS.sub("", str(traced.jaxpr)).encode())
-        for constant in _constants(traced):
-            found[name].update(np.asarray(storable(constant)).tobytes())
-    return {name: digest.hexdigest()[:16] for name, digest in found.items()}
-
-
 def fingerprint(job: Job, parts: Parts, method: Method) -> str:
+    """Returns the hashes of all the parts of a job, joined into one string."""
+
     def trace_on_weights(optimizer: Optimizer, key: Any) -> core.ClosedJaxpr:
         state = jax.eval_shape(type(job.experiment).init, job.experiment, key)
         return trace_optimizer(optimizer, trainable(state.params))
@@ -69,23 +56,53 @@ def fingerprint(job: Job, parts: Parts, method: Method) -> str:
         for name, part in parts.items()
         if method.parts[name].rate
     }
-    return ",".join(map("=".join, hashes(optimizers | dict(job.tracers), parts).items()))
+    digests = hashes(optimizers | dict(job.tracers), parts)
+    return ",".join(f"{name}={digest}" for name, digest in digests.items())
 
 
-def parsed(fingerprint: str | None) -> dict[str, str]:
-    return dict(entry.split("=") for entry in (fingerprint or "").split(",") if "=" in entry)
+def parse_fingerprint(text: str | None) -> dict[str, str]:
+    """Splits a fingerprint into its hashes, by name."""
+    return dict(entry.split("=") for entry in (text or "").split(",") if "=" in entry)
 
 
-def changed(
-    stored: Mapping[str, str], now: Mapping[str, str], names: Iterable[str]
+def changed_parts(
+    stored: Mapping[str, str], current: Mapping[str, str], names: Iterable[str]
 ) -> list[str] | None:
-    """Those of `names` whose hashes differ; None where other versions make that meaningless."""
-    differing = [name for name in names if stored.get(name) != now.get(name)]
-    return None if differing and stored.get("versions") != now.get("versions") else differing
+    """Returns the `names` whose hashes differ, or None if a change of versions may be the cause."""
+    differing = [name for name in names if stored.get(name) != current.get(name)]
+    return None if differing and stored.get("versions") != current.get("versions") else differing
+
+
+def hashes(tracers: Mapping[str, Callable[[Any], Any]], names: Iterable[str]) -> dict[str, str]:
+    """Returns a hash of what each named part computes, and the entry `versions`.
+
+    `tracers` is as in `Job.tracers`. A part that has no tracer is skipped.
+    """
+    versions = [compjax.__version__, jax.__version__, flax.__version__, optax.__version__]
+    digests = {"versions": hashlib.sha256(repr([versions, jax.default_backend()]).encode())}
+    for name in names:
+        if name in tracers:
+            traced = tracers[name](seed_key(0))
+            digests[name] = hashlib.sha256(_ADDRESS.sub("", str(traced.jaxpr)).encode())
+            for constant in _constants(traced):
+                digests[name].update(np.asarray(storable(constant)).tobytes())
+    return {name: digest.hexdigest()[:16] for name, digest in digests.items()}
+
+
+def trace_optimizer(optimizer: Optimizer, weights: PyTree) -> core.ClosedJaxpr:
+    """Returns the jaxpr of an optimizer's first update, for weights of these shapes."""
+
+    def update(rate: jax.Array, weights: PyTree) -> Any:
+        solver = optax.with_extra_args_support(at_rate(optimizer, rate))
+        # Some optimizers, such as line searches, also ask for the loss. Any stand-in will do.
+        loss = {"value": rate, "grad": weights, "value_fn": optax.tree.sum}
+        return solver.update(weights, solver.init(weights), weights, **loss)
+
+    return jax.make_jaxpr(update)(jax.ShapeDtypeStruct((), jnp.float32), weights)
 
 
 def _constants(traced: Any) -> Iterator[Any]:
-    """The arrays that a program holds, which its text leaves out, at any depth."""
+    """Yields the constants of a jaxpr and of all nested jaxprs, since its text omits arrays."""
     yield from getattr(traced, "consts", [])
     for equation in getattr(traced, "jaxpr", traced).eqns:
         yield from (x.val for x in equation.invars if isinstance(x, core.Literal))

@@ -1,4 +1,4 @@
-"""A trained run, as `load_run` returns it."""
+"""A trained run, as `load_run` returns it, and the files from which it is loaded."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +14,15 @@ from compjax.keys import seed_key
 
 
 class StoredSeed(Protocol):
-    """One seed's files. The runner passes this to a method's `load`."""
+    """Access to the files of one seed of a stored run. The runner passes this to `Method.load`.
+
+    Attributes:
+        folder: The run's folder.
+        manifest: The contents of the run's `manifest.json`.
+        config: The run's settings.
+        seed: The number of the seed.
+        parts: The parts that the user passed to `load_run`.
+    """
 
     folder: Path
     manifest: Mapping[str, Any]
@@ -23,30 +31,30 @@ class StoredSeed(Protocol):
     parts: Mapping[str, Any]
 
     def arrays(self) -> dict[str, Any]:
-        """Returns the `arrays` of the run's job."""
+        """Returns the `Job.arrays` that the run stored."""
 
     def extras(self) -> dict[str, Any]:
-        """Returns the `extras` of this seed's findings."""
+        """Returns the `Findings.extras` that this seed stored."""
 
     def check_parts(self, tracers: Mapping[str, Callable[[Any], Any]]) -> None:
-        """Refuses any part that prediction needs and that differs from the one used in training."""
+        """Refuses any part that prediction needs, if training used a different one."""
 
     def params(self, init: Callable[[PRNGKeyArray], PyTree], steps: int) -> PyTree:
         """Returns the trained parameters. `init` is only traced, to find their names and shapes."""
 
     def state(self, init: Callable[[PRNGKeyArray], State], steps: int) -> State:
-        """Returns the state after `steps` steps, in the shapes that `init` gives."""
+        """Returns the final state of a training of `steps` steps. `init` is only traced."""
 
     def experiment(self) -> Experiment:
         """Reads the run's data again, and returns its experiment."""
 
 
 class StoredRun:
-    """One seed of a finished run, from `load_run`. A method may subclass it, to predict.
+    """One seed of a finished run, from `load_run`. A method subclasses it to add prediction.
 
     Attributes:
         config: The run's settings.
-        key: The seed's key.
+        key: The seed's random key.
 
     Examples:
         >>> import compjax
@@ -63,19 +71,24 @@ class StoredRun:
 
     @functools.cached_property
     def experiment(self) -> Experiment:
-        """As `build` gives it. This reads the run's data, and needs all parts that the run had."""
+        """The experiment, as `build` returns it. It needs the run's data and all its parts."""
         return self._stored.experiment()
 
     @functools.cached_property
     def state(self) -> State:
-        """The last one, with the optimizer's, for `experiment.step` or `experiment.advance`."""
+        """The final training state, from which `experiment.step` or `advance` can continue."""
         return self._stored.state(self.experiment.init, self.experiment.steps)
 
     @functools.cached_property
     def params(self) -> PyTree:
-        """The trained parameters. Ours load without the run's data."""
+        """The trained parameters. The built-in methods load them without reading the run's data."""
         return self.state.params
 
     def answer(self, inputs: Sequence[str], **options: Any) -> list[dict[str, Any]]:
-        """What `compjax predict` prints: a row with a `prediction` for each input."""
+        """Returns the rows that `compjax predict` prints: one for each input, with a `prediction`.
+
+        Args:
+            inputs: The inputs from the command line.
+            **options: The values of the method's `predict_options`.
+        """
         raise InputError(f"The method {self.config.method} does not predict from text.")

@@ -1,4 +1,4 @@
-"""From a config to its experiment. Everything is checked here, before anything compiles."""
+"""Turns a config into its job and its experiment, and checks the inputs before compiling."""
 
 import dataclasses
 import functools
@@ -14,8 +14,8 @@ from compjax.interface.job import Job, with_typed_leaves
 from compjax.interface.method import Parts
 from compjax.ops.kernels import Kernels, choose_kernels
 from compjax.runner import methods
-from compjax.runner import parts as own
-from compjax.runner.execution.choosing import settled
+from compjax.runner.execution.choosing import make_choice
+from compjax.runner.parts import select_parts
 from compjax.scoring import leaks, test_sets
 
 
@@ -24,14 +24,17 @@ def build(
 ) -> Experiment:
     """Reads a config's data, and returns its `Experiment`, whose methods are all pure.
 
-    `jax.random.key(s)` is the seed `s` of `compjax.run`, and gives its result, beyond rounding.
-    For the variant `best`, this runs the trials that choose its form.
+    Training with `jax.random.key(s)` gives the result of seed `s` of `compjax.run`, up to rounding.
+    For the transfer variant `best`, this function also runs the trials that choose the form of
+    composition.
 
     Args:
-        config: From `meta_config` or `transfer_config`.
-        kernels: `tuned`, `fused`, `plain`, or `auto` for those that suit the platform.
-        platform: `cpu`, `gpu` or `tpu`; by default JAX's own. It need not be on this machine.
-        **parts: Any of your own, as for `run`.
+        config: A config, such as `meta_config` or `transfer_config` returns.
+        kernels: The implementation of the layers: `tuned`, `fused` or `plain`. The default, `auto`,
+            picks the one that suits the platform.
+        platform: The platform that `auto` picks kernels for: `cpu`, `gpu` or `tpu`. It need not be
+            present on this machine. The default is JAX's backend.
+        **parts: Objects of your own that replace built-in ones, as for `run`.
 
     Raises:
         InputError: A setting, a part or the data cannot be used.
@@ -44,31 +47,12 @@ def build(
         >>> float(experiment.evaluate(key, state.params)["train_accuracy"])
         100.0
     """
-    checked = own.checked(parts, methods.of(config), ["kernels", "platform"])
+    given = select_parts(parts, methods.of(config), ["kernels", "platform"])
     config.check_used()
-    job = prepare(config, choose_kernels(kernels, platform), checked)
+    job = prepare(config, choose_kernels(kernels, platform), given)
     job.config.check_used(config.given or {})  # the data may have decided some settings
-    job = leak_checked(job, is_new_training=True)
-    return jax.device_put(settled(job).experiment)
-
-
-def _with_parts(config: Config, parts: Parts) -> Config:
-    """A result must not name one of ours where the user's own stood in."""
-    replaced = filter(None, (methods.of(config).parts[name].replaces for name in parts))
-    return config.replace(**dict.fromkeys(replaced))
-
-
-def leak_checked(job: Job, *, is_new_training: bool = False, is_new_test: bool = False) -> Job:
-    """Refuses a job whose weights have seen its test set, and adds any notes on that to others."""
-    source = job.started_from["source"] if job.started_from else ""
-    notes = leaks.check(
-        job.data_use(),
-        job.history,
-        source,
-        is_new_training=is_new_training,
-        is_new_test=is_new_test,
-    )
-    return dataclasses.replace(job, notes=(*job.notes, *notes))
+    job = check_leaks(job, is_new_training=True)
+    return jax.device_put(make_choice(job).experiment)
 
 
 def prepare(
@@ -78,11 +62,15 @@ def prepare(
     manifest: Mapping[str, Any] | None = None,
     earlier: Mapping[str, Any] | None = None,
 ) -> Job:
-    """Returns a config's job, with its arrays on the host.
+    """Asks the config's method for its job, and fills in the attributes that the runner owns.
 
-    `manifest` is that of a training to score again, and `earlier` that of one to reuse work from.
+    The job's arrays stay on the host. `manifest` is passed to `Method.prepare`. If `earlier` is
+    given, it is passed to `Method.prepare_from` instead.
     """
-    method, config = methods.of(config), _with_parts(config, parts)
+    method = methods.of(config)
+    # A result must not name a built-in object that a part has replaced, so its setting is cleared.
+    replaced = filter(None, (method.parts[name].replaces for name in parts))
+    config = config.replace(**dict.fromkeys(replaced))
     if earlier:
         job = method.prepare_from(config, kernels, parts, earlier)
     else:
@@ -99,3 +87,20 @@ def prepare(
         test_set=dataclasses.replace(job.test_set, checksum=checksum),
         data_use=functools.cache(job.data_use),
     )
+
+
+def check_leaks(job: Job, *, is_new_training: bool = False, is_new_test: bool = False) -> Job:
+    """Checks whether a job's weights are trained or selected on its test items.
+
+    A leak is refused in a new training or on a new test set. Otherwise the job is returned with a
+    note about the leak.
+    """
+    source = job.started_from["source"] if job.started_from else ""
+    notes = leaks.check(
+        job.data_use(),
+        job.history,
+        source,
+        is_new_training=is_new_training,
+        is_new_test=is_new_test,
+    )
+    return dataclasses.replace(job, notes=(*job.notes, *notes))

@@ -1,4 +1,8 @@
-"""Configs made from other configs: stored ones, a sweep's cells, and new evaluations."""
+"""Derives things from a config: the cells of a sweep, a new evaluation, and a default folder.
+
+A *sweep* is a grid of runs over the values of some settings, and a *cell* is one combination of
+those values. This module imports no JAX, because the command line loads it for `--help`.
+"""
 
 import hashlib
 import itertools
@@ -13,11 +17,11 @@ from compjax.errors import InputError, nearest
 from compjax.output_files import to_json
 from compjax.settings import Role, flag, spelled
 
-MAX_CELLS = 200  # each holds an open lock file
+MAX_CELLS = 200  # each cell keeps a lock file open, and a process may open only so many files
 
 
 def sweep_values(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
-    """Checked, and in their settings' types."""
+    """Checks the values of a sweep, and returns them in the types of their settings."""
     checked = {}
     for name, series in values.items():
         if name not in config.names(*Role):
@@ -33,7 +37,7 @@ def sweep_values(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[st
 
 
 def sweep_cells(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str, Config]:
-    """One config for each combination of values, by the name of its folder."""
+    """Returns each cell's config, by the name of the cell's folder, such as `alpha=1.0,eta=0.5`."""
     cells = {}
     for combination in itertools.product(*values.values()):
         changes = dict(zip(values, combination, strict=True))
@@ -47,43 +51,48 @@ def sweep_cells(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str
 def check_sweep(cells: Sequence[Config], swept: Collection[str]) -> None:
     """Refuses a setting that was given or swept, and that has no effect in any cell."""
     never_used = set.intersection(*(set(cell.unused()) for cell in cells))
-    for name in filter(never_used.__contains__, swept):
-        raise InputError(no_effect(name, cells[0].unused()[name]))
+    for name in swept:
+        if name in never_used:
+            raise InputError(no_effect(name, cells[0].unused()[name]))
     for cell in cells:
         cell.check_used({name: x for name, x in (cell.given or {}).items() if name in never_used})
 
 
 def evaluation_settings(kind: type[Config]) -> list[str]:
-    """Those that an evaluation may be given: its own, and those that only fill in others."""
-    own = [name for name in kind.names(Role.DEFAULTS, Role.EVALUATION) if name != "preset"]
-    return [*own, *kind.rescored_with]
+    """Returns the names of the settings that `evaluate` may change in a stored training."""
+    names = [name for name in kind.names(Role.DEFAULTS, Role.EVALUATION) if name != "preset"]
+    return [*names, *kind.rescored_with]
 
 
 def for_evaluation(config: Config, settings: Mapping[str, Any]) -> Config:
-    """`config` under other evaluation settings, or under a row or variant with its training."""
-    changes = config.check(settings)
-    for name in changes.keys() - set(evaluation_settings(type(config))):
+    """Returns a stored config with new evaluation settings, and refuses any that need training.
+
+    `settings` may also name another row or variant, provided that it trains in the same way.
+    """
+    changes = chosen = config.check(settings)
+    for name in chosen.keys() - set(evaluation_settings(type(config))):
         raise InputError(f"{flag(name)} belongs to training, so an evaluation cannot change it.")
     all_implied: dict[str, Any] = {}
-    for label in config.names(Role.DEFAULTS):
-        implied = {} if changes.get(label) is None else config.implied_by(label, changes[label])
+    for shorthand in config.names(Role.DEFAULTS):  # such as `row`, which stands for other settings
+        value = changes.get(shorthand)
+        implied = {} if value is None else config.implied_by(shorthand, value)
         for name in config.names(Role.TRAINING):
             if implied.get(name, getattr(config, name)) != getattr(config, name):
                 raise InputError(
-                    f"{flag(label)} {changes[label]} needs its own training: {flag(name)} differs."
+                    f"{flag(shorthand)} {value} needs its own training: {flag(name)} differs."
                 )
         changes, all_implied = implied | changes, implied | all_implied
     changed = config.replace(**changes)
     changed.check_kept(settings)
-    chosen = config.check(settings)
     changed.check_used(chosen, config.select(*Role) | all_implied)
     return changed
 
 
 def default_path(config: Config, *more: Any) -> Path:
-    """A folder that the same settings always name, so that the same command resumes.
+    """Returns the folder for a run that has no `--out`, named by a hash of the config and `more`.
 
-    Settings at their defaults play no part, so a version with more settings names the same one.
+    The same command always gets the same folder, and therefore resumes. Settings at their defaults
+    are not hashed, so the name stays the same when compjax gains a setting.
     """
     digest = hashlib.sha256(to_json([config.changed_settings(), *more]).encode()).hexdigest()
     return Path("runs", f"{config.label}-{digest[:8]}")

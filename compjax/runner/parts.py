@@ -1,4 +1,8 @@
-"""Parts of the user's own, which stand in for ours."""
+"""Checks the parts that a user passes.
+
+A *part* is an object of the user's own, such as a network or an optimizer, that replaces a built-in
+one. It is passed as a keyword argument, as in `run(config, optimizer=optax.sgd(0.1))`.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,16 +12,19 @@ from compjax.interface.method import Method, Parts
 from compjax.runner import methods
 
 
-def checked(given: Mapping[str, Any], method: Method, options: Iterable[str] = ()) -> Parts:
-    """The parts among a call's keyword arguments. `options` are those that it has besides."""
+def select_parts(given: Mapping[str, Any], method: Method, options: Iterable[str] = ()) -> Parts:
+    """Returns the keyword arguments that are not None, after checking that each is a valid part.
+
+    `options` names the caller's other arguments, which an error may suggest for a misspelt keyword.
+    """
     parts = {name: given[name] for name in sorted(given) if given[name] is not None}
     for name in given.keys() - method.parts.keys():
         if not any(name in other.parts for other in methods.every()):
             hint = nearest(name, [*method.parts, *options])
             raise InputError(f"There is no setting or part {name!r} here.{hint}")
         if name in parts:
-            taken = ", ".join(method.parts) or "none"
-            raise InputError(f"A {method.config.method} run has no {name}. It takes {taken}.")
+            accepted = ", ".join(method.parts) or "no parts"
+            raise InputError(f"A {method.config.method} run has no {name}. It takes {accepted}.")
     for name, part in parts.items():
         if isinstance(part, str | type):
             raise InputError(f"`{name}` must be an object of your own here, not {part!r}.")
@@ -29,12 +36,18 @@ def checked(given: Mapping[str, Any], method: Method, options: Iterable[str] = (
     return parts
 
 
-def check_given(
+def require_stored_parts(
     stored: Mapping[str, str], parts: Parts, method: Method, needed: Iterable[str]
 ) -> None:
-    """Code is not stored, so a run that had parts of its own needs them again."""
+    """Refuses to use a stored run unless the user passes the same kinds of parts that it had.
+
+    `stored` holds the run's descriptions of its parts. Only the parts in `needed` are checked.
+    """
     for name in needed:
         if name in stored and name not in parts:
-            raise InputError(f"This run has its own {name}, {stored[name]}. Pass it in Python.")
+            raise InputError(
+                f"This run was made with its own {name}, {stored[name]}. A run stores no code, so "
+                f"call compjax from Python, and pass the same `{name}` again."
+            )
         if name in parts and name not in stored and method.parts[name].trains:
-            raise InputError(f"This run was trained with the built-in {name}.")
+            raise InputError(f"This run was trained with the built-in {name}. Pass no `{name}`.")

@@ -1,4 +1,10 @@
-"""Running, sweeping and scoring again: seeds, devices, checkpoints and results."""
+"""The three entry points that produce results: `run`, `sweep` and `evaluate`.
+
+A *run* trains and scores one config over one or more seeds, and stores the outcome in a folder. A
+sweep is a grid of runs, and an evaluation is a run that takes its weights from another folder. So
+all three functions check their arguments, prepare a `Job` for each config, pair each job with its
+folder, and pass those pairs to `execute`.
+"""
 
 import contextlib
 import dataclasses
@@ -6,18 +12,17 @@ import json
 import numbers
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from compjax.config import Config, no_effect
 from compjax.errors import InputError
 from compjax.interface.job import Callback, Job
-from compjax.interface.method import Parts
+from compjax.interface.method import Method, Parts
 from compjax.ops.kernels import Kernels, choose_kernels
 from compjax.output_files import local
 from compjax.runner import methods, warm_start
-from compjax.runner import parts as own
 from compjax.runner.build import prepare
 from compjax.runner.derived_configs import check_sweep, for_evaluation, sweep_cells, sweep_values
 from compjax.runner.execution import hosts, progress, stopping
@@ -26,6 +31,8 @@ from compjax.runner.execution.options import RunOptions
 from compjax.runner.execution.planning import execute
 from compjax.runner.execution.tensorboard import writer_class
 from compjax.runner.load import prepare_again
+from compjax.runner.parts import select_parts
+from compjax.runner.store import resuming
 from compjax.runner.store.configs import config_from_json
 from compjax.runner.store.directory import RunDir
 from compjax.runner.store.formats import FORMAT, write_json
@@ -36,9 +43,9 @@ PathLike = str | os.PathLike[str]
 MAX_SEEDS = 10_000
 _LONGEST_NAME = 200
 _PREPARING = "Preparing the data"
-_STEERING = ["name", "start", "callback"]
+_JOB_ARGUMENTS = ["name", "start", "callback"]
 _OPTIONS = RunOptions.names(*Role)
-_ARGUMENTS = ["seeds", "first_seed", "out", *_STEERING, *_OPTIONS]
+_ARGUMENTS = ["seeds", "first_seed", "out", *_JOB_ARGUMENTS, *_OPTIONS]
 
 
 def run(
@@ -67,34 +74,39 @@ def run(
 ) -> Result:
     """Trains and scores the experiment that `build` makes, and returns what `result.json` holds.
 
-    The same call on the same `out` resumes, returns at once if it is finished, and trains only the
-    seeds that are new. Across hosts, every process makes the same call.
+    Repeating a call with the same `out` resumes it. Seeds that are finished are not trained again,
+    so you can also add seeds later. In a run across hosts, every process makes the same call.
 
     Args:
-        config: From `meta_config` or `transfer_config`.
-        seeds: How many seeds to run.
-        first_seed: The number of the first.
-        out: Where the result, the learning curves and the checkpoints go. None keeps nothing.
-        name: What reports and comparisons call the run.
-        start: A finished run's folder, whose seeds are each trained on; or parameters, from which
-            all seeds start. The optimizer and its schedule start anew.
-        callback: Called as `callback(seed, step, params, values)` after each chunk of steps, with
-            the curves' means over it, and any new `dev_accuracy`.
-        kernels: `tuned`, `fused`, `plain`, or `auto` for those that suit the platform.
-        seeds_per_device: How many are vmapped on a device at a time. By default it is as many
-            as an accelerator's memory holds, and one on a CPU.
-        checkpoint_seconds: The time between checkpoints.
+        config: A config, such as `meta_config` or `transfer_config` returns.
+        seeds: The number of seeds to run.
+        first_seed: The number of the first seed. The others follow consecutively.
+        out: The folder for the result, the learning curves and the checkpoints. If it is None,
+            nothing is kept.
+        name: The run's name in reports and comparisons.
+        start: The folder of a finished run, whose seeds then each continue training; or a pytree of
+            parameters, from which all seeds start. The optimizer and its schedule start anew.
+        callback: A function that is called as `callback(seed, step, params, values)` after each
+            chunk of steps. `values` holds the mean of each learning curve over the chunk, and the
+            `dev_accuracy` if it was measured there.
+        kernels: The implementation of the layers: `tuned`, `fused` or `plain`. The default, `auto`,
+            picks the one that suits the platform.
+        seeds_per_device: The number of seeds that are vmapped together on each device. The default
+            is as many as fit in an accelerator's memory, and one on a CPU.
+        checkpoint_seconds: The number of seconds between checkpoints.
         progress: Whether to show progress on standard error.
-        tensorboard: Whether to write the curves for TensorBoard too, in `out`.
-        optimizer: One from optax, or a function from the learning rate to one.
-        learner: For meta, a `Learner`, or a Flax module as `meta.FlaxLearner` describes it.
-        extractor: For transfer, a Flax module from samples to latents.
-        predictor: One from latents to a list with each component's logits.
-        decoder: One from latents to samples.
-        composition: A `Composition`, in place of the task.
-        is_seen: A function of the labels that is true for the combinations to train on.
-        inference_optimizer: As `optimizer`, for the search.
-        **parts: Those of a method of your own.
+        tensorboard: Whether to also write the learning curves for TensorBoard, under `out`.
+        optimizer: An optax optimizer, or a function from the learning rate to such an optimizer.
+        learner: The model of the meta method: a `Learner`, or a Flax module as `meta.FlaxLearner`
+            describes it.
+        extractor: A Flax module that maps samples to latents. This argument and the next five
+            belong to the transfer method.
+        predictor: A Flax module that maps latents to a list with the logits of each component.
+        decoder: A Flax module that maps latents to samples.
+        composition: A `Composition`, which makes the samples in place of a built-in task.
+        is_seen: A function of the labels that returns true for the combinations to train on.
+        inference_optimizer: The optimizer of the test-time search, in the same form as `optimizer`.
+        **parts: The parts that a method of your own declares in `Method.parts`.
 
     Raises:
         InputError: A setting, a part, the data or `out` cannot be used.
@@ -115,7 +127,7 @@ def run(
         "is_seen": is_seen,
         "inference_optimizer": inference_optimizer,
     }
-    given = own.checked(parts, methods.of(config), _ARGUMENTS)
+    given = select_parts(parts, methods.of(config), _ARGUMENTS)
     options = _options(
         kernels=kernels,
         seeds_per_device=seeds_per_device,
@@ -123,13 +135,13 @@ def run(
         progress=progress,
         tensorboard=tensorboard,
     )
-    numbered = _seeds(seeds, first_seed)
+    seed_numbers = _seeds(seeds, first_seed)
     config.check_used()
     with stopping.sigterm_raises(), _folder(out) as folder:
         job = _prepared(config, options, given, [folder, start])
         job.config.check_used(config.given or {})  # the data may have decided some settings
-        job = _steered(job, numbered, name=name, start=start, callback=callback)
-        return execute([PlannedRun(job, RunDir(folder))], numbered, options)[0]
+        job = _with_arguments(job, seed_numbers, name=name, start=start, callback=callback)
+        return execute([PlannedRun(job, RunDir(folder))], seed_numbers, options)[0]
 
 
 def sweep(
@@ -141,22 +153,24 @@ def sweep(
     out: PathLike | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Runs every combination of `values` beside the seeds.
+    """Runs every combination of `values`, each over the same seeds.
 
-    Each cell is the run that its settings name, in a folder of `out` such as `alpha=1.0,eta=0.5`.
-    Cells of one shape share one compiled program, and other shapes follow in turn. Cells that
-    differ only in evaluation share their training.
+    One combination is called a *cell*. Each cell is an ordinary run, in a subfolder of `out` such
+    as `alpha=1.0,eta=0.5`. Cells whose experiments have the same shapes share one compiled program,
+    and the other cells run after them. Cells that differ only in evaluation settings are trained
+    once.
 
     Args:
-        config: What the cells have in common.
-        values: Values by setting. Any may vary, `row` included.
-        seeds: How many to run in each cell.
-        first_seed: The number of the first.
-        out: Where the cells go. None keeps nothing.
+        config: The settings that the cells have in common.
+        values: A list of values for each setting to vary. Any setting may vary, including `row`.
+        seeds: The number of seeds to run in each cell.
+        first_seed: The number of the first seed.
+        out: The folder that holds the cells' folders. If it is None, nothing is kept.
         **options: Any other arguments of `run`.
 
     Returns:
-        What `sweep.json` holds: the values as `sweep`, and each cell's result in `cells`.
+        The contents of `sweep.json`: the values under `sweep`, and the cells' results under
+        `cells`.
 
     Examples:
         >>> import compjax
@@ -166,41 +180,52 @@ def sweep(
         [False, True]
     """
     method = methods.of(config)
-    steering = take(options, _STEERING)
-    chosen, numbered = _options(**take(options, _OPTIONS)), _seeds(seeds, first_seed)
-    parts = own.checked(options, method, _ARGUMENTS)
-    for name, part in parts.items():
-        if (rate := method.parts[name].rate) in values and not callable(part):
-            raise InputError(f"To sweep {rate}, give `{name}` as a function of that rate.")
-        if method.parts[name].replaces in values:
-            raise InputError(f"--sweep cannot vary what your own {name} replaces.")
-        for setting in sorted(values.keys() & method.parts[name].overrides):
-            raise InputError(no_effect(setting, f"the built-in {name}, and not to your own"))
+    job_arguments = take(options, _JOB_ARGUMENTS)
+    run_options = _options(**take(options, _OPTIONS))
+    seed_numbers = _seeds(seeds, first_seed)
+    parts = select_parts(options, method, _ARGUMENTS)
+    _check_sweep_with_parts(values, parts, method)
     values = sweep_values(config, values)
     configs = sweep_cells(config, values)
 
-    def prepare_cell(name: str, cell: Config) -> Job:
-        homes = [folder / name, steering.get("start"), *sorted(folder.glob("*=*"))]
-        title = steering.get("name") and f"{steering['name']}, {name}"
-        job = _prepared(cell, chosen, parts, homes)
-        return _steered(job, numbered, **steering | {"name": title})
-
-    def config_for(changes: Mapping[str, Any]) -> Config:
-        homes = sorted(folder.glob("*=*"))
-        return _prepared(config.varied(**changes), chosen, parts, homes).config
-
     with stopping.sigterm_raises(), _folder(out) as folder:
+        stored_cells = sorted(folder.glob("*=*"))
+
+        def prepare_cell(name: str, cell: Config) -> Job:
+            related = [folder / name, job_arguments.get("start"), *stored_cells]
+            title = job_arguments.get("name") and f"{job_arguments['name']}, {name}"
+            job = _prepared(cell, run_options, parts, related)
+            return _with_arguments(job, seed_numbers, **job_arguments | {"name": title})
+
+        def config_for(changes: Mapping[str, Any]) -> Config:
+            return _prepared(config.varied(**changes), run_options, parts, stored_cells).config
+
         jobs = {name: prepare_cell(name, cell) for name, cell in configs.items()}
         check_sweep([job.config for job in jobs.values()], values)
-        hosts.on_leader(lambda: RunDir(folder).claim_for_sweep(values, jobs, config_for))
+        hosts.on_leader(lambda: resuming.claim_for_sweep(RunDir(folder), values, jobs, config_for))
         cells = [PlannedRun(job, RunDir(folder / name)) for name, job in jobs.items()]
         summary = {
             "format": FORMAT,
             "sweep": json.loads(json.dumps(values)),
-            "cells": execute(cells, numbered, chosen),
+            "cells": execute(cells, seed_numbers, run_options),
         }
         hosts.on_leader(lambda: write_json(folder / "sweep.json", summary))
         return summary
+
+
+def _check_sweep_with_parts(swept: Collection[str], parts: Parts, method: Method) -> None:
+    """Refuses to sweep a setting that one of the user's parts would ignore."""
+    for name, part in parts.items():
+        declared = method.parts[name]
+        if declared.rate in swept and not callable(part):
+            raise InputError(f"To sweep {declared.rate}, give `{name}` as a function of that rate.")
+        if declared.replaces in swept:
+            raise InputError(
+                f"--sweep cannot vary {declared.replaces}, because your own {name} replaces it."
+            )
+        for setting in sorted(declared.overrides):
+            if setting in swept:
+                raise InputError(no_effect(setting, f"the built-in {name}, and not to your own"))
 
 
 def evaluate(
@@ -212,17 +237,17 @@ def evaluate(
     name: str | None = None,
     **settings: Any,
 ) -> Result:
-    """Scores a stored training under other evaluation settings.
+    """Scores a stored training under other evaluation settings, and returns the new result.
 
     Args:
-        run_dir: The `out` of a finished run. It is only read.
-        out: Where the new result goes. None keeps nothing.
-        seeds: How many of the stored seeds to score; by default all.
-        first_seed: The number of the first.
-        name: What reports and comparisons call the new result.
-        **settings: Evaluation settings, such as `test`, `test_support` or `gamma`; a `row` or a
-            `variant` that shares the training; and the options of `run`, with any parts that the
-            run had.
+        run_dir: The folder of a finished run. Nothing in it is changed.
+        out: The folder for the new result. If it is None, nothing is kept.
+        seeds: The number of stored seeds to score. The default is all of them.
+        first_seed: The number of the first seed to score.
+        name: The new result's name in reports and comparisons.
+        **settings: Evaluation settings, such as `test`, `test_support` or `gamma`, or a `row` or a
+            `variant` that trains in the same way. You may also pass options of `run`, such as
+            `progress`, and you must pass any parts that the run had.
 
     Examples:
         >>> import compjax
@@ -231,44 +256,59 @@ def evaluate(
         >>> compjax.evaluate("runs/words", progress=False)["metrics"] == result["metrics"]
         True
     """
-    chosen = _options(**take(settings, _OPTIONS))
+    options = _options(**take(settings, _OPTIONS))
     source = RunDir(Path(run_dir))
     manifest = hosts.on_leader(source.manifest)
     stored = config_from_json(manifest["config"])
-    names = [part for method in methods.every() for part in method.parts]
-    parts = own.checked(take(settings, names), methods.of(stored))
+    part_names = [part for method in methods.every() for part in method.parts]
+    parts = select_parts(take(settings, part_names), methods.of(stored))
     config = for_evaluation(stored, settings)
     config.check_stored(settings)
     is_rescored = not settings.keys().isdisjoint(config.rescored_with)
-    numbered: Sequence[int] = [seed for seed in manifest["seeds"] if seed >= (first_seed or 0)]
-    if seeds is not None or not numbered:
-        first = manifest["seeds"][0] if first_seed is None else first_seed
-        numbered = _seeds(1 if seeds is None else seeds, first)
-    for seed in sorted(set(numbered) - set(manifest["seeds"])):
-        raise InputError(f"{run_dir} holds no seed {seed}.")
+    seed_numbers = _stored_seeds(manifest["seeds"], seeds, first_seed, run_dir)
     with stopping.sigterm_raises(), _folder(out) as folder:
-        with progress.phase(_PREPARING, enabled=chosen.progress):
-            job = prepare_again(source, manifest, config, chosen.kernels, parts, is_rescored)
+        with progress.phase(_PREPARING, enabled=options.progress):
+            job = prepare_again(source, manifest, config, options.kernels, parts, is_rescored)
         job = dataclasses.replace(job, name=_checked_name(name))
         if folder.resolve() == source.path.resolve():
-            raise InputError("--out must differ from the run's own directory, whose result stays.")
-        return execute([PlannedRun(job, RunDir(folder))], numbered, chosen, source)[0]
+            raise InputError(
+                "--out must differ from the run's own folder, so that its result is kept."
+            )
+        return execute([PlannedRun(job, RunDir(folder))], seed_numbers, options, source)[0]
+
+
+def _stored_seeds(
+    stored: Sequence[int], count: int | None, first: int | None, run_dir: PathLike
+) -> Sequence[int]:
+    """Returns the stored seeds from `first` on, of which it takes `count` if that is given."""
+    seed_numbers: Sequence[int] = [seed for seed in stored if seed >= (first or 0)]
+    if count is not None or not seed_numbers:
+        seed_numbers = _seeds(1 if count is None else count, stored[0] if first is None else first)
+    if missing := set(seed_numbers) - set(stored):
+        raise InputError(f"{run_dir} holds no seed {min(missing)}.")
+    return seed_numbers
 
 
 def run_together(folders: Mapping[Path, Config], seeds: Sequence[int]) -> list[Result]:
-    """As `run` for each config and its folder, with the cells of one shape in one program."""
+    """Runs each config in its folder. Configs of the same shapes share one compiled program."""
     options = _options()
     jobs = {path: prepare(config, options.kernels, {}) for path, config in folders.items()}
     return execute([PlannedRun(job, RunDir(path)) for path, job in jobs.items()], seeds, options)
 
 
-def _prepared(config: Config, options: RunOptions, parts: Parts, homes: Sequence[Any]) -> Job:
-    """Prepares a job, reusing the work of the first stored run among these folders."""
+def _prepared(config: Config, options: RunOptions, parts: Parts, related: Sequence[Any]) -> Job:
+    """Prepares a job, and lets its method reuse the work of the first stored run in `related`.
+
+    Entries of `related` that are not paths are skipped, since `start` may be None or parameters.
+    """
 
     def first_stored() -> dict[str, Any] | None:
-        folders = (RunDir(Path(home)) for home in homes if isinstance(home, str | os.PathLike))
-        found = filter(None, (folder.earlier() for folder in folders))
-        return next((each for each in found if each["config"]["method"] == config.method), None)
+        for folder in related:
+            if isinstance(folder, str | os.PathLike):
+                manifest = RunDir(Path(folder)).manifest_with_arrays()
+                if manifest and manifest["config"]["method"] == config.method:
+                    return manifest
+        return None
 
     with progress.phase(_PREPARING, enabled=options.progress):
         return prepare(config, options.kernels, parts, earlier=hosts.on_leader(first_stored))
@@ -276,13 +316,14 @@ def _prepared(config: Config, options: RunOptions, parts: Parts, homes: Sequence
 
 def _checked_name(name: Any) -> str | None:
     if name is not None and not (isinstance(name, str) and 0 < len(name.strip()) <= _LONGEST_NAME):
-        raise InputError(f"--name must be a text of 1 to {_LONGEST_NAME} characters.")
+        raise InputError(f"--name must be a string of 1 to {_LONGEST_NAME} characters.")
     return name
 
 
-def _steered(
+def _with_arguments(
     job: Job, seeds: Sequence[int], name: Any = None, start: Any = None, callback: Any = None
 ) -> Job:
+    """Checks the arguments `name`, `start` and `callback` of `run`, and adds them to the job."""
     name = _checked_name(name)
     if callback is not None and not callable(callback):
         raise InputError(f"`callback` must be a function, not {callback!r}.")
@@ -290,13 +331,15 @@ def _steered(
 
 
 def _options(**given: Any) -> RunOptions:
+    """Checks the options of a run, and resolves `auto` to the kernels for this platform."""
     options = RunOptions(**given)
     if options.tensorboard:
-        writer_class()
+        writer_class()  # fails early if the package is not installed
     return options.replace(kernels=choose_kernels(options.kernels))
 
 
 def _seeds(count: int, first: int) -> range:
+    """Checks the arguments `seeds` and `first_seed`, and returns the numbers of the seeds."""
     for name, value, low, high in [
         ("--seeds", count, 1, MAX_SEEDS),
         ("--first-seed", first, 0, MAX_COUNT - MAX_SEEDS),
@@ -310,6 +353,7 @@ def _seeds(count: int, first: int) -> range:
 
 @contextlib.contextmanager
 def _folder(out: PathLike | None) -> Iterator[Path]:
+    """Yields `out` as a path, or a temporary folder if `out` is None."""
     if out is not None:
         yield local(os.fspath(out))
         return

@@ -1,4 +1,4 @@
-"""What format 1 stores must keep opening. A change here needs a migration."""
+"""Pins the names that format 1 stores. A change that breaks these tests needs a migration."""
 
 import jax
 import pytest
@@ -16,8 +16,8 @@ def array_names(config):
 
 
 def with_adam(weights, place):
-    homes = ("params", f"{place}/mu", f"{place}/nu")
-    return {"key", "step", f"{place}/count", *(f"{h}/{name}" for h in homes for name in weights)}
+    prefixes = ("params", f"{place}/mu", f"{place}/nu")
+    return {"key", "step", f"{place}/count", *(f"{p}/{name}" for p in prefixes for name in weights)}
 
 
 def test_meta_checkpoint_names():

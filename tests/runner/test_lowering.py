@@ -39,7 +39,7 @@ class AllLoweredError(Exception):
     QUICK + [pytest.param(*case, marks=pytest.mark.slow) for case in SLOW if case not in QUICK],
 )
 def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
-    """Each program is exported in place of being run, and answers with zeros."""
+    """Exports each program instead of running it, and passes zeros on as its outputs."""
     lowered, real = {}, devices.SeedBatch.program
 
     def program(seeds, function, *static):
@@ -71,12 +71,13 @@ def test_the_shipped_programs_lower(fake_digits, monkeypatch, name, kernels):
         compjax.run(config, seeds=4, seeds_per_device=2, kernels=kernels, progress=False)
     assert list(lowered) == [devices.init, devices.advance, devices.score]
     assert all(exported.nr_devices == 2 for exported in lowered.values())
-    if kernels == "fused":  # no loop asks whether any seed is still drawing
-        lengths = re.findall(
+    if kernels == "fused":
+        # No loop's condition may reduce over the seeds, as a vmapped `while_loop` would.
+        conditions = re.findall(
             r"(?s)stablehlo\.while.*?cond \{(.*?)\} do", lowered[devices.advance].mlir_module()
         )
-        assert lengths
-        assert not any("stablehlo.reduce" in condition for condition in lengths)
+        assert conditions
+        assert not any("stablehlo.reduce" in condition for condition in conditions)
     has_convolutions = kernels == "fused" and name.endswith(
         ("overlap", "colored", "occluded", "factors")
     )

@@ -1,4 +1,4 @@
-"""Parts of the user's own, stored runs as functions, and the examples."""
+"""Tests of the user's own parts, of loading stored runs, and of the example scripts."""
 
 import collections
 import dataclasses
@@ -62,7 +62,7 @@ def test_any_optimizer_steps_and_can_be_stored(optimizer):
 
 @dataclasses.dataclass(frozen=True)
 class Echo:
-    """Answers with the target of the support command that equals the query, or else the first."""
+    """A learner that copies the target of a matching support example, or else of the first."""
 
     goal: float = 1.0
 
@@ -109,7 +109,7 @@ def test_a_stored_run_refuses_another_part(echo, action):
         action(echo, learner=Echo(2.0), optimizer=optax.sgd(0.25))
 
 
-def test_under_other_versions_the_same_parts_are_told_by_their_curve(echo, monkeypatch):
+def test_under_other_versions_the_same_parts_are_recognized_by_their_curve(echo, monkeypatch):
     monkeypatch.setattr(jax, "__version__", "99")
     monkeypatch.setattr("compjax.interface.part_hashes._constants", lambda traced: [1])
     assert compjax.evaluate(echo, learner=Echo(), optimizer=optax.sgd(0.25))["seeds"] == [0]
@@ -117,7 +117,7 @@ def test_under_other_versions_the_same_parts_are_told_by_their_curve(echo, monke
         compjax.evaluate(echo, learner=Echo(), optimizer=optax.sgd(0.3))
 
 
-def test_a_constant_in_a_jitted_helper_and_a_tuple_s_class_tell_parts_apart():
+def test_a_constant_in_a_jitted_helper_and_a_tuples_class_tell_parts_apart():
     def learner(goal):
         constant = np.full(3, goal, np.float32)
         helper = jax.jit(lambda x: jnp.sum((x - constant) ** 2))
@@ -155,7 +155,7 @@ def test_an_optimizer_with_a_key_resumes(tmp_path):
     assert run() == whole != 1
 
 
-def test_a_stored_run_has_a_loss_and_trains_on(echo):
+def test_a_stored_run_has_a_loss_and_continues_training(echo):
     run = compjax.load_run(echo, learner=Echo(), optimizer=optax.sgd(0.25))
     assert run.loss(run.key, run.params, run.experiment.episode(run.key)) == 0.5**8
     state, _ = run.experiment.advance(run.state, 2)
@@ -181,7 +181,7 @@ def test_a_support_teaches_new_meanings_and_new_words(echo):
 def test_each_command_gets_a_safe_support_of_its_own(echo):
     run = compjax.load_run(echo, learner=Echo())
     run.config = run.config.replace(test_support="safe")
-    # Training has jump only alone, so a support that covers it holds its meaning.
+    # `jump` appears only as a one-word example, so a support that covers it gives its meaning.
     commands = ["walk left", "jump", "turn around right thrice"]
     answers = run.predict(commands)
     assert answers[1] == "I_JUMP"
@@ -238,7 +238,7 @@ def test_a_stored_run_predicts_what_it_scored_and_logs_its_curves(cli, tmp_path,
 def test_ready_made_pictures_of_any_size_go_from_a_file_to_components(
     cli, optimized, tmp_path, monkeypatch
 ):
-    """A row and a column, each in one of three places."""
+    """Each picture shows a horizontal and a vertical bar, each in one of three places."""
     y = np.array([(a, b) for a in range(3) for b in range(3)])
     x = np.zeros((9, 9, 10), np.uint8)
     for picture, (row, column) in zip(x, y, strict=True):
@@ -251,7 +251,7 @@ def test_ready_made_pictures_of_any_size_go_from_a_file_to_components(
     assert result["metrics"]["train_accuracy"]["mean"] == 100
     assert (result["samples"]["train_accuracy"], result["samples"]["test_accuracy"]) == (7, 2)
 
-    # From another folder, the data is found again. Prediction does not even need it.
+    # `evaluate` finds the data from another folder. Prediction does not need the data at all.
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
     assert compjax.evaluate("../run")["metrics"] == result["metrics"]

@@ -1,4 +1,4 @@
-"""Real processes: signals, resuming on other devices, and two hosts on loopback."""
+"""Tests with real processes: signals, resuming on other devices, and two hosts on loopback."""
 
 import json
 import signal
@@ -16,7 +16,7 @@ import compjax
 pytestmark = pytest.mark.slow
 
 STEPS = 1000
-# With noise and no decoder: every key stream is used, and each process starts sooner.
+# The noise makes training use every key stream. Without a decoder, each process starts sooner.
 SETTINGS = TINY_WORDS | {"steps": STEPS, "learning_rate": 1e-4, "alpha": 0, "inference_steps": 0}
 WORDS = ["transfer", *as_flags(SETTINGS), "--seeds=3", "--checkpoint-seconds=0", "--json"]
 
@@ -43,7 +43,7 @@ def reference(tmp_path_factory):
 
 
 def assert_matches(out, reference):
-    """Up to rounding, which other numbers of devices and threads may change."""
+    """Compares two runs up to rounding, which depends on the number of devices and threads."""
     ours, theirs = (read_json(folder / "result.json") for folder in (out, reference))
     for name, metric in theirs["metrics"].items():
         assert ours["metrics"][name]["per_seed"] == pytest.approx(metric["per_seed"], abs=2)
@@ -53,7 +53,7 @@ def assert_matches(out, reference):
 
 def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_path):
     command = [*WORDS, "--cpu-devices=2", "--out", tmp_path]
-    for number in (signal.SIGINT, signal.SIGKILL):  # two processes get SIGTERM below
+    for number in (signal.SIGINT, signal.SIGKILL):  # a later test sends SIGTERM
         before = set(tmp_path.glob("checkpoint/*/step-*.npz"))
         child = start(*command)
         while set(tmp_path.glob("checkpoint/*/step-*.npz")) <= before:
@@ -78,7 +78,7 @@ def test_a_run_survives_every_kind_of_stop_bit_for_bit(start, reference, tmp_pat
 
 
 def test_a_killed_meta_run_resumes_bit_for_bit(start, tmp_path):
-    """It keeps its best weights, so those must survive too."""
+    """The run uses `--keep-best`, so its best weights must survive too."""
     train, test = colour_language()
     files = {"train": train, "dev": test[:20], "test": test[20:]}
     settings = {name: write_tsv(tmp_path / f"{name}.tsv", lines) for name, lines in files.items()}
@@ -111,7 +111,7 @@ def test_a_second_process_is_refused_and_one_device_resumes_for_four(start, refe
 
 
 def start_two(start, tmp_path, *second_flags):
-    """Only the first can see the run's directory, and the second has more devices."""
+    """Starts two processes. Only the first sees the run's folder; the second has more devices."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

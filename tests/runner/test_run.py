@@ -1,4 +1,4 @@
-"""Seeds, sweeps, stored runs and their recovery, within one process."""
+"""Tests of seeds, sweeps, stored runs and their recovery, within one process."""
 
 import errno
 import logging
@@ -46,7 +46,7 @@ def copy(reference, tmp_path):
 
 @pytest.fixture
 def trained(monkeypatch):
-    """The seeds that train from here on, with the step that each starts from."""
+    """Records each seed that is trained during the test, with the step that it starts from."""
     calls, real = [], loop.train
 
     def spy(seeds, trainings, snapshots, *rest):
@@ -58,6 +58,7 @@ def trained(monkeypatch):
 
 
 def unfinish(out):
+    """Deletes the files that mark a run as finished, and leaves its checkpoints."""
     for path in [out / "result.json", out / "curves.json", *out.glob("checkpoint/*/outcome.json")]:
         path.unlink()
 
@@ -91,9 +92,9 @@ def test_a_seed_is_a_jax_key():
 
 
 @pytest.mark.parametrize("options", [{"first_seed": 2}, {"seeds": 5, "seeds_per_device": 3}])
-def test_a_seed_does_not_depend_on_its_company(reference, tmp_path, options):
+def test_a_seed_does_not_depend_on_the_other_seeds(reference, tmp_path, options):
     result = run(tmp_path, **options)
-    # Rounding can flip a ReLU and so move single weights, which the norm over all of them bears.
+    # Rounding can flip a ReLU and so move single weights. The norm over all weights tolerates that.
     ours, theirs, other = (
         np.concatenate([x.ravel() for name, x in arrays.items() if name.startswith("params/")])
         for arrays in map(last_checkpoint, (tmp_path, reference, reference), (2, 2, 1))
@@ -143,7 +144,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(
 @pytest.mark.parametrize(
     "name", ["seed-1/step-0000000100.npz", "seed-1/extras.npz", "data.npz", "../curves.json"]
 )
-def test_the_same_command_mends_a_finished_run(reference, copy, name):
+def test_the_same_command_repairs_a_finished_run(reference, copy, name):
     path = copy / "checkpoint" / name
     if path.suffix == ".json":
         path.unlink()
@@ -151,16 +152,23 @@ def test_the_same_command_mends_a_finished_run(reference, copy, name):
         path.write_bytes(path.read_bytes()[:99])
     assert run(copy, seeds=3)["metrics"] == read_json(reference / "result.json")["metrics"]
     assert read_json(copy / "curves.json") == read_json(reference / "curves.json")
-    mended, whole = (compjax.load_run(folder, seed=1) for folder in (copy, reference))
-    chex.assert_trees_all_equal((mended.state.params, mended.memory), (whole.params, whole.memory))
+    repaired, whole = (compjax.load_run(folder, seed=1) for folder in (copy, reference))
+    chex.assert_trees_all_equal(
+        (repaired.state.params, repaired.memory), (whole.params, whole.memory)
+    )
 
 
 @pytest.mark.parametrize("name", ["curves.json", "illustrations.npz"])
-def test_a_file_of_the_user_s_is_never_replaced(tmp_path, name):
+def test_a_file_that_no_run_wrote_is_never_replaced(tmp_path, name):
     (tmp_path / name).write_text('{"format": 1}')
     with pytest.raises(InputError, match=r"[Mm]ove it away"):
         run(tmp_path)
     assert (tmp_path / name).read_text() == '{"format": 1}'
+
+
+def test_a_backup_of_a_seeds_folder_is_ignored(copy):
+    shutil.copytree(copy / "checkpoint" / "seed-0", copy / "checkpoint" / "seed-0.bak")
+    assert RunDir(copy).manifest()["seeds"] == [0, 1, 2]
 
 
 def test_a_latent_that_overflows_is_a_diverged_seed(reference):
@@ -288,7 +296,7 @@ def test_a_sweep_takes_any_setting_and_rows_share_a_program(tmp_path, trained, m
 
 @pytest.mark.slow
 def test_as_many_seeds_run_together_as_the_memory_holds(monkeypatch, trained):
-    """With an accelerator's ways: all seeds at once if they fit, and a chunk dispatched ahead."""
+    """Imitates an accelerator, which runs all seeds that fit at once and starts chunks early."""
     config, widths, real = (
         tiny_words(variant="standard", steps=53),
         [],
@@ -325,7 +333,7 @@ def test_evaluate_equals_a_run_with_those_settings(reference, tmp_path, trained)
     assert trained == []
     assert result == read_json(tmp_path / "result.json")
     direct = run(None, tiny_words(variant="no-manifold"), seeds=3)
-    assert result == direct | {"config": direct["config"] | {"memory_size": 20}}  # now unused
+    assert result == direct | {"config": direct["config"] | {"memory_size": 20}}  # it is unused
 
 
 def test_evaluate_refuses_what_it_cannot_do(copy, tmp_path):

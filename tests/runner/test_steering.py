@@ -1,4 +1,7 @@
-"""Development sets, training on, predictions and comparisons, with a learner that is one number."""
+"""Tests of development sets, continued training, stored predictions and comparisons.
+
+Most use a learner whose only parameter is one number, so that every result is known in advance.
+"""
 
 import csv
 import dataclasses
@@ -25,7 +28,7 @@ TEST = [("c c", "Z", "late"), ("a a a", "X", "early"), ("a b", "Y", "early")]
 
 @dataclasses.dataclass(frozen=True)
 class Counter:
-    """Its number rises by a tenth in each step, and names the one token that it answers."""
+    """A learner whose number rises by 0.1 in each step, and is the id of its one-token answer."""
 
     def init(self, key, episode):
         return {"count": jnp.float32(0.95)}
@@ -110,7 +113,7 @@ def test_a_run_on_pairs_in_memory_is_scored_again_without_them(stored):
     assert again["config"]["train"].startswith("in memory")
 
 
-def test_training_on_keeps_the_weights_and_draws_new_episodes(stored, tmp_path):
+def test_continued_training_keeps_the_weights_and_draws_new_episodes(stored, tmp_path):
     seen = []
     result = run(tmp_path, start=stored / "last", callback=lambda *x: seen.append(x))
     assert [(seed, step, values["dev_accuracy"]) for seed, step, _, values in seen] == [
@@ -132,7 +135,7 @@ def test_training_on_keeps_the_weights_and_draws_new_episodes(stored, tmp_path):
 def test_starting_parameters_are_checked_and_used(stored):
     assert run(None, start={"count": -5.0})["by_case"]["early"]["mean"] == 50
     for settings, options, cause in [
-        ({}, {"start": {"count": np.zeros(2)}}, r"it has \(2,\), and needs \(\)"),
+        ({}, {"start": {"count": np.zeros(2)}}, r"shape \(2,\) for .* needs the shape \(\)"),
         ({}, {"start": stored / "last", "seeds": 3}, "no finished seed 2"),
         ({"train": [*TRAIN, ("d", "X")]}, {"start": stored / "last"}, "another command vocabulary"),
     ]:
@@ -167,7 +170,7 @@ def test_a_reports_csv_has_numbers(stored, tmp_path):
     assert rows == [["early", "2", "0.0", "0.0"], ["late", "1", "100.0", "0.0"]]
 
 
-def test_a_benchmark_has_its_own_metric_and_slogs_sentences_stay_out(monkeypatch):
+def test_a_benchmark_has_its_own_metric_and_slog_shows_no_test_sentences(monkeypatch):
     def pairs(*texts):
         return [tuple((word,) for word in text.split()) for text in texts]
 
@@ -196,6 +199,6 @@ def test_transfer_on_arrays_in_memory_counts_components_and_combinations(tmp_pat
 
 
 @pytest.mark.parametrize("name", ["start", "callback"])
-def test_scoring_again_cannot_be_steered(stored, name):
+def test_evaluate_takes_no_start_or_callback(stored, name):
     with pytest.raises(compjax.InputError, match=name):
         compjax.evaluate(stored / "last", **PARTS, **{name: print})

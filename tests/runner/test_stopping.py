@@ -1,4 +1,4 @@
-"""A signal stops a run in every phase, and a damaged cache of programs stops none."""
+"""Tests that a signal stops a run in every phase, and that a damaged compilation cache does not."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from helpers import TINY_WORDS, as_flags
 
 pytestmark = pytest.mark.slow
 
-# A method whose one phase never ends, as a long parse or a long induction would not.
+# This method hangs in the given phase, which imitates a long parse or a long grammar induction.
 ENDLESS = """
 import dataclasses, sys, time
 import jax, jax.numpy as jnp, optax

@@ -1,11 +1,14 @@
-"""Lets a method choose part of its experiment from the training data, once for all hosts."""
+"""Runs a job's `Chooser`, which decides part of the experiment from the training data."""
 
 from compjax.interface.job import Choice, Job
 from compjax.runner.execution import hosts, stopping
 
 
-def settled(job: Job, choice: Choice | None = None) -> Job:
-    """The job once it has chosen, if it has something to choose. An earlier `choice` stands."""
+def make_choice(job: Job, choice: Choice | None = None) -> Job:
+    """Returns the job with its choice made. A job without a chooser is returned unchanged.
+
+    A `choice` that was made earlier is reused. Otherwise process 0 runs the trials for all hosts.
+    """
     chooser = job.chooser
     if chooser is None:
         return job

@@ -1,4 +1,8 @@
-"""An experiment's functions, vmapped over the seeds on each device and sharded over devices."""
+"""Runs an experiment's functions for many seeds at once.
+
+A function is written for one seed. It is vmapped over the seeds on each device, and `shard_map`
+spreads the seeds over the devices. Seeds are independent, so the devices never communicate.
+"""
 
 import dataclasses
 import functools
@@ -18,14 +22,23 @@ from compjax.runner.execution import hosts, process
 
 T = TypeVar("T")
 _SEEDS, _SHARED = PartitionSpec("seeds"), PartitionSpec()
-_USABLE_MEMORY = 0.8  # the rest is for fragmentation, and for the libraries' own workspaces
+_USABLE_MEMORY = 0.8  # the rest is left for fragmentation, and for the workspaces of libraries
 
 
 class Placed(NamedTuple):
-    """Experiments on devices. Each tree has None where the other has the leaf."""
+    """The experiments of a batch of seeds, on the devices, split into two complementary pytrees.
 
-    own: Experiment  # rates, weights and whatever else differs, with one for each seed
-    shared: Experiment  # the data, once on each device
+    Each tree has None wherever the other one has the leaf.
+
+    Attributes:
+        varying: The leaves that may differ between seeds, such as rates and loss weights, stacked
+            along a new first axis.
+        shared: The arrays that all seeds have in common, such as the data, with one copy on each
+            device.
+    """
+
+    varying: Experiment
+    shared: Experiment
 
 
 def _is_none(x: Any) -> bool:
@@ -33,7 +46,7 @@ def _is_none(x: Any) -> bool:
 
 
 def common(experiments: Sequence[Experiment]) -> Experiment:
-    """The arrays that are the same in all. Scalars and other arrays are None."""
+    """Returns the arrays that all experiments share, with None for scalars and for other arrays."""
     distinct = {id(each): each for each in experiments}.values()
 
     def same(first: Any, *others: Any) -> Any:
@@ -44,22 +57,25 @@ def common(experiments: Sequence[Experiment]) -> Experiment:
 
 
 def memory_limit() -> int | None:
-    """The bytes that a program may take on an accelerator. A CPU tells of none."""
+    """Returns the bytes that a program may use on an accelerator, or None on a CPU."""
     limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
     return limit and int(_USABLE_MEMORY * limit)
 
 
 def memory_needed(compiled: Any) -> int:
-    """On one device, with room for the outputs of two calls, since the next starts early."""
+    """Returns the bytes that a compiled program needs on one device.
+
+    The outputs count twice, because the next chunk starts while those of the last are still in use.
+    """
     sizes = compiled.memory_analysis()
     return sizes.temp_size_in_bytes + sizes.argument_size_in_bytes + 2 * sizes.output_size_in_bytes
 
 
 @dataclasses.dataclass(frozen=True)
 class SeedBatch:
-    """The seeds that run at one time: `width` on each device. Devices never communicate.
+    """The layout of the seeds that run at the same time: `width` on each device of `mesh`.
 
-    Keys go in and out as their data, which can be gathered and stored.
+    Random keys enter and leave its programs as raw data, which NumPy can gather and store.
     """
 
     mesh: Mesh
@@ -67,18 +83,20 @@ class SeedBatch:
 
     @classmethod
     def plan(cls, count: int, width: int | None) -> Self:
-        """Room for `count` seeds, at up to `width` to a device."""
+        """Plans a batch for up to `count` seeds, with at most `width` seeds on each device."""
         devices = jax.devices()[:count] if jax.process_count() == 1 else jax.devices()
         needed = -(-count // len(devices))
-        # A CPU core gains nothing from a second seed's arithmetic, and loses its cache to it.
+        # On a CPU core, vmapping a second seed saves no arithmetic, and competes for the cache.
         default = 1 if jax.default_backend() == "cpu" else needed
         return cls(Mesh(np.array(devices), ("seeds",)), min(width or default, needed))
 
     @property
     def size(self) -> int:
+        """The number of seeds in a full batch."""
         return self.mesh.size * self.width
 
     def split(self, items: Sequence[T]) -> list[Sequence[T]]:
+        """Cuts a sequence into pieces that each fit in one batch."""
         return [items[start : start + self.size] for start in range(0, len(items), self.size)]
 
     def _place(self, x: np.ndarray, spec: PartitionSpec) -> Array:
@@ -86,38 +104,53 @@ class SeedBatch:
         return jax.make_array_from_callback(x.shape, sharding, lambda index: x[index])
 
     def share(self, tree: PyTree) -> PyTree:
-        """A copy on every device. An array that stands in the tree twice is copied once."""
+        """Copies a pytree to every device. An array that appears twice is copied only once."""
         distinct = {id(x): x for x in jax.tree.leaves(tree)}
         placed = {key: self._place(np.asarray(x), _SHARED) for key, x in distinct.items()}
         return jax.tree.map(lambda x: placed[id(x)], tree)
 
     def stack(self, trees: Sequence[PyTree]) -> PyTree:
-        """One tree for each seed. Repeats of the last fill the batch, and are never read."""
+        """Stacks one pytree for each seed, and shards the result over the devices.
+
+        A batch that is not full is padded with copies of the last tree, whose results are never
+        read.
+        """
         filled = [*trees, *[trees[-1]] * (self.size - len(trees))]
         return jax.tree.map(lambda *leaves: self._place(np.stack(leaves), _SEEDS), *filled)
 
     def unstack(self, tree: PyTree, count: int) -> list[PyTree]:
+        """Brings a stacked pytree to the host, and returns the trees of its first `count` seeds."""
         whole = hosts.gather(tree)
         return [jax.tree.map(lambda x, seed=seed: x[seed, ...], whole) for seed in range(count)]
 
     def stacked_shapes(self, tree: PyTree) -> PyTree:
-        """Those that `stack` makes of one seed's."""
+        """Returns the shapes and shardings that `stack` would produce from one seed's pytree."""
         sharding = NamedSharding(self.mesh, _SEEDS)
         return jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=sharding), tree
         )
 
     def place(self, experiments: Sequence[Experiment], shared: Experiment) -> Placed:
-        """One experiment for each seed. `shared` is what they have in `common`, on the devices."""
-        own = [
+        """Puts one experiment for each seed on the devices.
+
+        `shared` holds their `common` arrays, which `share` has already put there.
+        """
+        varying = [
             jax.tree.map(lambda x, y: y if x is None else None, shared, each, is_leaf=_is_none)
             for each in experiments
         ]
-        return Placed(self.stack(own), shared)
+        return Placed(self.stack(varying), shared)
 
     def program(self, function: Callable[..., Any], *static: Hashable) -> Any:
-        """Jits `function(experiment, *per_seed, *static)`, to take a `Placed` and `*per_seed`."""
+        """Jits `function(experiment, *per_seed, *static)` for the whole batch.
+
+        The result takes a `Placed`, followed by the stacked `per_seed` arguments.
+        """
         return _spread(self, function, *static)
+
+
+# The next four functions are the ones that `SeedBatch.program` compiles. Each handles one seed, and
+# takes and returns keys as raw data.
 
 
 def init(experiment: Experiment, key: Array) -> State:
@@ -140,39 +173,42 @@ def score(experiment: Experiment, key: Array, params: PyTree, batch: Array) -> S
 
 @functools.lru_cache(maxsize=64)
 def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -> Any:
+    """Implements `SeedBatch.program`. It is cached, so that equal requests share a compilation."""
+
     def on_device(shared: Experiment, per_seed: tuple) -> PyTree:
-        def one(own: Experiment, *arguments: Any) -> PyTree:
+        def one_seed(varying: Experiment, *arguments: Any) -> PyTree:
             experiment = jax.tree.map(
-                lambda x, y: y if x is None else x, own, shared, is_leaf=_is_none
+                lambda x, y: y if x is None else x, varying, shared, is_leaf=_is_none
             )
             with jax.default_matmul_precision(experiment.matmul_precision):
                 return function(experiment, *arguments, *static)
 
-        return map_over(one, *per_seed)
+        return map_over(one_seed, *per_seed)
 
     sharded = jax.shard_map(
         on_device, mesh=seeds.mesh, in_specs=(_SHARED, _SEEDS), out_specs=_SEEDS, check_vma=False
     )
 
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
-        return sharded(placed.shared, (placed.own, *per_seed))
+        return sharded(placed.shared, (placed.varying, *per_seed))
 
     return jax.jit(spread, compiler_options=_compiler_options(len(seeds.mesh.local_devices)))
 
 
 def _compiler_options(devices: int) -> dict[str, Any]:
-    """For a program on so many devices of this host: those that `XLA_FLAGS` leaves to us."""
+    """Returns XLA's options for this many local devices, except any that `XLA_FLAGS` sets."""
     options: dict[str, Any] = {}
     if jax.default_backend() == "cpu":
-        # LLVM's higher levels lengthen compilation by half, and these kernels run no faster for it.
+        # LLVM's higher levels take 50% longer to compile, and do not make these kernels faster.
         options["xla_backend_optimization_level"] = 1
-        options["xla_cpu_prefer_vector_width"] = 512  # where the processor has it, as in matmuls
+        # Use 512-bit vectors if the processor has them, as the matmuls already do.
+        options["xla_cpu_prefer_vector_width"] = 512
         if devices >= process.cores():
-            # Every core has a seed, so work that is handed to another thread only waits there.
+            # Every core is busy with a seed, so handing work to other threads only delays it.
             options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
             options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
     elif jax.default_backend() == "gpu" and jax.process_count() > 1:
-        # Only process 0 writes the compilation cache. Where it alone then finds a program there,
-        # the others would wait for its share of the autotuning.
+        # Only process 0 writes the compilation cache. If it alone finds a program there, it skips
+        # compiling, and the others would wait in vain for its share of the autotuning.
         options["xla_gpu_shard_autotuning"] = False
     return {name: x for name, x in options.items() if name not in os.environ.get("XLA_FLAGS", "")}

@@ -1,4 +1,4 @@
-"""Trainings that share their programs: from their checkpoints, or from nothing, to their scores."""
+"""Initializes or resumes, trains and scores a group of trainings that share compiled programs."""
 
 import dataclasses
 import functools
@@ -31,7 +31,14 @@ def _has_checkpoint(training: Training) -> bool:
 
 @dataclasses.dataclass
 class Group:
-    """Their experiments have one structure and one shape. With a `source`, they are only scored."""
+    """Trainings whose experiments have the same structure and the same shapes.
+
+    Attributes:
+        trainings: One entry for each seed of each distinct training.
+        options: How to carry them out.
+        source: For `evaluate`, the folder from which the trained weights are read. If it is given,
+            the trainings are only scored.
+    """
 
     trainings: list[Training]
     options: RunOptions
@@ -40,49 +47,57 @@ class Group:
     def __post_init__(self) -> None:
         self.job = self.trainings[0].job
         experiments = [cell.job.experiment for each in self.trainings for cell in each.cells]
-        self._common, self._shared = devices.common(experiments), dict[Any, Experiment]()
+        self._common = devices.common(experiments)
+        self._shared: dict[Any, Experiment] = {}  # the common arrays, as placed on each mesh
 
     def run(self) -> None:
+        """Trains and scores the unfinished trainings batch by batch, and stores their outcomes."""
         waiting = hosts.on_leader(self._unfinished)
         if not waiting:
             return
-        # The plan also counts seeds that an interrupted run had finished. A resumed run then
-        # compiles the very programs that the first did, and rounds as they do.
+        # The batch size also counts the seeds that an interrupted run had finished. A resumed run
+        # then compiles the same programs as the first attempt, and so it rounds in the same way.
         count = len(self.trainings)
-        self.trained_together = (
+        self.training_batch = (
             SeedBatch.plan(count, self.options.seeds_per_device)
             if self.source
-            else self._fitted(count, self._lower_training)
+            else self._largest_batch(count, self._lower_training)
         )
-        scored = sum(len(each.cells) for each in self.trainings[: self.trained_together.size])
-        self.scored_together = self._fitted(scored, self._lower_scoring)
-        for indexes in self.trained_together.split(waiting):
-            self._finish([self.trainings[index] for index in indexes])
+        scored = sum(len(each.cells) for each in self.trainings[: self.training_batch.size])
+        self.scoring_batch = self._largest_batch(scored, self._lower_scoring)
+        for indexes in self.training_batch.split(waiting):
+            self._train_and_score([self.trainings[index] for index in indexes])
 
     @functools.cached_property
-    def like(self) -> State:
-        """One seed's state, as shapes."""
+    def state_shapes(self) -> State:
+        """The shapes and dtypes of one seed's state."""
         return jax.eval_shape(devices.init, self.job.experiment, seed_data(0))
 
     def _place(self, seeds: SeedBatch, experiments: Sequence[Experiment]) -> Placed:
+        """Puts experiments on the devices. The arrays that they share are transferred only once."""
         if seeds.mesh not in self._shared:
             self._shared[seeds.mesh] = seeds.share(self._common)
         return seeds.place(experiments, self._shared[seeds.mesh])
 
-    def _lower(self, seeds: SeedBatch, program: Any, *like: PyTree) -> jax.stages.Lowered:
+    def _lower(self, seeds: SeedBatch, program: Any, *shapes: PyTree) -> jax.stages.Lowered:
         placed = self._place(seeds, [self.job.experiment])
-        return program.lower(placed, *seeds.stacked_shapes(like))
+        return program.lower(placed, *seeds.stacked_shapes(shapes))
 
-    def _lower_training(self, seeds: SeedBatch, like: State | None = None) -> jax.stages.Lowered:
+    def _lower_training(self, seeds: SeedBatch, shapes: State | None = None) -> jax.stages.Lowered:
         program = seeds.program(devices.advance, loop.chunk_size(self.job))
-        return self._lower(seeds, program, like or self.like)
+        return self._lower(seeds, program, shapes or self.state_shapes)
 
     def _lower_scoring(self, seeds: SeedBatch) -> jax.stages.Lowered:
-        arguments = self.like.key, self.like.params, np.int32(0)
+        arguments = self.state_shapes.key, self.state_shapes.params, np.int32(0)
         return self._lower(seeds, seeds.program(devices.score), *arguments)
 
-    def _fitted(self, count: int, lower: Callable[[SeedBatch], jax.stages.Lowered]) -> SeedBatch:
-        """As many seeds at a time as a device's memory holds, unless the options say how many."""
+    def _largest_batch(
+        self, count: int, lower: Callable[[SeedBatch], jax.stages.Lowered]
+    ) -> SeedBatch:
+        """Plans the largest batch, of up to `count` seeds, whose program fits in a device's memory.
+
+        The option `seeds_per_device` overrides this search.
+        """
         seeds = SeedBatch.plan(count, self.options.seeds_per_device)
         limit = None if self.options.seeds_per_device else devices.memory_limit()
         while limit and seeds.width > 1:
@@ -94,7 +109,10 @@ class Group:
         return seeds
 
     def _unfinished(self) -> list[int]:
-        """Also marks the seeds that an interrupted run had finished as resumed."""
+        """Returns the indexes of the trainings for which some cell has no outcome yet.
+
+        An outcome that does exist comes from an interrupted run, so it is marked as resumed.
+        """
         indexes = []
         for index, (seed, cells, _) in enumerate(self.trainings):
             outcomes = [cell.out.outcome(seed) for cell in cells]
@@ -106,19 +124,21 @@ class Group:
         return indexes
 
     def _load(self, training: Training) -> Snapshot | None:
+        """Returns the most advanced checkpoint of a training, or None if it has no checkpoint."""
         homes = [self.source] if self.source else training.homes
         folders = filter(checkpoints.files, (home.seed_folder(training.seed) for home in homes))
-        found = filter(None, (checkpoints.load(folder, self.like) for folder in folders))
-        snapshot = max(found, key=lambda snapshot: snapshot.step, default=None)
+        loaded = filter(None, (checkpoints.load(folder, self.state_shapes) for folder in folders))
+        snapshot = max(loaded, key=lambda snapshot: snapshot.step, default=None)
         if self.source and (step := snapshot.step if snapshot else 0) < self.job.steps:
-            raise self.source.unfinished(training.seed, step, self.job.steps)
+            raise self.source.unfinished_error(training.seed, step, self.job.steps)
         return snapshot
 
     def _start(self, trainings: Sequence[Training]) -> list[Snapshot]:
+        """Returns each training's checkpoint, or a newly initialized state if it has none."""
         stored = hosts.on_leader(lambda: [self._load(training) for training in trainings])
         if all(stored):
             return list(filter(None, stored))
-        seeds = self.trained_together
+        seeds = self.training_batch
         keys = seeds.stack([seed_data(training.seed) for training in trainings])
         placed = self._place(seeds, [training.job.experiment for training in trainings])
         program, arguments = seeds.program(devices.init), [placed, keys]
@@ -126,12 +146,13 @@ class Group:
             program = seeds.program(devices.start)
             arguments.append(seeds.stack([each.job.start[each.seed] for each in trainings]))
         init = program.lower(*arguments)
-        like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), init.out_info)
-        # Tracing, and most of compiling, take one core. Another can compile the start meanwhile.
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), init.out_info)
+        # Tracing and compiling mostly use one core. So a second thread compiles the initialization
+        # while this thread compiles the training step.
         background = ThreadPoolExecutor(1)
         compiling = background.submit(init.compile)
         background.shutdown(wait=False)
-        stopping.interruptibly(self._lower_training(seeds, like).compile)
+        stopping.interruptibly(self._lower_training(seeds, shapes).compile)
         initialize = compiling.result()
         fresh = stopping.interruptibly(
             lambda: seeds.unstack(initialize(*arguments), len(trainings))
@@ -139,31 +160,36 @@ class Group:
         return [old or Snapshot(state, {}) for old, state in zip(stored, fresh, strict=True)]
 
     def _train(self, trainings: Sequence[Training], snapshots: list[Snapshot]) -> None:
-        """Seeds that are behind catch up first, since a batch of them moves in step."""
+        """Trains a batch to its last step, and updates `snapshots` in place.
+
+        The seeds in one program must all be at the same step, so any that are behind catch up
+        first.
+        """
         for training, snapshot in zip(trainings, snapshots, strict=True):
             if snapshot.step:
                 _log.info("Seed %d resumes from step %d.", training.seed, snapshot.step)
             # A cell that joins a sweep late gets its own copy of a finished training.
             if snapshot.step == self.job.steps and len(training.homes) > 1:
                 loop.save([training], [snapshot])
-        seeds = self.trained_together
+        seeds = self.training_batch
         while (start := min(snapshot.step for snapshot in snapshots)) < self.job.steps:
             stop = min((s.step for s in snapshots if s.step > start), default=self.job.steps)
             behind = [index for index, snapshot in enumerate(snapshots) if snapshot.step == start]
-            chosen = [trainings[i] for i in behind], [snapshots[i] for i in behind]
-            placed = self._place(seeds, [training.job.experiment for training in chosen[0]])
-            reached = loop.train(seeds, *chosen, stop, placed, self.options)
+            batch, current = [trainings[i] for i in behind], [snapshots[i] for i in behind]
+            placed = self._place(seeds, [training.job.experiment for training in batch])
+            reached = loop.train(seeds, batch, current, stop, placed, self.options)
             for index, snapshot in zip(behind, reached, strict=True):
                 snapshots[index] = snapshot
 
-    def _finish(self, trainings: Sequence[Training]) -> None:
+    def _train_and_score(self, trainings: Sequence[Training]) -> None:
+        """Trains one batch, scores it for each of its cells, and stores the outcomes."""
         with progress.phase("Compiling", enabled=self.options.progress):
             snapshots = self._start(trainings)
-        is_own = hosts.on_leader(lambda: [_has_checkpoint(training) for training in trainings])
-        # A finished training that comes from another cell's folder has not been resumed.
+        had_checkpoints = hosts.on_leader(lambda: list(map(_has_checkpoint, trainings)))
+        # A finished training that is copied from another cell's folder does not count as resumed.
         resumed = [
-            snapshot.step if own or snapshot.step < self.job.steps else 0
-            for snapshot, own in zip(snapshots, is_own, strict=True)
+            snapshot.step if had_checkpoint or snapshot.step < self.job.steps else 0
+            for snapshot, had_checkpoint in zip(snapshots, had_checkpoints, strict=True)
         ]
         if not self.source:
             self._train(trainings, snapshots)
@@ -172,10 +198,14 @@ class Group:
             for training, snapshot, step in zip(trainings, snapshots, resumed, strict=True)
             for cell in training.cells
         ]
-        for batch in self.scored_together.split(items):
+        for batch in self.scoring_batch.split(items):
             seeds = [(cell.job, seed, snapshot) for cell, seed, snapshot, _ in batch]
-            placed = self._place(self.scored_together, [job.experiment for job, *_ in seeds])
-            scored = loop.score(self.scored_together, seeds, placed, self.options)
+            placed = self._place(self.scoring_batch, [job.experiment for job, *_ in seeds])
+            scored = loop.score(self.scoring_batch, seeds, placed, self.options)
             for (cell, seed, snapshot, step), scores in zip(batch, scored, strict=True):
-                found = to_outcome(cell.job, seed, snapshot, scores, step, self.options.kernels)
-                hosts.on_leader(functools.partial(cell.out.save_seed, seed, *found))
+                outcome, findings, lines = to_outcome(
+                    cell.job, seed, snapshot, scores, step, self.options.kernels
+                )
+                hosts.on_leader(
+                    functools.partial(cell.out.save_seed, seed, outcome, findings, lines)
+                )

@@ -1,6 +1,7 @@
-"""Keeping the processes of one run in step. With one process, all of this is the identity.
+"""Keeps the processes of a run across hosts in step. A single process never communicates.
 
-Process 0, the leader, alone reads and writes the run's directory, so no shared disk is needed.
+Process 0 is the *leader*. Only the leader reads and writes the run's folder, so the hosts need no
+shared disk. All processes must call `gather`, `largest` and `on_leader` in the same order.
 """
 
 import contextlib
@@ -18,8 +19,8 @@ from jaxtyping import PyTree
 from compjax.errors import HostError
 
 T = TypeVar("T")
-_PIECE = 2**26  # bytes in one broadcast, whose length must fit 32 bits
-_SMALL_PIECE = 2**12
+# A message is broadcast in pieces of this many bytes. A piece's length must fit in 32 bits.
+_SMALLEST_PIECE, _LARGEST_PIECE = 2**12, 2**26
 
 
 def is_leader() -> bool:
@@ -28,6 +29,7 @@ def is_leader() -> bool:
 
 @contextlib.contextmanager
 def _collective() -> Iterator[None]:
+    """Turns a failure of communication into a `HostError`, which tells the user how to resume."""
     try:
         yield
     except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -40,7 +42,7 @@ def _collective() -> Iterator[None]:
 
 
 def gather(tree: PyTree) -> PyTree:
-    """Sharded arrays, whole, as NumPy arrays on every process."""
+    """Returns a pytree of sharded arrays as complete NumPy arrays, on every process."""
     if jax.process_count() == 1:
         return jax.device_get(tree)
     with _collective():
@@ -48,22 +50,25 @@ def gather(tree: PyTree) -> PyTree:
 
 
 def _maximum(values: np.ndarray) -> np.ndarray:
-    """Over the processes, through one device of each: they may have different numbers of them."""
+    """Returns the elementwise maximum of a vector over the processes.
+
+    It uses one device of each process, because processes may have different numbers of devices.
+    """
     if jax.process_count() == 1:
         return values
-    firsts = [jax.local_devices(process)[0] for process in range(jax.process_count())]
-    mesh = Mesh(np.array(firsts), ("processes",))
+    first_devices = [jax.local_devices(process)[0] for process in range(jax.process_count())]
+    mesh = Mesh(np.array(first_devices), ("processes",))
     spread, whole = (NamedSharding(mesh, PartitionSpec(axis)) for axis in ("processes", None))
     with _collective():
         rows = jax.make_array_from_callback(
-            (len(firsts), len(values)), spread, lambda index: values[None]
+            (len(first_devices), len(values)), spread, lambda index: values[None]
         )
         largest = jax.jit(jnp.max, static_argnums=1, out_shardings=whole)(rows, 0)
         return np.asarray(largest.addressable_data(0))
 
 
 def largest(*values: int) -> list[int]:
-    """The maximum of each value over the processes."""
+    """Returns the maximum of each value over the processes."""
     return _maximum(np.array(values, np.int32)).tolist()
 
 
@@ -78,12 +83,13 @@ def on_leader(action: Callable[[], T]) -> T:
         except Exception as error:
             failure = error
         message = pickle.dumps((value, failure))
-    # Each new size compiles, so sizes are powers of two. Unpickling ignores what trails.
-    size = min(_PIECE, max(_SMALL_PIECE, 2 ** len(message).bit_length()))
+    # The other processes contribute zeros, so taking the maximum broadcasts the leader's bytes.
+    # Each new size needs a compilation, so sizes are powers of two. Unpickling ignores the padding.
+    size = min(_LARGEST_PIECE, max(_SMALLEST_PIECE, 2 ** len(message).bit_length()))
     size, count = largest(size, -(-len(message) // size))
     pieces = (message[n * size : (n + 1) * size].ljust(size, b"\0") for n in range(count))
     received = b"".join(_maximum(np.frombuffer(piece, np.uint32)).tobytes() for piece in pieces)
-    value, their_failure = pickle.loads(received)
-    if their_failure is not None:
-        raise failure or their_failure
+    value, leader_failure = pickle.loads(received)
+    if leader_failure is not None:
+        raise failure or leader_failure
     return value

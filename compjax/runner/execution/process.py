@@ -1,4 +1,4 @@
-"""Setting up a process: its CPU devices, its compilation cache and its place in a cluster."""
+"""Sets up a process: its CPU devices, its compilation cache and its place in a cluster."""
 
 import hashlib
 import os
@@ -15,19 +15,22 @@ from compjax.runner.store.environment import cpu_info
 
 
 def cores() -> int:
+    """Returns the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def setup(**options: Any) -> None:
-    """Prepares JAX as the command line does. Call it first, before anything computes.
+    """Configures JAX as the command line does. Call it before anything computes with JAX.
 
-    It makes one CPU device per core, so that seeds spread over cores, and turns on the compilation
-    cache, in a subfolder for this model of processor. It follows what JAX's own variables have set.
-    Without it, `run` uses JAX's devices as it finds them.
+    It makes one CPU device for each core, so that seeds spread over the cores. It also turns on the
+    compilation cache, in a subfolder for this model of processor. A device count or a cache folder
+    that you have set through JAX's environment variables is respected. If you do not call this
+    function, `run` uses whatever devices JAX has.
 
     Args:
-        **options: `cpu_devices`, `compilation_cache`, and for a run across hosts either
-            `detect_cluster` or `coordinator`, `num_processes` and `process_id`.
+        **options: `cpu_devices` is the number of CPU devices, and `compilation_cache=False` turns
+            the cache off. A run across hosts needs either `detect_cluster=True`, or all of
+            `coordinator`, `num_processes` and `process_id`. It also accepts `heartbeat_seconds`.
 
     Examples:
         >>> import compjax
@@ -51,7 +54,8 @@ def setup(**options: Any) -> None:
         if not (folder := values["jax_compilation_cache_dir"]):
             folder = str(cache_dir() / "compiled")
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-        if not folder.endswith(model):  # it may be a bucket's URL, which `Path` would damage
+        if not folder.endswith(model):
+            # The folder may be a bucket's URL, which `Path` would damage.
             jax.config.update("jax_compilation_cache_dir", f"{folder.rstrip('/')}/{model}")
     if cluster:
         jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
@@ -59,7 +63,7 @@ def setup(**options: Any) -> None:
 
 
 def _cluster(options: ProcessOptions) -> dict[str, Any]:
-    """The arguments of `jax.distributed.initialize`; none for a single process."""
+    """Returns the arguments of `jax.distributed.initialize`, or none for a single process."""
     address, count, number = options.coordinator, options.num_processes, options.process_id
     given = {"coordinator_address": address, "num_processes": count, "process_id": number}
     if options.detect_cluster:
@@ -77,7 +81,7 @@ def _cluster(options: ProcessOptions) -> dict[str, Any]:
         raise InputError(f"--process-id must be below --num-processes, which is {count}.")
     if not address.rpartition(":")[0] or not address.rpartition(":")[2].isdigit():
         raise InputError(f"--coordinator must be HOST:PORT, not {address!r}.")
-    # By default JAX listens on every interface; a coordinator on loopback should stay there.
+    # By default JAX listens on every interface. A coordinator on loopback should listen only there.
     local = address.startswith(("127.", "localhost:", "[::1]:"))
     bind = address if local else None
     return given | {"cluster_detection_method": "deactivate", "coordinator_bind_address": bind}

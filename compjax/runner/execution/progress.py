@@ -1,4 +1,4 @@
-"""Showing progress on standard error, also while one call takes long."""
+"""Shows progress on standard error, and keeps it updated while a single call takes long."""
 
 import contextlib
 import sys
@@ -13,8 +13,8 @@ from compjax import host_progress
 from compjax.runner.execution import hosts
 
 _FORMAT = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}, {remaining} left{postfix}]"
-_LOG_SECONDS = 10.0  # between two lines in a log file
-_PATIENCE_SECONDS = 3.0  # before a phase with no bar first says that it is still working
+_LOG_SECONDS = 10.0  # the time between two updates, when standard error is not a terminal
+_PATIENCE_SECONDS = 3.0  # the time before a phase without a bar prints its first line
 
 
 @contextlib.contextmanager
@@ -28,7 +28,7 @@ def _repeating(action: Callable[[], None], first: float, interval: float) -> Ite
             action()
             pause = interval
 
-    host_progress.take_status()
+    host_progress.take_status()  # discards any status that earlier work has left
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()
     try:
@@ -40,7 +40,7 @@ def _repeating(action: Callable[[], None], first: float, interval: float) -> Ite
 
 @contextlib.contextmanager
 def bar(title: str, total: int, start: int = 0, *, enabled: bool) -> Iterator["tqdm[Any]"]:
-    """Shows a bar with the time left. While it stands still, it says what the host is doing."""
+    """Shows a bar with the time left. If the bar is not moving, it says what the host is doing."""
     interval = 1.0 if sys.stderr.isatty() else _LOG_SECONDS
     shown = tqdm(
         desc=title,
@@ -68,7 +68,7 @@ def bar(title: str, total: int, start: int = 0, *, enabled: bool) -> Iterator["t
 
 @contextlib.contextmanager
 def phase(title: str, *, enabled: bool) -> Iterator[None]:
-    """Prints a line now and then during work whose length is not known, if it takes long."""
+    """Prints the elapsed time now and then, during slow work whose length is not known."""
     started, is_shown = time.monotonic(), enabled and hosts.is_leader()
 
     def show() -> None:

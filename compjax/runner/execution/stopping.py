@@ -1,7 +1,7 @@
-"""Stopping within seconds of Ctrl-C or SIGTERM, whatever a run is doing.
+"""Stops a run within seconds of Ctrl-C or SIGTERM, whatever it is doing.
 
-Python handles signals only on the main thread, and only between its own instructions. So whatever
-may spend long inside XLA runs on another thread, while the main thread waits for it.
+Python handles signals only on the main thread, and only between two of its own instructions. So any
+call that may spend a long time inside XLA runs on another thread, while the main thread waits.
 """
 
 import concurrent.futures
@@ -19,10 +19,10 @@ from compjax import host_progress
 from compjax.errors import Interrupted
 
 T = TypeVar("T")
-_GRACE_SECONDS = 2.0  # for which a stopped training still waits for the steps under way
+_GRACE_SECONDS = 2.0  # how long a stopped training waits for the chunk that is under way
 _POLL_SECONDS = 0.1
 
-# JAX logs a traceback for any exception in a callback, and this one is no failure.
+# JAX logs a traceback for any exception in a callback, but `AbandonedError` is not a failure.
 logging.getLogger("jax._src.callback").addFilter(
     lambda record: not (record.exc_info and record.exc_info[0] is host_progress.AbandonedError)
 )
@@ -30,7 +30,7 @@ logging.getLogger("jax._src.callback").addFilter(
 
 @contextlib.contextmanager
 def _handled(numbers: list[signal.Signals], handler: Callable[[int], None]) -> Iterator[None]:
-    """Calls `handler` for the first of these signals. A second one acts as it did before."""
+    """Calls `handler` for the first of these signals, and then restores the previous handlers."""
     is_main = threading.current_thread() is threading.main_thread()
     before = {number: signal.getsignal(number) for number in numbers if is_main}
 
@@ -52,9 +52,10 @@ def _handled(numbers: list[signal.Signals], handler: Callable[[int], None]) -> I
 
 @contextlib.contextmanager
 def sigterm_raises() -> Iterator[None]:
-    """Turns SIGTERM into `Interrupted`, unless the program has a handler of its own.
+    """Turns SIGTERM into `Interrupted`, unless the user's program has its own handler.
 
-    A run across hosts keeps the default, which also ends a process that waits for the others.
+    A run across hosts keeps the default action, because that action can also end a process that is
+    blocked waiting for the others.
     """
 
     def stop(number: int) -> None:
@@ -68,7 +69,10 @@ def sigterm_raises() -> Iterator[None]:
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[Callable[[], int]]:
-    """Notes a first Ctrl-C or SIGTERM, and yields a function that returns its number, or else 0."""
+    """Records the first Ctrl-C or SIGTERM without stopping, so that the caller can save its work.
+
+    It yields a function that returns the number of the signal, or 0 if none has arrived.
+    """
     received = [0]
     with _handled([signal.SIGINT, signal.SIGTERM], received.append):
         yield lambda: received[-1]
@@ -78,9 +82,10 @@ def interruptibly(work: Callable[[], T], received: Callable[[], int] = lambda: 0
     """Returns `work()`, which runs on another thread so that a signal can end the wait.
 
     Args:
-        work: A computation with no effect besides its result, since it may be abandoned.
-        received: From `deferred_signals`. If the work has not ended two seconds after a signal,
-            this raises `Interrupted`. Across hosts it waits, as all must stop at the same step.
+        work: A computation without side effects, since it may be abandoned.
+        received: The function that `deferred_signals` yields. If the work has not ended two seconds
+            after a signal, `Interrupted` is raised. A run across hosts keeps waiting, because all
+            its processes must stop at the same step.
     """
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
 

@@ -1,1 +1,1 @@
-"""The files of a run: writing them, reading them, and opening those of earlier releases."""
+"""Reads and writes the files of a run. `directory.py` shows how a run's folder is laid out."""

@@ -1,4 +1,4 @@
-"""One seed's checkpoints: a folder of `step-N.npz` files of named arrays."""
+"""Saves and loads one seed's checkpoints, which are `step-N.npz` files of named arrays."""
 
 import logging
 import zipfile
@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 class Snapshot(NamedTuple):
-    """One seed's training, on the host, with its keys as their data."""
+    """One seed's training state and learning curves, as NumPy arrays. Keys are held as raw data."""
 
     state: State
     curves: Sums
@@ -30,12 +30,13 @@ class Snapshot(NamedTuple):
 
 
 def named(state: PyTree) -> dict[str, np.ndarray]:
+    """Returns the leaves of a pytree by their paths, such as `params/decoder/bias_0`."""
     leaves = jax.tree.leaves_with_path(state)
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
 def files(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Returns the checkpoints in a seed's folder, with the oldest first."""
     return sorted(folder.glob("step-*.npz"))
 
 
@@ -44,28 +45,29 @@ def path_at(folder: Path, step: int) -> Path:
 
 
 def save(folder: Path, snapshot: Snapshot) -> None:
-    """Adds a checkpoint, and then removes all but it and the one before."""
+    """Writes a checkpoint, and then removes all earlier ones except the latest of them."""
     path = path_at(folder, snapshot.step)
     curves = {_CURVES + name: curve for name, curve in snapshot.curves.items()}
-    with atomic(path, ".partial") as file:  # one name, so that kills leave no pile of drafts
+    # Every draft has the same name, so killed processes leave at most one behind.
+    with atomic(path, ".partial") as file:
         np.savez(file, allow_pickle=False, **named(snapshot.state), **curves)
     for old in [other for other in files(folder) if other < path][:-1]:
         old.unlink()
 
 
 def load(folder: Path, like: State) -> Snapshot | None:
-    """The newest checkpoint that is whole and has the shapes of `like`."""
+    """Returns the newest checkpoint that is intact and has the shapes of `like`, or else None."""
     for path in reversed(files(folder)):
         try:
             return _read(path, like)
         except (zipfile.BadZipFile, EOFError, KeyError, ValueError, NotImplementedError) as error:
-            _log.warning("Passing over %s, which is damaged (%s).", path, error)
+            _log.warning("The checkpoint %s is damaged, and is skipped (%s).", path, error)
     return None
 
 
 def _read(path: Path, like: State) -> Snapshot:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-        arrays = dict(stored)  # reading checks each member's CRC
+        arrays = dict(stored)  # reading verifies the checksum of each array
     expected = named(like)
     arrays = migrations.checkpoint(arrays, expected)
     for name, leaf in expected.items():

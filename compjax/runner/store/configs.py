@@ -11,22 +11,27 @@ from compjax.settings import Role
 
 
 def config_from_json(stored: Mapping[str, Any]) -> Config:
-    """The inverse of `Config.to_json`."""
+    """Returns the config that `Config.to_json` stored."""
     kind = methods.find(stored["method"]).config
-    own = kind.names(*Role)
-    values = {k: v for k, v in migrations.settings(stored).items() if v is not None or k in own}
+    names = kind.names(*Role)
+    # A stored config also has a few keys of other methods, whose values are null.
+    values = {k: v for k, v in migrations.settings(stored).items() if v is not None or k in names}
     del values["method"]
     return kind(**kind.check(values))
 
 
 def relocated(config: Config, manifest: Mapping[str, Any]) -> Config:
-    """A relative path that leads nowhere from here is taken from where the run was started."""
+    """Returns a stored config with its relative paths made usable from the current directory.
 
-    def found(path: str) -> str | Path:
+    A path that does not exist here is looked up in the directory where the run was started.
+    """
+
+    def locate(path: str) -> str | Path:
         there = Path(manifest["started_in"], path)
         return there if there.exists() and not Path(path).exists() else path
 
-    given = {name: getattr(config, name) for name in config.paths() if getattr(config, name)}
-    return config.replace(
-        **{k: found(x) if isinstance(x, str) else list(map(found, x)) for k, x in given.items()}
-    )
+    located = {}
+    for name in config.paths():
+        if value := getattr(config, name):
+            located[name] = locate(value) if isinstance(value, str) else list(map(locate, value))
+    return config.replace(**located)

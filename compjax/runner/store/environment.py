@@ -15,14 +15,14 @@ import compjax
 
 
 def cpu_info() -> dict[str, str]:
-    """The fields of /proc/cpuinfo, where the system has one."""
+    """Returns the fields of /proc/cpuinfo, or an empty dictionary on a system without that file."""
     path = Path("/proc/cpuinfo")
     lines = path.read_text().splitlines() if path.exists() else []
     return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
 def _commit() -> str | None:
-    """Known in a checkout, and in a copy installed from a git URL (PEP 610)."""
+    """Returns compjax's git commit, if it is a checkout or was installed from git (PEP 610)."""
     root = Path(compjax.__file__).parents[1]
     with contextlib.suppress(OSError, subprocess.CalledProcessError, ImportError, KeyError):
         if (root / ".git").exists():
@@ -37,6 +37,7 @@ def _commit() -> str | None:
 
 @functools.cache
 def describe() -> dict[str, Any]:
+    """Returns the library versions, the commit and the hardware of this process."""
     versions = {
         name: metadata.version(name) for name in ["jax", "jaxlib", "flax", "optax", "numpy"]
     }

@@ -1,4 +1,4 @@
-"""Reading and atomically writing the files of a run."""
+"""Reads and writes a run's JSON files and NumPy archives. Every write is atomic."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from compjax.errors import InputError
 from compjax.output_files import atomic, to_json
 
 FORMAT = 1
+"""The version of the file formats, which every JSON file records under `format`."""
 
 
 def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> None:
@@ -19,42 +20,29 @@ def write_json(path: Path, content: dict[str, Any], indent: int | None = 2) -> N
         file.write(to_json({"format": FORMAT, **content}, indent).encode())
 
 
-def foreign(path: Path) -> InputError:
-    return InputError(f"{path} is damaged, or compjax did not write it: move it away.")
-
-
-def is_whole(path: Path) -> bool:
-    """Whether a NumPy archive is there, with the right checksums."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
-        return False
-
-
 def read_json(path: Path) -> dict[str, Any] | None:
-    """A file from `write_json`, or None where there is none."""
+    """Returns what `write_json` wrote, or None if the file does not exist."""
     if not path.is_file():
         return None
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
         version = int(content["format"])
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-        raise foreign(path) from error
+        raise unrecognized_error(path) from error
     if version > FORMAT:
         raise InputError(f"{path} has format {version}, which needs a newer compjax.")
     return content
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    import numpy as np  # `--help` loads this module
+    import numpy as np  # imported here, because `--help` loads this module
 
     with atomic(path) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
-    """A file from `write_arrays`; nothing where there is none."""
+    """Returns what `write_arrays` wrote, or an empty dictionary if the file does not exist."""
     import numpy as np
 
     if not path.is_file():
@@ -63,7 +51,23 @@ def read_arrays(path: Path) -> dict[str, Any]:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             return dict(stored)
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-        raise InputError(f"{path} is damaged. Move it away, and run its command again.") from error
+        raise InputError(
+            f"{path} is damaged. Move it away, and repeat the command that made it."
+        ) from error
+
+
+def is_intact(path: Path) -> bool:
+    """Returns whether a NumPy archive exists, and passes the checksums of its zip format."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (OSError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError):
+        return False
+
+
+def unrecognized_error(path: Path) -> InputError:
+    """Returns the error for a file that has the name of a run's file, but not its contents."""
+    return InputError(f"{path} is damaged, or compjax did not write it. Move it away.")
 
 
 def training_checksum(manifest: Mapping[str, Any]) -> str:

@@ -1,4 +1,9 @@
-"""All that older files need to open as today's do. Nothing else in the package knows their past."""
+"""Brings the files of earlier releases into the current format, as they are read.
+
+Each function takes what a file holds, and fills in or renames whatever that release stored
+differently. Current files pass through unchanged, and nothing is rewritten on disk. No other module
+needs to know about earlier formats.
+"""
 
 import itertools
 import json
@@ -15,7 +20,8 @@ from compjax.scoring.test_sets import TestSet
 if TYPE_CHECKING:
     from compjax.scoring.leaks import History
 
-# For each setting that a stored config may lack, the value that its run was made with.
+# An older config lacks the settings that were added later. Each is listed here with the value that
+# reproduces the older behaviour, which need not be its current default.
 _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
     "meta": {
         "columns": None,
@@ -56,22 +62,23 @@ _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
         "columns": None,
     },
 }
-# Before `--metric`, SLOG was scored more leniently than by its official script.
+# Before `--metric` existed, the data set decided the metric. SLOG was then scored more leniently
+# than by its official script.
 _IMPLIED_METRICS = {"recogs": "recogs", "slog": "conjuncts"}
 
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored config, with every setting of today's."""
-    found = _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
+    """Returns a stored config, completed with the settings that were added since."""
+    config = _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
     if stored["method"] == "meta" and "metric" not in stored:
-        found["metric"] = _IMPLIED_METRICS.get(found["dataset"], "exact")
-        if found["learner"] in ("seq2seq", "grammar"):
-            found["row"] = None  # it was accepted, and permuted nothing
-    return found
+        config["metric"] = _IMPLIED_METRICS.get(config["dataset"], "exact")
+        if config["learner"] in ("seq2seq", "grammar"):
+            config["row"] = None  # these learners used to accept a row, and to ignore it
+    return config
 
 
 def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """A stored manifest, with every entry of today's."""
+    """Returns the manifest from `folder`, completed with the entries that were added since."""
     config = stored["config"]
     implied: dict[str, Any] = {}
     if config["method"] == "transfer" and "divisor" not in stored:
@@ -82,8 +89,8 @@ def manifest(stored: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def result(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored result, with every key of today's. A kept step of 0 stands for the last."""
-    kept = [0] * len(stored["seeds"])
+    """Returns a stored result, completed with the keys that were added since."""
+    kept = [0] * len(stored["seeds"])  # a kept step of 0 stands for the last step
     implied = dict.fromkeys(["name", "started_from", "choice"])
     return implied | {"group_sizes": {}, "kept_steps": kept} | dict(stored)
 
@@ -103,7 +110,11 @@ def predictions(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 
 
 def test_set(stored: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> TestSet:
-    """Returns the test set of a result or a manifest. Older runs have cases only in `rows`."""
+    """Returns the test set of a result or a manifest.
+
+    An older run stored no `test_set`, so it is rebuilt from the run's checksums. Its cases come
+    from `rows`, which are the run's predictions.
+    """
     if stored.get("test_set"):
         return TestSet.from_json(stored["test_set"])
     config = settings(stored["config"])
@@ -117,8 +128,10 @@ def test_set(stored: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> Te
 
 
 def history(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> "History":
-    """Works out what a run that stored no history was trained and selected on."""
-    from compjax.datasets.named import benchmarks  # `--help` loads this module
+    """Works out the items on which a run was trained and selected, if it stored no history."""
+    from compjax.datasets.named import (
+        benchmarks,
+    )  # imported here, because `--help` loads this module
     from compjax.datasets.text import pairs
     from compjax.scoring.leaks import History, as_numbers
 
@@ -155,21 +168,26 @@ def history_of_start(
     manifest_at: Callable[[Path], Mapping[str, Any] | None],
     history_at: Callable[[Path], "History"],
 ) -> "History":
-    """Looks up the history of an older run's first weights, if their folder is still there."""
+    """Works out the history of an older run's starting weights, from the folder they came from.
+
+    The history is marked as incomplete if that folder is gone, or now holds another run.
+    `manifest_at` and `history_at` read a folder's manifest and its history.
+    """
     from compjax.scoring.leaks import History
 
     if not (origin := stored["started_from"]):
         return History()
     for folder in (Path(stored["started_in"], origin["source"]), Path(origin["source"])):
-        found = manifest_at(folder)
-        is_source = found and training_checksum(found) == origin["checksum"]
-        if found and is_source and found["draws"] < stored["draws"]:
+        candidate = manifest_at(folder)
+        is_source = candidate and training_checksum(candidate) == origin["checksum"]
+        # A true source has drawn fewer batches, which also keeps a chain of runs from looping.
+        if candidate and is_source and candidate["draws"] < stored["draws"]:
             return history_at(folder)
     return History(is_complete=False)
 
 
 def arrays(manifest: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Flags the arrays of an older run that mixed generated pairs into its training lines."""
+    """Adds a flag to the arrays of an older run that mixed generated pairs with its real ones."""
     config = settings(manifest["config"])
     if config["method"] != "meta" or "train_lines" in stored or "test_set" in manifest:
         return dict(stored)
@@ -192,19 +210,26 @@ def checkpoint(stored: Mapping[str, Any], expected: Container[str]) -> dict[str,
 
 
 def outcome(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a stored `outcome.json`, completed with the keys that were added since."""
     return {"breakdowns": {}, "kept_step": 0} | dict(stored)
 
 
 def checksums(stored: Mapping[str, str], current: Mapping[str, str]) -> dict[str, str]:
-    """Version 0.1 has no checksum of the layout. Its manifest's shapes and labels stand in."""
+    """Returns stored checksums, with the current `layout` checksum if they have none.
+
+    Version 0.1 stored no such checksum. The shapes and labels in its manifest are compared instead.
+    """
     return {name: current[name] for name in current.keys() & {"layout"}} | dict(stored)
 
 
 def _implied_scale(config: Mapping[str, Any], folder: Path) -> tuple[float | None, float]:
-    """Version 0.1 divided bytes by 255, and stored only a few samples as the networks saw them.
+    """Returns the `divisor` and the `peak` of a transfer run from version 0.1.
 
-    Bytes that reach past 16 and floats of 0 to 1 look alike there, and predict alike too. The
-    divisor of such a run is None: that of its data is right.
+    That version stored neither value. It divided bytes by 255, and left floats as they were. The
+    only evidence for the user's own data is the few scaled samples in `illustrations.npz`. Bytes
+    with a maximum above 16 look the same there as floats from 0 to 1, and they also give the same
+    predictions. The divisor is then None, which means that whatever divisor the data calls for is
+    right.
     """
     if not config["data"]:
         return (255.0, 255.0) if config["task"] else (1.0, 0.0)

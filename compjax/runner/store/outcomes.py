@@ -1,7 +1,7 @@
-"""From each seed's scores to `result.json` and `curves.json`, and back."""
+"""Turns each seed's scores into an `Outcome`, and outcomes into `result.json` and `curves.json`."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -16,28 +16,45 @@ from compjax.runner.store.formats import FORMAT
 from compjax.scoring.answers import collect
 
 Result = dict[str, Any]
+"""The contents of `result.json`."""
 
 
 class Outcome(NamedTuple):
-    """One finished seed."""
+    """The scores of one finished seed, as its `outcome.json` stores them.
 
-    metrics: dict[str, float | None]  # in percent; all None if the seed diverged
+    Attributes:
+        metrics: Each metric in percent. All are None if the seed diverged.
+        samples: The number of items on which each metric was measured.
+        analysis: Further percentages that explain the metrics. One that is out of zero items is
+            None.
+        examples: A few test items with their predictions.
+        errors: The most common errors.
+        curves: The learning curves.
+        search: Percentages before the test-time search and after each of its steps, if there is a
+            search.
+        environment: The software, the hardware and the data checksums.
+        resumed_from_step: The step from which training was resumed, or 0 if it was not.
+        breakdowns: For each breakdown, such as `by_case`, the accuracy and the size of each group.
+        kept_step: The step whose weights were scored.
+    """
+
+    metrics: dict[str, float | None]
     samples: dict[str, int]
-    analysis: dict[str, float | None]  # in percent; None for a share of nothing
+    analysis: dict[str, float | None]
     examples: list[dict[str, str]]
     errors: list[dict[str, Any]]
     curves: dict[str, list[float | None]]
     search: dict[str, list[float | None]]
     environment: dict[str, Any]
     resumed_from_step: int
-    breakdowns: dict[str, dict[str, tuple[float, int]]]  # by group: percent, of so many items
+    breakdowns: dict[str, dict[str, tuple[float, int]]]
     kept_step: int
 
 
 def to_outcome(
     job: Job, seed: int, snapshot: Snapshot, scores: Scores, resumed_from_step: int, kernels: str
 ) -> tuple[Outcome, Findings, bytes]:
-    """With the seed's lines of `predictions.jsonl`."""
+    """Returns a seed's outcome, its findings, and its lines of `predictions.jsonl`."""
     finite = (
         bool(scores.finite)
         and curves.is_finite(snapshot.curves)
@@ -77,7 +94,7 @@ def to_outcome(
 
 
 def summarize(per_seed: list[float | None]) -> dict[str, Any]:
-    """The mean and the sample deviation of the seeds that have a value."""
+    """Returns the values with their mean and sample standard deviation, which ignore any None."""
     values = [value for value in per_seed if value is not None]
     return {
         "mean": statistics.fmean(values) if values else None,
@@ -86,25 +103,22 @@ def summarize(per_seed: list[float | None]) -> dict[str, Any]:
     }
 
 
-def earliest_resume(steps: Iterable[int]) -> int:
-    return min(filter(None, steps), default=0)
-
-
 def _breakdowns(rows: Sequence[Outcome]) -> dict[str, Any]:
-    """`by_case` and its like, and their `group_sizes`."""
-    found: dict[str, Any] = {}
+    """Returns the entries of a result for `by_case` and similar breakdowns, and `group_sizes`."""
+    accuracies: dict[str, Any] = {}
     sizes: dict[str, Any] = {}
     for name in dict.fromkeys(name for row in rows for name in row.breakdowns):
         per_seed = [row.breakdowns.get(name, {}) for row in rows]
-        groups = sorted({group for each in per_seed for group in each}, key=natural_order)
-        shares = {group: [each.get(group, (None, 0)) for each in per_seed] for group in groups}
-        found[name] = {group: summarize([x for x, _ in each]) for group, each in shares.items()}
-        sizes[name] = {group: [size for _, size in each] for group, each in shares.items()}
-    return found | {"group_sizes": sizes}
+        accuracies[name], sizes[name] = {}, {}
+        for group in sorted({group for groups in per_seed for group in groups}, key=natural_order):
+            entries = [groups.get(group, (None, 0)) for groups in per_seed]
+            accuracies[name][group] = summarize([percent for percent, _ in entries])
+            sizes[name][group] = [size for _, size in entries]
+    return accuracies | {"group_sizes": sizes}
 
 
 def _remarks(job: Job, rows: Sequence[Outcome]) -> list[str]:
-    """Asks the job for notes on the seeds' answers, giving it their shares as counts of items."""
+    """Returns the job's notes on the seeds' answers, after turning percentages back into counts."""
     counts: dict[str, list[int]] = {}
     for row in rows:
         for name, share in row.analysis.items():
@@ -115,6 +129,7 @@ def _remarks(job: Job, rows: Sequence[Outcome]) -> list[str]:
 
 
 def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
+    """Returns the contents of `result.json` for these seeds."""
     rows = list(outcomes.values())
     last = rows[-1]
     return {
@@ -127,7 +142,7 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
         "environment": last.environment,
         "seeds": list(outcomes),
         "diverged": [seed for seed, row in outcomes.items() if None in row.metrics.values()],
-        "resumed_from_step": earliest_resume(row.resumed_from_step for row in rows),
+        "resumed_from_step": min(filter(None, (row.resumed_from_step for row in rows)), default=0),
         "metrics": {name: summarize([row.metrics[name] for row in rows]) for name in last.metrics},
         "samples": last.samples,
         "analysis": {
@@ -150,26 +165,30 @@ def to_result(job: Job, outcomes: Mapping[int, Outcome]) -> Result:
 
 
 def to_curves(job: Job, outcomes: Mapping[int, Outcome]) -> dict[str, Any]:
+    """Returns the contents of `curves.json` for these seeds."""
     per_seed = {str(seed): row.curves for seed, row in outcomes.items()}
     search = {str(seed): row.search for seed, row in outcomes.items()}
     return {"steps": curves.edges(job.steps)[1:].tolist(), "seeds": per_seed, "search": search}
 
 
 def to_outcomes(result: Result, stored_curves: Mapping[str, Any] | None) -> dict[int, Outcome]:
-    """The inverse of `to_result`, so that a result with no checkpoint can take more seeds."""
+    """Recovers each seed's outcome from the contents of `result.json` and `curves.json`.
+
+    This lets a run take more seeds even if its checkpoints have been deleted.
+    """
     per_seed, search = ((stored_curves or {}).get(name, {}) for name in ("seeds", "search"))
     return {
         seed: Outcome(
-            {name: metric["per_seed"][index] for name, metric in result["metrics"].items()},
-            result["samples"],
-            {name: share["per_seed"][index] for name, share in result["analysis"].items()},
-            result["examples"][index],
-            result["errors"][index],
-            per_seed.get(str(seed), {}),
-            search.get(str(seed), {}),
-            result["other_environments"].get(str(seed), result["environment"]),
-            result["resumed_from_step"],
-            {
+            metrics={name: x["per_seed"][index] for name, x in result["metrics"].items()},
+            samples=result["samples"],
+            analysis={name: x["per_seed"][index] for name, x in result["analysis"].items()},
+            examples=result["examples"][index],
+            errors=result["errors"][index],
+            curves=per_seed.get(str(seed), {}),
+            search=search.get(str(seed), {}),
+            environment=result["other_environments"].get(str(seed), result["environment"]),
+            resumed_from_step=result["resumed_from_step"],
+            breakdowns={
                 name: {
                     group: (result[name][group]["per_seed"][index], sizes[index])
                     for group, sizes in groups.items()
@@ -177,7 +196,7 @@ def to_outcomes(result: Result, stored_curves: Mapping[str, Any] | None) -> dict
                 }
                 for name, groups in result["group_sizes"].items()
             },
-            result["kept_steps"][index],
+            kept_step=result["kept_steps"][index],
         )
         for index, seed in enumerate(result["seeds"])
     }
