@@ -49,7 +49,7 @@ class ErrorCollector:
             raise InputError(" ".join(self._messages))
 
 
-def nearest(word: str, known: Iterable[str]) -> str:
+def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Returns " Did you mean ...?" with the closest known word, or "" if no word is close."""
     spellings = {name.casefold(): name for name in known}
     matches = difflib.get_close_matches(word.casefold(), spellings, n=1)

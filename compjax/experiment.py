@@ -30,7 +30,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 E = TypeVar("E", bound="Experiment")
 
 
-def at_rate(optimizer: Optimizer, rate: Scalar) -> optax.GradientTransformation:
+def with_learning_rate(optimizer: Optimizer, rate: Scalar) -> optax.GradientTransformation:
     """Returns an optimizer with this learning rate. A ready-made optimizer is left unchanged."""
     return optimizer(rate) if callable(optimizer) else optimizer
 

@@ -38,7 +38,7 @@ class InMemory(str):
         return placeholder
 
     @classmethod
-    def names(cls, value: Any) -> bool:
+    def is_placeholder(cls, value: Any) -> bool:
         """Returns whether a value is an `InMemory`, or the string that a run stored for it."""
         return isinstance(value, str) and value.startswith(cls._PREFIX)
 

@@ -18,7 +18,7 @@ from compjax.errors import InputError
 _INDEX = ".compjax-files.json"
 
 
-def local(path: Path | str, name: str = "--out") -> Path:
+def local_path(path: Path | str, name: str = "--out") -> Path:
     """Returns a local path with `~` expanded. `name` is the flag that gave the path.
 
     A URL is refused, because it would otherwise become a local folder named after its scheme.

@@ -12,7 +12,7 @@ import typing
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NewType, Self
 
-from compjax.errors import ErrorCollector, InputError, nearest
+from compjax.errors import ErrorCollector, InputError, did_you_mean
 from compjax.in_memory import InMemory
 
 # Each of these types of setting has its own way of being parsed and checked.
@@ -80,12 +80,12 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def spelled(value: Any) -> str:
+def format_value(value: Any) -> str:
     """Formats a setting's value as text, with spaces between words and a slash between groups."""
     if not isinstance(value, list | tuple):
         return str(value)
     has_groups = value and isinstance(value[0], list | tuple)
-    return (" / " if has_groups else " ").join(map(spelled, value))
+    return (" / " if has_groups else " ").join(map(format_value, value))
 
 
 def from_text(field: dataclasses.Field[Any], text: str) -> Any:
@@ -103,7 +103,7 @@ def as_flag(name: str, value: Any) -> str:
     """Formats a setting and its value as a flag, such as `--width 64` or `--no-memory`."""
     if isinstance(value, bool):
         return flag(name if value else f"no_{name}")
-    return f"{flag(name)} {spelled(value)}"
+    return f"{flag(name)} {format_value(value)}"
 
 
 def base_type(field: dataclasses.Field[Any]) -> Any:
@@ -209,7 +209,7 @@ class Settings:
         for name, value in values.items():
             with errors.collecting():
                 if name not in fields:
-                    raise InputError(f"There is no setting {name!r}.{nearest(name, fields)}")
+                    raise InputError(f"There is no setting {name!r}.{did_you_mean(name, fields)}")
                 converted[name] = checked(fields[name], value)
         errors.raise_if_any()
         return converted

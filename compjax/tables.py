@@ -20,7 +20,7 @@ _PAGE_LINES = 40
 _LONGEST_CELL = 400  # A LaTeX cell is cut off after this many characters.
 
 
-class Numbers(str):
+class NumberCell(str):
     """A cell's text, such as "99.1 ± 0.3", together with the numbers that it shows, by name.
 
     In a CSV file, each of these numbers gets a separate column.
@@ -34,9 +34,9 @@ class Numbers(str):
         return cell
 
 
-def number(value: float | None, spec: str = ",") -> Numbers:
+def number(value: float | None, spec: str = ",") -> NumberCell:
     """Returns a cell that shows one number in the format `spec`, or an empty cell for None."""
-    return Numbers("" if value is None else format(value, spec), {"": value})
+    return NumberCell("" if value is None else format(value, spec), {"": value})
 
 
 class Table(NamedTuple):
@@ -81,7 +81,7 @@ class Table(NamedTuple):
         for index, (title, *cells) in enumerate(zip(self.header, *self.rows, strict=True)):
             if title == "Paper's":  # Such a column has the paper's figure for the previous column.
                 title = f"{self.header[index - 1]}, {title.lower()}"
-            numbers = [cell.values if isinstance(cell, Numbers) else {} for cell in cells]
+            numbers = [cell.values if isinstance(cell, NumberCell) else {} for cell in cells]
             names = dict.fromkeys(name for values in numbers for name in values)
             for name in names:
                 heading = escape(f"{title} {name}".strip())

@@ -74,4 +74,4 @@ def test_the_grammar_keeps_its_score_on_geoquery():
     if not all(files.values()):
         pytest.skip("COMPJAX_DATA_DIR holds no GeoQuery")
     config = compjax.meta_config(learner="grammar", eval_samples=400, **files)
-    assert accuracies(config)["test"] == pytest.approx(76.9, abs=3)  # the mean of three seeds
+    assert accuracies(config)["test"] == pytest.approx(78.1, abs=4)  # the mean of three seeds

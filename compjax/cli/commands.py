@@ -15,7 +15,7 @@ from compjax.cli import audit, demo, episodes, rules, split
 from compjax.config import Config
 from compjax.errors import InputError
 from compjax.interface.method import Method
-from compjax.output_files import local, to_json
+from compjax.output_files import local_path, to_json
 from compjax.report import runs, text
 from compjax.runner import methods
 from compjax.runner.derived_configs import default_path
@@ -48,7 +48,7 @@ def _continued_config(method: Method, run_dir: str, flags: Flags) -> tuple[Confi
     """Returns the config for `--start-from`, with the flags applied, and the stored run's seeds."""
     from compjax.runner.store.directory import RunDir
 
-    manifest = RunDir(Path(run_dir)).manifest()
+    manifest = RunDir(Path(run_dir).expanduser()).manifest()
     stored = relocated(config_from_json(manifest["config"]), manifest)
     if stored.method != method.config.method:
         raise InputError(
@@ -122,7 +122,7 @@ def _predict(flags: Flags) -> str:
 
 
 def _report(flags: Flags) -> str:
-    stored, out = runs.find(flags["run_dirs"]), local(flags.get("out", Path("report.html")))
+    stored, out = runs.find(flags["run_dirs"]), local_path(flags.get("out", Path("report.html")))
     from compjax.report import page
 
     return f"The report is {out}, and its tables and figures are in {page.write(stored, out)}\n"

@@ -7,7 +7,7 @@ from typing import Any
 from compjax.config import no_effect
 from compjax.errors import InputError
 from compjax.meta.config import MetaConfig, file_names
-from compjax.output_files import local, replace_files, to_json
+from compjax.output_files import local_path, replace_files, to_json
 from compjax.settings import Settings, setting, take
 
 # These settings of the meta method decide how the input file is read.
@@ -72,14 +72,14 @@ def run(flags: dict[str, Any]) -> str:
     """Splits the files that the flags name, writes the new files, and returns what to print."""
     from compjax.datasets.splits import divergence, pair_splits, split_files
     from compjax.datasets.text.pair_files import read_with_cases
-    from compjax.datasets.text.pairs import Lines, check_spaced
+    from compjax.datasets.text.pairs import Lines, check_has_spaces
 
     reading, files = take(flags, READING_SETTINGS), flags.pop("files")
     config, options = MetaConfig.resolve(train=files, test=files, **reading), SplitOptions(**flags)
     if options.by is None or options.out is None:
         raise InputError("A split needs a rule (--by) and an output folder (--out).")
     options.check_used()
-    folder, lines = local(options.out), read_with_cases(files, config.header, config.columns)
+    folder, lines = local_path(options.out), read_with_cases(files, config.header, config.columns)
     split_files.check_replaceable(folder, files, lines)
     tokens = config.tokenizer.pairs(lines.pairs)
     rule, _, phrase = options.by.partition(":")
@@ -88,7 +88,7 @@ def run(flags: dict[str, Any]) -> str:
         # The phrase must be tokenized like the commands in which it is looked for.
         by = f"{rule}:" + " ".join(config.tokenizer(phrase.strip('"')))
     if "tokenize" not in reading:
-        check_spaced([], tokens, file_names(files))
+        check_has_spaces([], tokens, file_names(files))
     is_test = pair_splits.split_pairs(
         tokens, by, test_share=options.test_share, seed=options.seed, cases=lines.cases
     )

@@ -39,7 +39,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def composed(text: str) -> str:
+def normalize_unicode(text: str) -> str:
     """Normalizes text to Unicode NFC, so that an accented letter has only one spelling."""
     return unicodedata.normalize("NFC", text)
 
@@ -73,7 +73,7 @@ def to_lines(
     if not text.strip():
         raise InputError(f"{path} is empty.")
     ending = r"\r*\n" if "\n" in text.rstrip() else r"\r*\n|\r"
-    lines = re.split(ending, composed(text), maxsplit=MAX_LINES)
+    lines = re.split(ending, normalize_unicode(text), maxsplit=MAX_LINES)
     if len(lines) > MAX_LINES and lines[-1].strip():
         raise InputError(f"{path} is past the limit of {MAX_LINES:,} lines.")
     if "\r" in text and not is_parallel:

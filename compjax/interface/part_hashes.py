@@ -24,7 +24,7 @@ from jax.extend import core
 from jaxtyping import PyTree
 
 import compjax
-from compjax.experiment import Optimizer, at_rate, trainable
+from compjax.experiment import Optimizer, trainable, with_learning_rate
 from compjax.interface.job import Job
 from compjax.interface.method import Method, Parts
 from compjax.keys import seed_key, storable
@@ -93,7 +93,7 @@ def trace_optimizer(optimizer: Optimizer, weights: PyTree) -> core.ClosedJaxpr:
     """Returns the jaxpr of an optimizer's first update, for weights of these shapes."""
 
     def update(rate: jax.Array, weights: PyTree) -> Any:
-        solver = optax.with_extra_args_support(at_rate(optimizer, rate))
+        solver = optax.with_extra_args_support(with_learning_rate(optimizer, rate))
         # Some optimizers, such as line searches, also ask for the loss. Any stand-in will do.
         loss = {"value": rate, "grad": weights, "value_fn": optax.tree.sum}
         return solver.update(weights, solver.init(weights), weights, **loss)

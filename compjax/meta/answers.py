@@ -15,7 +15,7 @@ from compjax.interface.job import Findings
 from compjax.meta.data.sources import Sources
 from compjax.meta.learners.spec import Arrays
 from compjax.scoring import metrics, test_sets
-from compjax.scoring.answers import Answer, marker
+from compjax.scoring.answers import Answer, make_marker
 from compjax.scoring.metrics import Metric
 
 NO_CASE = "(none)"  # This is the case of an unlabelled test line, where other lines have cases.
@@ -107,8 +107,8 @@ def answers(texts: Texts, batches: Sequence[Any]) -> Iterator[Answer]:
     """Yields the scored test lines with their predictions, in the test file's order."""
     (scored,) = batches
     written, cases = texts.sources.written["test"]
-    positions, ids = texts.order[scored["line"]], test_sets.numbered(content_ids(written))
-    mark = marker(texts.metric, texts.sources.detokenizer.tokenizer.ignores)
+    positions, ids = texts.order[scored["line"]], test_sets.item_ids(content_ids(written))
+    mark = make_marker(texts.metric, texts.sources.detokenizer.tokenizer.ignores)
     for index in np.argsort(positions).tolist():
         position, right = positions[index], bool(scored["right"][index])
         row = texts.row(scored["line"][index], scored["prediction"][index])

@@ -289,7 +289,9 @@ class MetaConfig(LearnerSettings, Config):
             for name in LearnerSettings.names(*Role)
             if self.learner and not self.spec.reads(name)
         }
-        files = [x for x in (self.train, self.test, self.dev) if x and not InMemory.names(x)]
+        files = [
+            x for x in (self.train, self.test, self.dev) if x and not InMemory.is_placeholder(x)
+        ]
         has_columns = any(isinstance(file, str) for file in files)  # Parallel files have none.
         reads_support = self.memory or self.learner is None
         for is_used, names, applies_to in [

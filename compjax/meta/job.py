@@ -28,7 +28,7 @@ from compjax.meta.long_lines import usual_widths
 from compjax.meta.tasks.episodes import Episode, make_pool, safe_sizes
 from compjax.meta.training import MetaExperiment
 from compjax.scoring import metrics
-from compjax.scoring.answers import remarks
+from compjax.scoring.answers import notes_on_marks
 from compjax.scoring.leaks import DataUse, as_numbers
 from compjax.scoring.test_sets import TestSet
 
@@ -66,7 +66,7 @@ def prepare(
         experiment,
         describe=functools.partial(answers.describe, texts, illustrate, may_quote),
         answers=functools.partial(answers.answers, texts),
-        remarks=functools.partial(remarks, config.tokenizer.ignores),
+        remarks=functools.partial(notes_on_marks, config.tokenizer.ignores),
         test_set=_test_set(config, data.sources.written["test"]),
         data_use=functools.partial(_data_use, data),
         layout=("command_vocabulary", "target_vocabulary", *arrays),
@@ -230,7 +230,7 @@ def _checkpoint_arrays(data: LoadedData) -> dict[str, np.ndarray]:
     # them, or if the tokenizer changed their text.
     if config.augment or data.generated or config.tokenizer != Tokenizer():
         arrays["train_lines"] = to_array(written["train"])
-    if InMemory.names(config.test):
+    if InMemory.is_placeholder(config.test):
         arrays["test_lines"] = to_array(written["test"])
     if config.dev:
         arrays["dev_lines"] = to_array(written["dev"])

@@ -12,12 +12,12 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from compjax.datasets.files import composed
+from compjax.datasets.files import normalize_unicode
 from compjax.datasets.text import pairs
 from compjax.datasets.text.corpus import Examples, Sequences, make_examples
 from compjax.datasets.text.pair_files import read_pairs
 from compjax.datasets.text.pairs import END, MAX_LENGTH, Words
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 from compjax.interface.stored_run import StoredRun, StoredSeed
 from compjax.keys import stream
 from compjax.meta.config import MetaConfig
@@ -203,7 +203,7 @@ class MetaRun(StoredRun):
                     "Command %d has words not seen in training (%s), so its answer is a guess.%s",
                     index + 1,
                     ", ".join(unknown),
-                    nearest(unknown[0], trained),
+                    did_you_mean(unknown[0], trained),
                 )
 
     def _decode_batch(self, commands: list[Words], context: _Context) -> list[list[int]]:
@@ -265,7 +265,7 @@ class MetaRun(StoredRun):
         return rows
 
     def _tokenize(self, text: str) -> Words:
-        words = self.config.tokenizer(composed(text))
+        words = self.config.tokenizer(normalize_unicode(text))
         if not 0 < len(words) <= MAX_LENGTH:
             raise InputError(
                 f"A command or a target must have 1 to {MAX_LENGTH:,} words, not {len(words):,}."
@@ -308,7 +308,7 @@ def _no_parse(answer: Words) -> str:
 
 def _refuse_unknown(sequences: Iterable[Words], known: Words) -> None:
     for word in sorted(set(pairs.vocabulary(sequences)) - set(known)):
-        raise InputError(f"This run does not know the word {word!r}.{nearest(word, known)}")
+        raise InputError(f"This run does not know the word {word!r}.{did_you_mean(word, known)}")
 
 
 def _with_new_words(
@@ -326,7 +326,8 @@ def _with_new_words(
     spare = [word for word in permuted[0] if word not in used] if len(permuted) == 1 else []
     if len(new) > len(spare):
         raise InputError(
-            f"The support has the new word {new[-1]!r}.{nearest(new[-1], known)} A new word must "
+            f"The support has the new word {new[-1]!r}.{did_you_mean(new[-1], known)} "
+            "A new word must "
             "replace a permuted word that the support and the commands do not use, and none is "
             "free. The run must also have exactly one group of permuted words."
         )

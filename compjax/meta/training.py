@@ -40,7 +40,7 @@ from compjax.meta.tasks.episodes import (
 from compjax.meta.tasks.families import Family
 from compjax.meta.tasks.kinds import Support
 from compjax.meta.tasks.replayed_exposure import Catalogues, make_catalogues, replay
-from compjax.ops.batching import map_over, sum_in_turn
+from compjax.ops.batching import map_over, sum_sequentially
 from compjax.ops.host import call_on_host
 
 # If the support cannot differ between test lines, this many lines are decoded together.
@@ -271,7 +271,7 @@ class MetaExperiment(Experiment, kw_only=True):
             (loss, batch_stats), grads = loss_and_grads(numbers, shares)
         else:
             # A CPU takes the episodes in turn, which keeps one episode's activations in its cache.
-            (loss, batch_stats), grads = sum_in_turn(loss_and_grads, numbers, shares)
+            (loss, batch_stats), grads = sum_sequentially(loss_and_grads, numbers, shares)
         optimizer = self._optimizer_at(state.step)
         return state.update(optimizer, loss_fn, loss, grads, batch_stats), loss
 

@@ -18,7 +18,7 @@ def map_over(f: Callable[..., PyTree], *batches: PyTree) -> PyTree:
     return jax.tree.map(lambda y: jnp.asarray(y)[None], f(*jax.tree.map(lambda x: x[0], batches)))
 
 
-def sum_in_turn(f: Callable[..., PyTree], *batches: Array) -> PyTree:
+def sum_sequentially(f: Callable[..., PyTree], *batches: Array) -> PyTree:
     """Computes `f(*batches)` one sample at a time. `f` must return a sum over its samples."""
     if len(batches[0]) == 1:
         return f(*batches)

@@ -13,7 +13,7 @@ from compjax.report.runs import Run, find, name_apart
 from compjax.runner.store import predictions
 from compjax.scoring import statistics, test_sets
 from compjax.scoring.statistics import Verdicts
-from compjax.settings import spelled
+from compjax.settings import format_value
 
 PathLike = str | os.PathLike[str]
 # With fewer seeds, the interval is too narrow for a method whose seeds either succeed or fail.
@@ -44,7 +44,7 @@ def compare(*run_dirs: PathLike) -> dict[str, Any]:
     """
     if len(run_dirs) < 2:
         raise InputError("Give two or more runs to compare.")
-    first, *others = runs = [Run(Path(folder)) for folder in run_dirs]
+    first, *others = runs = [Run(Path(folder).expanduser()) for folder in run_dirs]
     name_apart(runs)
     for run in others:
         _check_comparable(first, run)
@@ -107,7 +107,7 @@ def _verdicts(run: Run, item_numbers: dict[str, int]) -> Verdicts | None:
     for row in predictions.rows(run.folder):
         if row["id"] is None:
             return None
-        item = item_numbers.setdefault(test_sets.without_number(row["id"]), len(item_numbers))
+        item = item_numbers.setdefault(test_sets.content_id_of(row["id"]), len(item_numbers))
         if row["seed"] in seeds:
             rows.append((row["seed"], item, bool(row["correct"])))
     return Verdicts(*np.array(rows).T) if {row[0] for row in rows} == seeds.keys() else None
@@ -117,7 +117,7 @@ def _test(runs: tuple[Run, Run], first: Verdicts | None, second: Verdicts | None
     """Returns the difference between two runs, with its interval, its p-value and any notes."""
     notes = [f"{run.name}: diverged seeds are left out." for run in runs if run.result["diverged"]]
     if first and second:
-        difference = statistics.of_verdicts(first, second)
+        difference = statistics.difference_from_verdicts(first, second)
     else:
         notes.append(
             "Predictions are missing or have no ids, so items count as unpaired, and the interval "
@@ -127,7 +127,9 @@ def _test(runs: tuple[Run, Run], first: Verdicts | None, second: Verdicts | None
         shares = [np.array(list(_scores(run).values())) / 100 for run in runs]
         sizes = [run.result["samples"]["test_accuracy"] for run in runs]
         by_item = sum(x.mean() * (1 - x.mean()) / n for x, n in zip(shares, sizes, strict=True))
-        difference = statistics.from_terms(shares[0], shares[1], by_item, min(sizes))
+        difference = statistics.difference_from_accuracies(
+            shares[0], shares[1], by_item, min(sizes)
+        )
     entry: dict[str, Any] = difference._asdict() | {"interval": list(difference.interval)}
     if with_one_seed := [run for run in runs if len(_scores(run)) == 1]:
         notes += [
@@ -191,7 +193,7 @@ def records(*run_dirs: PathLike) -> list[dict[str, Any]]:
 
 def _records(run: Run) -> Iterator[dict[str, Any]]:
     result, seeds = run.result, run.result["seeds"]
-    settings = {k: spelled(x) if isinstance(x, list) else x for k, x in run.config.items()}
+    settings = {k: format_value(x) if isinstance(x, list) else x for k, x in run.config.items()}
     figures: list[tuple[str, str | None, Any, list[Any]]] = [
         (name, None, share, [result["samples"].get(name)] * len(seeds))
         for name, share in (result["metrics"] | result["analysis"]).items()

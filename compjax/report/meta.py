@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from compjax.meta.learners import LEARNERS
 from compjax.report.runs import Run
-from compjax.report.summaries import beside_paper, each_seed, ours
-from compjax.settings import spelled
-from compjax.tables import Numbers, Table, number
+from compjax.report.summaries import beside_paper, each_seed, result_cell
+from compjax.settings import format_value
+from compjax.tables import NumberCell, Table, number
 
 _SIDES = ("commands", "targets", "pairs")
 _LONGEST_TARGET = 70  # A table cuts a support example's target off after this many characters.
@@ -30,10 +30,10 @@ def accuracies(runs: Sequence[Run]) -> Table:
                 run.name,
                 number(run.config["episodes"]),
                 *beside_paper(run, "train_accuracy"),
-                *(ours(run, f"{name}_accuracy") for name in ("dev", "in_distribution")),
+                *(result_cell(run, f"{name}_accuracy") for name in ("dev", "in_distribution")),
                 *beside_paper(run, "test_accuracy"),
                 each_seed(run),
-                Numbers(exposed, {f"({name})": x for name, x in shares.items()}),
+                NumberCell(exposed, {f"({name})": x for name, x in shares.items()}),
             ]
         )
     caption = (
@@ -52,9 +52,9 @@ def exposure(runs: Sequence[Run]) -> Table:
     rows = [
         [
             run.name,
-            *(spelled(run.config[f"{side}_words"]) for side in ("command", "target")),
+            *(format_value(run.config[f"{side}_words"]) for side in ("command", "target")),
             f"{run.config['train_support']}, {run.config['test_support']}",
-            *(ours(run, f"accuracy_on_{kind}_{items}") for items, kind in kinds),
+            *(result_cell(run, f"accuracy_on_{kind}_{items}") for items, kind in kinds),
         ]
         for run in runs
     ]

@@ -184,7 +184,7 @@ def name_apart(runs: Sequence[Run]) -> None:
 def find(paths: Iterable[str | os.PathLike[str]]) -> list[Run]:
     """Returns the runs in these folders, at any depth. It skips unreadable runs, with a warning."""
     folders: dict[Path, Path] = {}  # The keys are resolved paths, so that no run is listed twice.
-    for path in map(Path, paths):
+    for path in (Path(given).expanduser() for given in paths):
         files = sorted(path.rglob("result.json"))
         if not files and path.name != "result.json":
             raise InputError(f"{path} holds no result.json. Give the folder of a finished run.")

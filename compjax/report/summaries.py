@@ -7,7 +7,7 @@ from typing import Any
 from compjax.datasets.files import natural_order
 from compjax.report.runs import Run
 from compjax.report.text import in_order, mean_std, verdict
-from compjax.tables import Numbers, Table, number
+from compjax.tables import NumberCell, Table, number
 
 # The overview is transposed if it has more data sets than this, and more data sets than methods.
 _MOST_COLUMNS = 6
@@ -15,7 +15,7 @@ _MOST_COLUMNS = 6
 _SUCCESS_GAP = 30
 
 
-def spread(share: Mapping[str, Any] | None) -> str:
+def mean_std_cell(share: Mapping[str, Any] | None) -> str:
     """Formats a percentage as mean ± std. The cell is empty if no seed has a value.
 
     Unlike `mean_std`, it takes a missing value to mean that there were no items to score, and not
@@ -23,7 +23,7 @@ def spread(share: Mapping[str, Any] | None) -> str:
     """
     if share is None or share["mean"] is None:
         return ""
-    return Numbers(
+    return NumberCell(
         mean_std({**share, "per_seed": []}), {key: share[key] for key in ("mean", "std")}
     )
 
@@ -36,31 +36,31 @@ def _successes(per_seed: Sequence[float | None]) -> str:
     return f" ({len(scores) - failures} of {len(scores)} succeed)" if gap >= _SUCCESS_GAP else ""
 
 
-def ours(run: Run, name: str) -> str:
+def result_cell(run: Run, name: str) -> str:
     """Formats a run's result as mean ± std, adding "(3 of 5 succeed)" if its seeds are bimodal."""
     if name not in run.result["metrics"]:
-        return spread(run.share(name))
+        return mean_std_cell(run.share(name))
     metric = run.result["metrics"][name]
     text = mean_std(metric) + _successes(metric["per_seed"])
-    return Numbers(text, {key: metric[key] for key in ("mean", "std")})
+    return NumberCell(text, {key: metric[key] for key in ("mean", "std")})
 
 
 def each_seed(run: Run, name: str = "test_accuracy") -> str:
     """Returns a cell that lists a metric's value for each seed."""
     values = run.result["metrics"][name]["per_seed"]
     text = ", ".join("diverged" if value is None else f"{value:.1f}" for value in values)
-    return Numbers(text, dict(zip(map(str, run.result["seeds"]), values, strict=True)))
+    return NumberCell(text, dict(zip(map(str, run.result["seeds"]), values, strict=True)))
 
 
-def papers(run: Run, name: str) -> str:
+def paper_cell(run: Run, name: str) -> str:
     """Returns a cell with the paper's figure for a metric, which is empty if there is none."""
     mean, std = run.paper_figure(name) or (None, None)
-    return spread({"mean": mean, "std": std})
+    return mean_std_cell({"mean": mean, "std": std})
 
 
 def beside_paper(run: Run, *names: str) -> list[str]:
     """Returns two cells for each metric: our result, and then the paper's."""
-    return [cell for name in names for cell in (ours(run, name), papers(run, name))]
+    return [cell for name in names for cell in (result_cell(run, name), paper_cell(run, name))]
 
 
 def metrics(runs: Sequence[Run]) -> Table:
@@ -74,7 +74,7 @@ def metrics(runs: Sequence[Run]) -> Table:
 
 def overview(runs: Sequence[Run]) -> Table:
     """Returns a table of test accuracy, with a row for each method and a column per data set."""
-    cells = {(run.approach, run.data): ours(run, "test_accuracy") for run in runs}
+    cells = {(run.approach, run.data): result_cell(run, "test_accuracy") for run in runs}
     approaches, data_sets = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
     rows = [[name, *(cells.get((name, data), "") for data in data_sets)] for name in approaches]
     header = ["Method", *(data or "Test" for data in data_sets)]
@@ -100,7 +100,7 @@ def _breakdown(runs: Sequence[Run], name: str) -> Table:
     for group in sorted({group for run in runs for group in run.result[name]}, key=natural_order):
         sizes = [run.result["group_sizes"][name].get(group, []) for run in runs]
         items = number(max(itertools.chain(*sizes)))
-        rows.append([group, items, *(spread(run.result[name].get(group)) for run in runs)])
+        rows.append([group, items, *(mean_std_cell(run.result[name].get(group)) for run in runs)])
     header = [kind.capitalize(), "Items", *(run.approach for run in runs)]
     # The template uses the words before ", in percent" as the table's heading.
     caption = (
@@ -118,7 +118,7 @@ def seeds(runs: Sequence[Run]) -> Table:
         for name in in_order(run.result["metrics"]):
             metric = run.result["metrics"][name]
             cells = {
-                seed: Numbers("diverged" if x is None else f"{x:.2f}", {"": x})
+                seed: NumberCell("diverged" if x is None else f"{x:.2f}", {"": x})
                 for seed, x in zip(run.result["seeds"], metric["per_seed"], strict=True)
             }
             labels = [run.name, name.replace("_", " "), number(run.result["samples"][name])]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from compjax.runner.store.configs import config_from_json
-from compjax.settings import spelled
+from compjax.settings import format_value
 
 Result = Mapping[str, Any]
 _MOST_CASES = 40  # A summary lists the accuracy by case only up to this many cases.
@@ -88,7 +88,7 @@ def examples(result: Result) -> str:
 
 
 def _value(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else spelled(value)
+    return f"{value:g}" if isinstance(value, float) else format_value(value)
 
 
 def sweep_summary(sweep: Mapping[str, Any]) -> str:

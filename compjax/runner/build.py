@@ -78,7 +78,7 @@ def prepare(
     experiment = with_typed_leaves(job.experiment).replace(matmul_precision=config.matmul_precision)
     if parts:
         experiment = experiment.replace(fingerprint=part_hashes.fingerprint(job, parts, method))
-    checksum = test_sets.checksum_of(job.config.to_json(), job.checksums)
+    checksum = test_sets.data_checksum(job.config.to_json(), job.checksums)
     return dataclasses.replace(
         job,
         experiment=experiment,

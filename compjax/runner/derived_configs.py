@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import quote
 
 from compjax.config import Config, no_effect
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 from compjax.output_files import to_json
-from compjax.settings import Role, flag, spelled
+from compjax.settings import Role, flag, format_value
 
 MAX_CELLS = 200  # each cell keeps a lock file open, and a process may open only so many files
 
@@ -25,7 +25,9 @@ def sweep_values(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[st
     checked = {}
     for name, series in values.items():
         if name not in config.names(*Role):
-            raise InputError(f"--sweep cannot vary {name!r}.{nearest(name, config.names(*Role))}")
+            raise InputError(
+                f"--sweep cannot vary {name!r}.{did_you_mean(name, config.names(*Role))}"
+            )
         if isinstance(series, str):
             raise InputError(f"--sweep {name} needs a list of values, not {series!r}.")
         checked[name] = [config.check({name: value})[name] for value in series]
@@ -41,7 +43,7 @@ def sweep_cells(config: Config, values: Mapping[str, Sequence[Any]]) -> dict[str
     cells = {}
     for combination in itertools.product(*values.values()):
         changes = dict(zip(values, combination, strict=True))
-        texts = {name: quote(spelled(value), safe="+") for name, value in changes.items()}
+        texts = {name: quote(format_value(value), safe="+") for name, value in changes.items()}
         folder = ",".join(f"{name}={texts[name]}" for name in sorted(values))
         cells[folder] = config.varied(**changes)
     check_sweep(list(cells.values()), values)

@@ -49,7 +49,7 @@ def load_run(run_dir: str | os.PathLike[str], *, seed: int | None = None, **part
         >>> sorted(compjax.load_run("runs/words", seed=0).params)
         ['extractor', 'predictor']
     """
-    source = RunDir(Path(run_dir))
+    source = RunDir(Path(run_dir).expanduser())
     manifest = source.manifest()
     config = config_from_json(manifest["config"])
     method = methods.of(config)

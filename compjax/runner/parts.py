@@ -7,7 +7,7 @@ one. It is passed as a keyword argument, as in `run(config, optimizer=optax.sgd(
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 from compjax.interface.method import Method, Parts
 from compjax.runner import methods
 
@@ -20,7 +20,7 @@ def select_parts(given: Mapping[str, Any], method: Method, options: Iterable[str
     parts = {name: given[name] for name in sorted(given) if given[name] is not None}
     for name in given.keys() - method.parts.keys():
         if not any(name in other.parts for other in methods.every()):
-            hint = nearest(name, [*method.parts, *options])
+            hint = did_you_mean(name, [*method.parts, *options])
             raise InputError(f"There is no setting or part {name!r} here.{hint}")
         if name in parts:
             accepted = ", ".join(method.parts) or "no parts"

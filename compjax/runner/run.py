@@ -21,7 +21,7 @@ from compjax.errors import InputError
 from compjax.interface.job import Callback, Job
 from compjax.interface.method import Method, Parts
 from compjax.ops.kernels import Kernels, choose_kernels
-from compjax.output_files import local
+from compjax.output_files import local_path
 from compjax.runner import methods, warm_start
 from compjax.runner.build import prepare
 from compjax.runner.derived_configs import check_sweep, for_evaluation, sweep_cells, sweep_values
@@ -257,7 +257,7 @@ def evaluate(
         True
     """
     options = _options(**take(settings, _OPTIONS))
-    source = RunDir(Path(run_dir))
+    source = RunDir(Path(run_dir).expanduser())
     manifest = hosts.on_leader(source.manifest)
     stored = config_from_json(manifest["config"])
     part_names = [part for method in methods.every() for part in method.parts]
@@ -305,7 +305,7 @@ def _prepared(config: Config, options: RunOptions, parts: Parts, related: Sequen
     def first_stored() -> dict[str, Any] | None:
         for folder in related:
             if isinstance(folder, str | os.PathLike):
-                manifest = RunDir(Path(folder)).manifest_with_arrays()
+                manifest = RunDir(Path(folder).expanduser()).manifest_with_arrays()
                 if manifest and manifest["config"]["method"] == config.method:
                     return manifest
         return None
@@ -355,7 +355,7 @@ def _seeds(count: int, first: int) -> range:
 def _folder(out: PathLike | None) -> Iterator[Path]:
     """Yields `out` as a path, or a temporary folder if `out` is None."""
     if out is not None:
-        yield local(os.fspath(out))
+        yield local_path(os.fspath(out))
         return
     with tempfile.TemporaryDirectory(prefix="compjax-") as scratch:
         yield Path(scratch)

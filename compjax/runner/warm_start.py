@@ -35,7 +35,7 @@ def attach(job: Job, start: Any, seeds: Sequence[int]) -> Job:
     if start is None:
         return check_leaks(job, is_new_training=True)
     if isinstance(start, str | os.PathLike):
-        source = RunDir(Path(start))
+        source = RunDir(Path(start).expanduser())
         origin = hosts.on_leader(lambda: _origin(source, job, seeds))
         job = with_origin(job, origin, hosts.on_leader(source.history))
         job = check_leaks(job, is_new_training=True)

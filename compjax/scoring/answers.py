@@ -45,7 +45,9 @@ class Answer(NamedTuple):
     marks: Mapping[str, bool] = {}
 
 
-def collect(seed: int, answers: Iterable[Answer]) -> tuple[bytes, Tallies, dict[str, float]]:
+def summarize_answers(
+    seed: int, answers: Iterable[Answer]
+) -> tuple[bytes, Tallies, dict[str, float]]:
     """Returns one seed's answers as JSON Lines, their tallies, and each mark's percentage."""
     lines = []
     counts: dict[str, dict[Any, list[int]]] = defaultdict(dict)
@@ -64,7 +66,7 @@ def collect(seed: int, answers: Iterable[Answer]) -> tuple[bytes, Tallies, dict[
     return b"".join(lines), tallies, {name: 100 * n / len(lines) for name, n in marked.items()}
 
 
-def marker(metric: str, ignores: Sequence[str]) -> Callable[[str, str, bool], dict[str, bool]]:
+def make_marker(metric: str, ignores: Sequence[str]) -> Callable[[str, str, bool], dict[str, bool]]:
     """Returns a function that gives an answer's marks, from its prediction, target and verdict.
 
     `metric` names the run's metric, and `ignores` lists what its tokenization hides from that
@@ -85,7 +87,7 @@ def marker(metric: str, ignores: Sequence[str]) -> Callable[[str, str, bool], di
     return marks_of
 
 
-def remarks(ignores: Sequence[str], counts: Mapping[str, list[int]]) -> Iterator[str]:
+def notes_on_marks(ignores: Sequence[str], counts: Mapping[str, list[int]]) -> Iterator[str]:
     """Yields a note for each mark that occurs. `counts` gives each mark's count in each seed."""
     for name, per_seed in counts.items():
         if not any(per_seed):

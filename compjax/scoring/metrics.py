@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 from compjax.scoring.clauses import conjuncts
 from compjax.scoring.official import recogs, slog
 
@@ -47,7 +47,7 @@ def check_name(name: str) -> None:
     if name not in METRICS and not re.fullmatch(r"\w+(\.\w+)*:\w+", name):
         raise InputError(
             f"--metric must be {', '.join(METRICS)} or module:function, not {name!r}."
-            f"{nearest(name, METRICS)}"
+            f"{did_you_mean(name, METRICS)}"
         )
 
 

@@ -65,7 +65,7 @@ def difference(
         seeds, items = np.nonzero(np.isfinite(right))
         return Verdicts(seeds, items, right[seeds, items])
 
-    return of_verdicts(*map(verdicts, runs))
+    return difference_from_verdicts(*map(verdicts, runs))
 
 
 class Verdicts(NamedTuple):
@@ -82,7 +82,7 @@ class Verdicts(NamedTuple):
     right: np.ndarray
 
 
-def of_verdicts(first: Verdicts, second: Verdicts) -> Difference:
+def difference_from_verdicts(first: Verdicts, second: Verdicts) -> Difference:
     """Computes `difference`, in memory that grows only with the number of answers."""
     size = 1 + max(first.items.max(), second.items.max())
     accuracies, item_residuals = [], []
@@ -108,10 +108,14 @@ def of_verdicts(first: Verdicts, second: Verdicts) -> Difference:
         item_residuals.append(by_item)
         fewest_items = min(fewest_items, item_count)
     item_variance = np.square(item_residuals[1] - item_residuals[0]).sum() - noise
-    return from_terms(accuracies[0], accuracies[1], max(0.0, item_variance), int(fewest_items))
+    return difference_from_accuracies(
+        accuracies[0], accuracies[1], max(0.0, item_variance), int(fewest_items)
+    )
 
 
-def from_terms(first: np.ndarray, second: np.ndarray, by_item: float, items: int) -> Difference:
+def difference_from_accuracies(
+    first: np.ndarray, second: np.ndarray, by_item: float, items: int
+) -> Difference:
     """Computes `difference` from each seed's accuracy and the item term of the variance.
 
     Args:

@@ -25,27 +25,27 @@ def content_id(*content: str | bytes) -> str:
     return hashlib.blake2b(b"\t".join(parts), digest_size=_ID_BYTES).hexdigest()
 
 
-def of_copy(content: str, copy: int) -> str:
+def id_of_copy(content: str, copy: int) -> str:
     """Returns an item's id: its content id, with the suffix `-2` for a second copy, and so on."""
     return content if copy == 1 else f"{content}-{copy}"
 
 
-def numbered(content_ids: Iterable[str]) -> list[str]:
+def item_ids(content_ids: Iterable[str]) -> list[str]:
     """Returns a unique id for each item, by numbering the copies of one that repeats."""
     copies: Counter[str] = Counter()
     ids = []
     for content in content_ids:
         copies[content] += 1
-        ids.append(of_copy(content, copies[content]))
+        ids.append(id_of_copy(content, copies[content]))
     return ids
 
 
-def without_number(item_id: str) -> str:
+def content_id_of(item_id: str) -> str:
     """Returns the id that all copies of an item share."""
     return item_id.partition("-")[0]
 
 
-def checksum_of(config: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
+def data_checksum(config: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
     """Hashes what a stored config and its data's checksums say about the test data."""
     tested = [config["method"], config["task"], *map(checksums.get, ("test", "seen_combinations"))]
     return hashlib.sha256(json.dumps(tested).encode()).hexdigest()

@@ -253,7 +253,7 @@ class TransferConfig(Config):
                 defaults["recombine"] = "factors" if given.get("factors") else task.form
         defaults |= VARIANTS[variant]
         has_decoder = {**defaults, **given}.get("alpha", cls.alpha) > 0
-        return defaults | dict(task.readings) if has_decoder else defaults
+        return defaults | dict(task.l2_defaults) if has_decoder else defaults
 
     @classmethod
     def help_groups(cls) -> dict[str, list[str]]:

@@ -68,11 +68,11 @@ def answers(data: TransferData, batches: Sequence[Any]) -> Iterator[Answer]:
         for name in ("labels", "predictions", "places")
     )
     if isinstance(data.unseen, ReadyMade):
-        all_ids = test_sets.numbered(_content_ids(data, data.unseen))
+        all_ids = test_sets.item_ids(_content_ids(data, data.unseen))
         indexes, ids = places.tolist(), [all_ids[place] for place in places]
     else:
         hashed = zip(places, labels.tolist(), strict=True)
-        ids = test_sets.numbered(content_id(x.tobytes(), *_named(data, y)) for x, y in hashed)
+        ids = test_sets.item_ids(content_id(x.tobytes(), *_named(data, y)) for x, y in hashed)
         indexes = list(range(len(ids)))
     for row in np.argsort(indexes).tolist():
         target, right = spell(data, labels[row]), (labels[row] == predictions[row]).tolist()

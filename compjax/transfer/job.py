@@ -141,11 +141,11 @@ def _in_memory(
     """Returns the arrays that were passed as `data` instead of a file, or their stored copy."""
     if isinstance(config.data, InMemory):
         return config.data.content
-    if InMemory.names(config.data) and not stored:
+    if InMemory.is_placeholder(config.data) and not stored:
         raise InputError(
             f"`data` was {config.data}, which is not available. Pass the arrays again."
         )
-    return stored["arrays"] if stored and InMemory.names(config.data) else None
+    return stored["arrays"] if stored and InMemory.is_placeholder(config.data) else None
 
 
 def _check_image_settings(config: TransferConfig, shape: tuple[int, ...]) -> None:

@@ -15,7 +15,7 @@ import optax
 from jaxtyping import Array, Float, Int, PyTree
 
 from compjax.errors import InputError
-from compjax.experiment import Optimizer, Scalar, at_rate
+from compjax.experiment import Optimizer, Scalar, with_learning_rate
 from compjax.latents import L2, manifold_distance, optimize_latents
 from compjax.ops.batching import map_batches
 from compjax.transfer.model import Model, reconstruction_error
@@ -124,7 +124,9 @@ def search(
                 distance = manifold_distance(z, memory, manifold_l2)
                 return error + gamma * distance, model.labels(params, z[None])[0]
 
-            result = optimize_latents(loss, start, at_rate(optimizer, rate), steps, has_aux=True)
+            result = optimize_latents(
+                loss, start, with_learning_rate(optimizer, rate), steps, has_aux=True
+            )
             return result.latents, result.aux
 
         batch = jnp.asarray(x), latents

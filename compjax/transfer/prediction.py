@@ -165,7 +165,7 @@ class TransferRun(StoredRun):
         `components` names a folder, the result of `recover` is saved there.
         """
         given = [item for item in inputs if item.strip()]
-        folder = output_files.local(components, "--components") if components else None
+        folder = output_files.local_path(components, "--components") if components else None
         predictions, rows = iter(self.predict(given) if given else []), []
         for item in inputs:
             answers = [next(predictions) for _ in self.encode([item])] if item.strip() else [()]

@@ -13,7 +13,7 @@ class TaskSpec(NamedTuple):
         additive: Whether the paper uses one decoder per component on this task.
         form: The form of composition that `--variant recombine` assumes.
         defaults: The task's defaults for some settings.
-        readings: The interpretations of the paper's "L2" that come closest to its results on this
+        l2_defaults: The interpretations of the paper's "L2" that best match its results on this
             task. They are defaults for the variants that have a decoder.
         is_small: Whether the task is so fast that the preset `quick` uses the paper's sizes.
         fixed: The settings that the task dictates, with their values.
@@ -25,7 +25,7 @@ class TaskSpec(NamedTuple):
     additive: bool = True
     form: str = "additive"
     defaults: Mapping[str, Any] = {}
-    readings: Mapping[str, str] = {}
+    l2_defaults: Mapping[str, str] = {}
     is_small: bool = False
     fixed: Mapping[str, Any] = {}
     text_encoder: str | None = None
@@ -46,7 +46,7 @@ TASKS = {
         "compjax.transfer.tasks.colored:make",
         additive=False,
         form="multiplicative",
-        readings={"inference_l2": "sum", "manifold_l2": "sum"},
+        l2_defaults={"inference_l2": "sum", "manifold_l2": "sum"},
     ),
     "occluded": TaskSpec("compjax.transfer.tasks.occluded:make", form="occlusive"),
 }

@@ -15,10 +15,10 @@ from compjax.experiment import (
     Scalar,
     Scores,
     State,
-    at_rate,
     compiled,
     static,
     trainable,
+    with_learning_rate,
 )
 from compjax.keys import seed_key, stream
 from compjax.latents import L2
@@ -197,7 +197,7 @@ class TransferExperiment(Experiment, kw_only=True):
             # The warm-up multiplies the decay, whereas optax's warm-up schedules precede it.
             warm_up = jnp.minimum(1, (step + 1) / (_WARM_UP * self.steps))
             rate = rate * warm_up * optax.cosine_decay_schedule(1, self.steps)(step)
-        return at_rate(self.optimizer, rate)
+        return with_learning_rate(self.optimizer, rate)
 
     def _terms_and_grads(
         self, state: State, weights: PyTree, batch: Batch

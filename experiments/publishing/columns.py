@@ -75,12 +75,12 @@ def setting(title: str, name: str, spec: str = "") -> Column:
 
 def ours(title: str, metric: str) -> Column:
     """Returns a column with a metric's mean and standard deviation over the seeds."""
-    return Column(title, lambda run: summaries.ours(run, metric))
+    return Column(title, lambda run: summaries.result_cell(run, metric))
 
 
 def papers(title: str, metric: str) -> Column:
     """Returns a column with the paper's figure for a metric."""
-    return Column(title, lambda run: summaries.papers(run, metric))
+    return Column(title, lambda run: summaries.paper_cell(run, metric))
 
 
 def mean(run: Run, metric: str = "test_accuracy") -> float:

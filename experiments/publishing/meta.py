@@ -10,7 +10,7 @@ from cells import Cell
 from compjax.meta.paper import ACCURACIES
 from compjax.report import summaries
 from compjax.report.runs import Run
-from compjax.settings import spelled
+from compjax.settings import format_value
 from publishing import caveats
 from publishing.columns import (
     SEEDS,
@@ -57,7 +57,7 @@ def _papers_for_both(title: str, place: int) -> Column:
 
 def _permuted(side: str) -> Column:
     def text(run: Run) -> str:
-        return spelled(run.config[f"{side}_words"]).replace(" and after", ", `and`, `after`")
+        return format_value(run.config[f"{side}_words"]).replace(" and after", ", `and`, `after`")
 
     return Column(f"Permuted in {side}s", text)
 
@@ -107,7 +107,9 @@ def _audit() -> str:
 
 def _shown_alone() -> str:
     def spread(values: Sequence[float]) -> str:
-        return summaries.spread({"mean": statistics.mean(values), "std": statistics.stdev(values)})
+        return summaries.mean_std_cell(
+            {"mean": statistics.mean(values), "std": statistics.stdev(values)}
+        )
 
     found = read("shown-alone.json")["accuracy"]
     rows = (

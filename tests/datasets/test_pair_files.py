@@ -200,7 +200,7 @@ def test_limits(read, monkeypatch):
 
 
 LETTERS = st.characters(categories=["Lu", "Ll", "Lo", "Nd", "So"]) | st.sampled_from(",;\"'()")
-WORDS = st.text(LETTERS, min_size=1, max_size=4).map(files.composed)
+WORDS = st.text(LETTERS, min_size=1, max_size=4).map(files.normalize_unicode)
 SENTENCES = st.lists(WORDS, min_size=1, max_size=3).map(tuple)
 
 

@@ -229,7 +229,7 @@ def test_a_run_with_a_network_is_stored_whole(wordy, tmp_path):
     result = compjax.run(config, out=tmp_path, kernels="plain", progress=False)
     again, loaded = compjax.evaluate(tmp_path, kernels="plain"), compjax.load_run(tmp_path)
     assert (again["metrics"], again["notes"]) == (result["metrics"], result["notes"])
-    assert "include recombined pairs" in " ".join(result["notes"])
+    assert "Train accuracy is measured without the added pairs" in " ".join(result["notes"])
     assert loaded.grammar == wordy[1]
     assert loaded.experiment.pool.examples.size == len(wordy[0]) + 20
 

@@ -43,7 +43,7 @@ def changed_defaults(config):
             return {}
         return {"episodes": 160_000}
     whole_test = {"eval_samples": None} if config.data else {}
-    return whole_test | (dict(config.task_spec.readings) if config.alpha else {})
+    return whole_test | (dict(config.task_spec.l2_defaults) if config.alpha else {})
 
 
 def test_named_configs_resolve_as_they_did():

@@ -41,7 +41,7 @@ def test_cells_stay_text():
 def test_the_successes_among_bimodal_seeds_are_counted(per_seed, expected):
     run = runs.Run(cells.RESULTS / "meta" / "A-quick")
     run.result["metrics"]["test_accuracy"] = summarize(per_seed)
-    assert summaries.ours(run, "test_accuracy") == expected
+    assert summaries.result_cell(run, "test_accuracy") == expected
 
 
 @pytest.mark.slow

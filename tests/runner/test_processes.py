@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 STEPS = 1000
 # The noise makes training use every key stream. Without a decoder, each process starts sooner.
-SETTINGS = TINY_WORDS | {"steps": STEPS, "learning_rate": 1e-4, "alpha": 0, "inference_steps": 0}
+SETTINGS = {"task": "words", "steps": STEPS, "batch_size": 32, "learning_rate": 1e-4, "alpha": 0}
 WORDS = ["transfer", *as_flags(SETTINGS), "--seeds=3", "--checkpoint-seconds=0", "--json"]
 
 

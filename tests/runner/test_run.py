@@ -312,7 +312,9 @@ def test_as_many_seeds_run_together_as_the_memory_holds(monkeypatch, trained):
     monkeypatch.setattr(devices, "memory_limit", lambda: 100)
     monkeypatch.setattr(devices, "memory_needed", lambda compiled: 45 * widths[-1])
     monkeypatch.setattr(
-        loop, "jax", types.SimpleNamespace(default_backend=lambda: "gpu", tree=jax.tree)
+        loop,
+        "jax",
+        types.SimpleNamespace(default_backend=lambda: "gpu", tree=jax.tree, stages=jax.stages),
     )
     found = run(None, config, seeds=6)["metrics"]
     assert widths == [3, 2, 2]

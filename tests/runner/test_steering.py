@@ -202,3 +202,13 @@ def test_transfer_on_arrays_in_memory_counts_components_and_combinations(tmp_pat
 def test_evaluate_takes_no_start_or_callback(stored, name):
     with pytest.raises(compjax.InputError, match=name):
         compjax.evaluate(stored / "last", **PARTS, **{name: print})
+
+
+def test_a_run_in_the_home_folder_is_found_as_it_was_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    result = run("~/first")
+    assert compjax.evaluate("~/first", progress=False, **PARTS)["metrics"] == result["metrics"]
+    assert compjax.load_run("~/first", **PARTS).predict(["a"]) == ["Z"]
+    assert len(compjax.read_predictions("~/first")) == 6 and compjax.records("~/first")
+    run("~/second", start="~/first")
+    assert compjax.compare("~/first", "~/second")["comparisons"][0]["difference"] == 0

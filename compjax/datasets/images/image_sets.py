@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compjax.datasets.files import MAX_ARRAY_BYTES, composed, natural_order, too_large
+from compjax.datasets.files import MAX_ARRAY_BYTES, natural_order, normalize_unicode, too_large
 from compjax.datasets.images import idx, label_hints, pictures, tfds_images
 from compjax.datasets.images.idx import Images
 from compjax.datasets.limits import MAX_SIDE
@@ -220,7 +220,7 @@ def _read_half(
 def _children(folder: Path) -> dict[str, Path]:
     """Returns a folder's entries by name, in natural order, without hidden files."""
     shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    found = {composed(path.name): path for path in shown}
+    found = {normalize_unicode(path.name): path for path in shown}
     return {name: found[name] for name in sorted(found, key=natural_order)}
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from compjax.datasets.files import composed, natural_order, opened
+from compjax.datasets.files import natural_order, normalize_unicode, opened
 from compjax.datasets.images import pictures
 from compjax.datasets.limits import MAX_SIDE
 from compjax.errors import InputError
@@ -140,8 +140,8 @@ def _beside(folder: Path) -> Iterator[Path]:
 def _tables(folder: Path, files: Sequence[Path]) -> Iterator[Path]:
     """Yields the tables inside the folder, and other files whose name or text points to labels."""
     images = [path for path in files if path.suffix.lower() in pictures.SUFFIXES]
-    names = {composed(path.name) for path in images}
-    names |= {composed(path.stem) for path in images if len(path.stem) >= _SHORTEST_ID}
+    names = {normalize_unicode(path.name) for path in images}
+    names |= {normalize_unicode(path.stem) for path in images if len(path.stem) >= _SHORTEST_ID}
     home = folder.resolve()
 
     def candidates(paths: Iterable[Path]) -> list[Path]:
@@ -160,7 +160,9 @@ def _lists_pictures(path: Path, names: set[str]) -> bool:
     try:
         with opened(path) as file:
             # Without its zero bytes, UTF-16 shows the same Latin letters as UTF-8.
-            text = composed(file.read(_EXAMINED_BYTES).replace(b"\0", b"").decode(errors="replace"))
+            text = normalize_unicode(
+                file.read(_EXAMINED_BYTES).replace(b"\0", b"").decode(errors="replace")
+            )
     except InputError:
         return False
     cells = re.split(r"""[\t\r\n,;|"'/\\]""", text)

@@ -30,7 +30,7 @@ _NEARLY_WHITE = 192
 Source = Path | IO[bytes]
 Levels = tuple[float, float]
 """The values of black and of white."""
-OWN_LEVELS: Levels = (0, 0)
+PER_PICTURE_LEVELS: Levels = (0, 0)
 """A marker which says that each picture's own values decide its levels.
 
 A run stores it if none of its training pictures had more than 8 bits per channel.
@@ -122,7 +122,7 @@ def _channel_to_bytes(channel: np.ndarray, black: float, white: float) -> np.nda
 
 
 def _to_eight_bits(raw: RawPicture, levels: Levels | None) -> Image.Image:
-    if not levels or levels == OWN_LEVELS:
+    if not levels or levels == PER_PICTURE_LEVELS:
         levels = shared_levels([raw]) or (0, 1)
     black, white = levels
     channels = [_channel_to_bytes(x, black, white) for x in np.moveaxis(raw.values, 2, 0)]

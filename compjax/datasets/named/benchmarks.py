@@ -8,7 +8,7 @@ from typing import NamedTuple
 from compjax.datasets.named.benchmark_sources import SLOG_ARCHIVE, SLOG_PASSWORD, SOURCES
 from compjax.datasets.named.download import Resource, read
 from compjax.datasets.text.pairs import Lines, Pair, to_words
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 
 
 class Benchmark(NamedTuple):
@@ -52,7 +52,7 @@ def benchmark(name: str) -> Benchmark:
         compjax.errors.InputError: There is no benchmark 'cog'. Did you mean 'cogs'?
     """
     if name not in SOURCES:
-        raise InputError(f"There is no benchmark {name!r}.{nearest(name, SOURCES)}")
+        raise InputError(f"There is no benchmark {name!r}.{did_you_mean(name, SOURCES)}")
     source = SOURCES[name]
     contents = [
         read(Resource(f"{name}/{part}.tsv", f"{source.url}/{part}.tsv", size, sha256))

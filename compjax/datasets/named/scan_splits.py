@@ -13,7 +13,7 @@ from compjax.datasets.named.download import Resource, fetch, provided
 from compjax.datasets.text.corpus import Corpus, make_corpus
 from compjax.datasets.text.pair_files import read_pairs
 from compjax.datasets.text.pairs import Pair, Split, to_words
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 
 ARCHIVE = Resource(
     "scan/SCAN-master.zip",
@@ -93,7 +93,7 @@ def load(name: str) -> Split:
     if name in MCD:
         return _mcd(name)
     known = [*scan_grammar.SPLITS, *MCD, *ARCHIVED]
-    hint = nearest(name, known) or f" The main ones are {', '.join(known[:15])}."
+    hint = did_you_mean(name, known) or f" The main ones are {', '.join(known[:15])}."
     raise InputError(f"There is no SCAN split {name!r}.{hint}")
 
 

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from compjax.datasets.files import composed
+from compjax.datasets.files import normalize_unicode
 from compjax.datasets.splits import mcd
 from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.datasets.text.lexicons import find_lexicon
 from compjax.datasets.text.pairs import Pair, Words, vocabulary
 from compjax.datasets.text.tokenization import Tokenizer
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 
 RULES = 'random, length, word:W, phrase:"W W", case:NAME, template or mcd'
 
@@ -109,13 +109,13 @@ def development_set(
 
 def _by_phrase(commands: Sequence[Words], text: str) -> np.ndarray:
     """Selects the commands that contain the phrase and more. `Tokyo?` and `tokyo` match `Tokyo`."""
-    tokenize, text = Tokenizer("words", lowercase=True), composed(text)
+    tokenize, text = Tokenizer("words", lowercase=True), normalize_unicode(text)
     words = (text if text in vocabulary(commands) else text.strip('"')).split()
     tokenized = list(map(tokenize, commands))
     known = set(vocabulary(tokenized))
     for word in words:
         if not known.issuperset(tokenize(word)):
-            hint = nearest(word, vocabulary(commands))
+            hint = did_you_mean(word, vocabulary(commands))
             raise InputError(f"No command has the word {word!r}.{hint}")
     phrase = tokenize(words)
     padded = f" {' '.join(phrase)} "
@@ -128,9 +128,13 @@ def _by_case(
     """Selects the commands that have a pair of the named case."""
     if not cases:
         raise InputError("--by case needs a column of cases. Name it as the third of --columns.")
-    name = composed(name) if composed(name) in cases else composed(name.strip('"'))
+    name = (
+        normalize_unicode(name)
+        if normalize_unicode(name) in cases
+        else normalize_unicode(name.strip('"'))
+    )
     if name not in cases:
-        raise InputError(f"No line has the case {name!r}.{nearest(name, set(cases))}")
+        raise InputError(f"No line has the case {name!r}.{did_you_mean(name, set(cases))}")
     tested = {command for (command, _), case in zip(pairs, cases, strict=True) if case == name}
     return np.array([command in tested for command in commands])
 

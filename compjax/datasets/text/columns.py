@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
-from compjax.errors import nearest
+from compjax.errors import did_you_mean
 
 # These are the usual names of columns, in the form that `_normalized` gives.
 _COMMAND_NAMES = ("command", "input", "source", "src", "in", "sentence", "question", "utterance")
@@ -59,7 +59,8 @@ def resolve(columns: Sequence[str], header: Cells, width: int) -> list[list[int]
             return int(column) - 1
         available = ", ".join(names[:20]) or f"1 to {width}"
         raise FormatError(
-            f"there is no column {column!r}. The columns are {available}.{nearest(column, names)}"
+            f"there is no column {column!r}. The columns are {available}."
+            f"{did_you_mean(column, names)}"
         )
 
     indices = [list(map(index, [x] if x in names else x.split("+"))) for x in columns]

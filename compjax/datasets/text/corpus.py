@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Int
 
-from compjax.datasets.files import composed
+from compjax.datasets.files import normalize_unicode
 from compjax.datasets.text import pairs
 from compjax.datasets.text.pair_files import Files, read_pairs
 from compjax.datasets.text.pairs import Lines, Pair, Words
@@ -143,7 +143,9 @@ def from_memory(rows: Iterable[Sequence[Text]], name: str) -> Lines:
     """
 
     def words(text: Text) -> Words:
-        return pairs.to_words(composed(text if isinstance(text, str) else " ".join(map(str, text))))
+        return pairs.to_words(
+            normalize_unicode(text if isinstance(text, str) else " ".join(map(str, text)))
+        )
 
     converted, cases = [], []
     for number, row in enumerate(rows):

@@ -90,7 +90,7 @@ def check_lengths(pairs: Sequence[Pair], where: str, *, is_trained: bool) -> Non
             )
 
 
-def check_spaced(train: Sequence[Pair], test: Sequence[Pair], where: str) -> None:
+def check_has_spaces(train: Sequence[Pair], test: Sequence[Pair], where: str) -> None:
     """Refuses text without spaces, in which most test lines would be a single unknown word.
 
     To check pairs that have not been split yet, pass them as `test` with an empty `train`. Only

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
-from compjax.datasets.files import MAX_LINES, MAX_TEXT_BYTES, composed
+from compjax.datasets.files import MAX_LINES, MAX_TEXT_BYTES, normalize_unicode
 from compjax.datasets.text import columns as column_rules
 from compjax.datasets.text.columns import FormatError
 from compjax.datasets.text.delimited import LineError, NumberedLine, Row
@@ -99,7 +99,7 @@ def _text(number: int, value: Any) -> str:
     text = " ".join(map(str, words))
     if re.search(r"[\0\ud800-\udfff]", text):
         raise LineError(number, "an escape sequence here is not a valid character")
-    return composed(text)
+    return normalize_unicode(text)
 
 
 def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> Iterator[Row]:
@@ -140,4 +140,4 @@ def to_rows(records: Iterable[Record], columns: Sequence[str], section: str) -> 
         pair = [" ".join(_text(number, fields.get(key)) for key in side) for side in keys[:2]]
         case_keys = keys[2] if len(keys) > 2 else []
         case = " ".join(str(fields[key]) for key in case_keys if fields.get(key) is not None)
-        yield number, [*pair, composed(case)]
+        yield number, [*pair, normalize_unicode(case)]

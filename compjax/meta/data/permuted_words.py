@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from compjax.datasets.files import composed
+from compjax.datasets.files import normalize_unicode
 from compjax.datasets.named import scan_splits
 from compjax.datasets.text import pairs
 from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.datasets.text.lexicons import find_lexicon, read_lexicon
 from compjax.datasets.text.pairs import Pair
-from compjax.errors import ErrorCollector, InputError, nearest
+from compjax.errors import ErrorCollector, InputError, did_you_mean
 from compjax.meta.config import AUTO, MetaConfig
 from compjax.meta.data.notes import list_words
 from compjax.meta.tasks.word_groups import find_groups
@@ -42,14 +42,14 @@ class Vocabulary:
 
     def find(self, word: str, where: str) -> str:
         """Returns the training data's spelling of a word. `where` starts the error message."""
-        word = composed(word)
+        word = normalize_unicode(word)
         spellings = [word, scan_splits.PAPER_NAMES.get(word, word)]
         if self.lowercase:
             spellings += [spelling.lower() for spelling in spellings]
         for spelling in spellings:
             if spelling in self.words:
                 return spelling
-        hint = nearest(word, self.words)
+        hint = did_you_mean(word, self.words)
         raise InputError(f"{where}: no training {self.side} has the word {word!r}.{hint}")
 
     def expand_groups(self, given: Groups) -> list[list[str]]:

@@ -76,7 +76,7 @@ def read_sources(config: MetaConfig, stored: Stored) -> Sources:
     train, test = written["train"].pairs, written["test"].pairs
     if config.train and "tokenize" in config.open_settings and test:
         with errors.collecting():
-            pairs.check_spaced(train, test, file_names(config.train))
+            pairs.check_has_spaces(train, test, file_names(config.train))
     tokenized = {name: config.tokenizer.pairs(lines.pairs) for name, lines in written.items()}
     for name in ("train", "test", "dev"):
         where = file_names(getattr(config, name)) or f"The {name} set"
@@ -122,9 +122,9 @@ def _read_given(
     given = getattr(config, name)
     if isinstance(given, InMemory):
         return from_memory(given.content, name)
-    if f"{name}_lines" in arrays and (name == "dev" or InMemory.names(given)):
+    if f"{name}_lines" in arrays and (name == "dev" or InMemory.is_placeholder(given)):
         return _from_array(arrays[f"{name}_lines"])
-    if InMemory.names(given):
+    if InMemory.is_placeholder(given):
         raise InputError(
             f"The pairs for `{name}` were given {given}, and are no longer available. Pass them "
             "again."

@@ -25,7 +25,7 @@ from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray
 from compjax.datasets.text.corpus import Corpus, Examples, Sequences
 from compjax.datasets.text.lexicons import find_lexicon
 from compjax.datasets.text.pairs import Words, word_ids
-from compjax.errors import InputError, nearest
+from compjax.errors import InputError, did_you_mean
 from compjax.meta.tasks.kinds import HoldOut
 
 NO_MEANING = -1  # In `Family.lexicon`, this marks a word that has no token.
@@ -126,7 +126,7 @@ def _ids(groups: Sequence[Sequence[str]], vocabulary: Words) -> list[list[int]]:
     ids = word_ids(vocabulary)
     for word, count in Counter(word for group in groups for word in group).items():
         if word not in ids:
-            raise InputError(f"The corpus has no word {word!r}.{nearest(word, ids)}")
+            raise InputError(f"The corpus has no word {word!r}.{did_you_mean(word, ids)}")
         if count > 1:
             raise InputError(f"{word!r} appears more than once in the groups, or in the lexicon.")
     return [[ids[word] for word in group] for group in groups]

@@ -105,7 +105,7 @@ def predictions(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         if "id" not in row and "input" in row:
             item = test_sets.content_id(row["input"], row["target"])
             copies[row["seed"], item] += 1
-            row = {"id": test_sets.of_copy(item, copies[row["seed"], item]), **row}
+            row = {"id": test_sets.id_of_copy(item, copies[row["seed"], item]), **row}
         yield {"id": None} | row
 
 
@@ -120,10 +120,10 @@ def test_set(stored: Mapping[str, Any], rows: Iterable[Mapping[str, Any]]) -> Te
     config = settings(stored["config"])
     checksums = stored.get("environment", stored)["data_checksums"]
     labelled = frozenset(
-        (test_sets.without_number(row["id"]), row.get("case", ""))
+        (test_sets.content_id_of(row["id"]), row.get("case", ""))
         for row in (rows if config["method"] == "meta" else ())
     )
-    checksum = test_sets.checksum_of(config, checksums)
+    checksum = test_sets.data_checksum(config, checksums)
     return TestSet(None, None, config.get("metric", "exact"), checksum=checksum, labelled=labelled)
 
 

@@ -13,7 +13,7 @@ from compjax.interface.job import Findings, Job, no_findings
 from compjax.runner.store import curves, environment
 from compjax.runner.store.checkpoints import Snapshot
 from compjax.runner.store.formats import FORMAT
-from compjax.scoring.answers import collect
+from compjax.scoring.answers import summarize_answers
 
 Result = dict[str, Any]
 """The contents of `result.json`."""
@@ -66,7 +66,7 @@ def to_outcome(
 
     findings = job.describe(scores.items) if finite else no_findings([])
     answers = job.answers(scores.answers) if finite else ()
-    lines, tallies, marks = collect(seed, answers)
+    lines, tallies, marks = summarize_answers(seed, answers)
     outcome = Outcome(
         metrics={name: percent(*share) for name, share in scores.counts.items()},
         samples={name: int(total) for name, (_, total) in scores.counts.items()},

@@ -73,6 +73,7 @@ def read_predictions(run_dir: str | Path) -> list[dict[str, Any]]:
         >>> sorted(compjax.read_predictions("runs/words")[0])
         ['correct', 'id', 'index', 'prediction', 'seed', 'target']
     """
-    if not Path(run_dir, NAME).exists():
+    folder = Path(run_dir).expanduser()
+    if not (folder / NAME).exists():
         raise InputError(f"{run_dir} holds no {NAME}. `compjax evaluate --out DIR` writes one.")
-    return list(rows(Path(run_dir)))
+    return list(rows(folder))

@@ -16,7 +16,7 @@ def load_images(config: TransferConfig, square: bool = False) -> ImageSet:
     """Returns the images to train on and to score on, padded to a size that the networks accept."""
     if config.images:
         images = image_sets.read_images(config.images, config.image_size)
-        images = images._replace(levels=images.levels or pictures.OWN_LEVELS)
+        images = images._replace(levels=images.levels or pictures.PER_PICTURE_LEVELS)
     else:
         images = mnist_files.mnist()
     cautions = [note for note in images.notes if note != image_sets.NO_TEST_SET]
