@@ -33,8 +33,12 @@ def _has_checkpoint(training: Training) -> bool:
 class Group:
     """Trainings whose experiments have the same structure and the same shapes.
 
+    A *training* trains one configuration from one seed. A *cell* is one combination of settings in
+    a sweep, and cells that differ only in evaluation share their trainings. An *outcome* is the
+    stored result of one seed in one cell.
+
     Attributes:
-        trainings: One entry for each seed of each distinct training.
+        trainings: The trainings in the group. One that several cells share is listed only once.
         options: How to carry them out.
         source: For `evaluate`, the folder from which the trained weights are read. If it is given,
             the trainings are only scored.
@@ -111,7 +115,8 @@ class Group:
     def _unfinished(self) -> list[int]:
         """Returns the indexes of the trainings for which some cell has no outcome yet.
 
-        An outcome that does exist comes from an interrupted run, so it is marked as resumed.
+        Any outcome already on disk was left by an interrupted run. Unless this group only scores,
+        such an outcome is marked as resumed from the last step, if it has no resume step yet.
         """
         indexes = []
         for index, (seed, cells, _) in enumerate(self.trainings):
@@ -168,7 +173,8 @@ class Group:
         for training, snapshot in zip(trainings, snapshots, strict=True):
             if snapshot.step:
                 _log.info("Seed %d resumes from step %d.", training.seed, snapshot.step)
-            # A cell that joins a sweep late gets its own copy of a finished training.
+            # If another cell has already finished this training, as when a sweep is extended, its
+            # final checkpoint is copied into the folders of the cells that still need it.
             if snapshot.step == self.job.steps and len(training.homes) > 1:
                 loop.save([training], [snapshot])
         seeds = self.training_batch
@@ -186,7 +192,7 @@ class Group:
         with progress.phase("Compiling", enabled=self.options.progress):
             snapshots = self._start(trainings)
         had_checkpoints = hosts.on_leader(lambda: list(map(_has_checkpoint, trainings)))
-        # A finished training that is copied from another cell's folder does not count as resumed.
+        # A seed does not count as resumed if it only reuses another cell's final checkpoint.
         resumed = [
             snapshot.step if had_checkpoint or snapshot.step < self.job.steps else 0
             for snapshot, had_checkpoint in zip(snapshots, had_checkpoints, strict=True)
