@@ -1,5 +1,6 @@
-"""The network with which `align` and `fit` translate a command, given a lexicon.
+"""The network that translates a command (an input sentence) into its target, given a lexicon.
 
+Two learners share this network, and infer the lexicon in different ways (`align.py`, `fit.py`).
 The lexicon gives each word a *meaning*, which is a target token or nothing, and a *role*, which is
 a vector that says how the word acts on others. The network reads only the roles, so it cannot tell
 two words with the same role apart. That is why it handles `jump twice` as it does `walk twice`.
@@ -47,7 +48,9 @@ _TINY = 1e-9  # This is added to each probability, so that its logarithm is fini
 Features = Float[Array, "batch steps features"]
 Pointer = Float[Array, "batch steps time"]
 
-init_end = nn.initializers.normal(3)  # The role of a command's end must stand out from the noise.
+# The END token that closes each command has a learned role. It starts large, so that it stands out
+# from the noise that training adds to the roles.
+init_end = nn.initializers.normal(3)
 init_embedding = nn.initializers.normal(1)
 
 
@@ -77,7 +80,8 @@ class Translator(nn.Module):
     p(y_i) = q_i sum_t a_it meaning_t(y_i) + (1 - q_i) softmax(g_i)(y_i)
     ```
 
-    Here `s_i` is the decoder's state, and `a_i` is the pointer.
+    Here `s_i` is the decoder's state, and `a_i` is the pointer. The factors in `n_t` are
+    multipliers that words apply to nearby words, such as 2 for `twice` (`fertility.py`).
     """
 
     target_vocabulary: int
@@ -87,7 +91,7 @@ class Translator(nn.Module):
     kernels: Kernels
 
     def setup(self) -> None:
-        # Checkpoints store each layer under its quoted name, or else under its attribute's name.
+        # A layer's name in checkpoints is its string argument, if any, or else its attribute name.
         width, tokens = self.width, self.target_vocabulary
         self.end_role = self.param("end", init_end, (self.role_size,))
         self.encoder = LSTM(width, self.layers, bidirectional=True, kernels=self.kernels)
