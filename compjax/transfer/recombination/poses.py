@@ -1,8 +1,9 @@
-"""The form `factors`, which makes new samples by moving, scaling and recolouring one object.
+"""Generating images with new combinations of labels by moving, scaling and recolouring one object.
 
-In data sets such as dSprites, an image shows one object on a plain background, and the labels give
-its shape, size and position. Such an image cannot be split into one part per label. But an image of
-a square on the left can be turned into an image of a square on the right.
+The setting `recombine="factors"` selects this augmentation. In data sets such as dSprites, an image
+shows one object on a plain background. It has one label for each *component*, such as the object's
+shape, size or position. These components are not separate parts that could be cut out and swapped
+between images. But a square on the left can be turned into a square on the right.
 
 The *pose* of an image is the object's centre, size and colour, and the colour of the background. It
 is measured directly from the pixels. The *pattern* is what remains without the pose: a grey
@@ -36,7 +37,8 @@ Labels = Int[Array, "samples components"]
 _FAINT = 0.2
 # The side of a close-up is this multiple of the object's root mean square radius.
 _CLOSE_UP_SPAN = 4.6
-# Patterns are compared at this many pixels a side, where the blur of a small object hardly shows.
+# Patterns are compared at this many pixels a side. So low a resolution hides the blur that comes
+# from enlarging a small object.
 _PATTERN_SIDE = 12
 # Classes count as alike if they differ by at most this share of the mean distance between patterns.
 _SAME_PATTERN = 0.12
@@ -87,7 +89,8 @@ def _warp(image: Array, shape: tuple[int, ...], old: Array, new: Array, zoom: Ar
 def _sharpened(image: Array, gain: Array) -> Array:
     """Steepens the edges of a zoomed image by the factor `gain`.
 
-    Otherwise the classifier could recognize the generated combinations by their blur.
+    Otherwise a classifier trained on these images could use blur as a shortcut to recognize the
+    combinations of labels that occur only in generated images.
     """
     low = high = image
     for window in [(_EDGE_WIDTH, 1, 1), (1, _EDGE_WIDTH, 1)]:
@@ -197,7 +200,7 @@ def fit_poses(batch: Batch, classes: tuple[int, ...]) -> PyTree:
 def balance_patterns(
     key: PRNGKeyArray, fitted: PyTree, batch: Batch, size: int
 ) -> tuple[Array, Array]:
-    """Resamples `size` images, so that the labels that do not move have equally common classes.
+    """Resamples `size` images to balance the classes of each label that does not move the object.
 
     `move_poses` balances the other labels, because it draws them uniformly.
     """
