@@ -26,12 +26,15 @@ from compjax.meta.learners.grammar.inventory import RARE, Inventory, expand, fra
 from compjax.meta.learners.grammar.nestings import drop_needless_nestings
 from compjax.meta.learners.grammar.rules import SENTENCE, Node, Phrase, Rule
 
-_FREQUENT = 10  # A word needs more uses than this before it can lose its entry in the lexicon.
-# Each stage cuts rules of up to this many command symbols. The rules that come from the short ones
-# then derive most of the longer ones, which never have to be cut.
+_FREQUENT = 10  # A wrongly aligned word is dropped from the lexicon only if it has more uses.
+# Each stage cuts the rules whose command has at most this many words and slots. The pieces of the
+# short rules then derive most of the longer rules, which never have to be cut.
 _STAGES = (6, 9, 13, 19, 28)
-_ROUND_STEPS = 20  # A round costs the budget this much per rule, plus one step per cut examined.
-_IRREGULAR_SHARE, _IRREGULAR_COUNT = 0.3, 200  # `_is_irregular` must exceed both thresholds.
+# The search has a limited budget of steps. Each round of cuts spends this many steps per rule, plus
+# one step for each cut that it examines.
+_ROUND_STEPS = 20
+# The search is skipped if the short commands with a unique template exceed this share and count.
+_IRREGULAR_SHARE, _IRREGULAR_COUNT = 0.3, 200
 
 # For each part that could become a rule, this holds the rules that contain it, with their cuts.
 _Proposals = dict[Phrase, dict[Rule, Cut]]
@@ -117,10 +120,10 @@ def _function_words(inventory: Inventory) -> set[str | int]:
 
 
 def _dependents(inventory: Inventory, ambiguous: Mapping[Pair, Sequence[Link]]) -> set[str]:
-    """Returns the frequent words that claim a token only because they accompany its real source.
+    """Returns the frequent words that align to a token only because they occur with its source.
 
     If `around` appears only as `around left`, it seems to produce `I_TURN_LEFT`. But it is never
-    the only word to claim that token, whereas `left` often is.
+    the only word aligned to that token, whereas `left` often is.
     """
     independent = {rule.phrase.command[0] for rule in inventory.uses if rule.phrase.is_word}
     counts: Counter[str] = Counter()
@@ -163,8 +166,8 @@ class _Cutter:
     """The greedy search that cuts rules into frames and parts, to make the grammar smaller.
 
     It has four moves, whose names begin with `_cut_`. Each returns whether it changed a rule. A
-    move is tried only if all moves before it changed nothing. A frame is *known* if it is already a
-    rule's phrase, apart from the category of the slot in question.
+    move is tried only if all moves before it changed nothing. A frame is *known* if it matches an
+    existing rule's phrase, ignoring the category of the slot that the part would fill.
     """
 
     def __init__(self, inventory: Inventory, brackets: Brackets) -> None:
@@ -231,10 +234,10 @@ class _Cutter:
         )
 
     def _cut_modifiers(self) -> bool:
-        """Cuts out new parts that extend the usual filler of a known frame by further slots.
+        """Cuts out new parts with several slots, one of which takes their frame's usual filler.
 
-        An example is `[noun] on [noun]` in a frame that usually takes a noun. One rule is enough
-        evidence for such a part, unless that rule is rare.
+        An example is `[noun] on [noun]` in a known frame that usually takes a noun. One rule is
+        enough evidence for such a part, unless that rule is rare.
         """
         frames, uses = self._known_frames(), self._inventory.uses
         return self._apply_best(
@@ -252,7 +255,8 @@ class _Cutter:
         """Cuts out a recursive part for which no frame is known yet.
 
         The evidence is a new frame that surrounds the part in one rule, and surrounds a larger part
-        that contains it in another rule. Only the part with the most symbols in such frames is cut.
+        that contains it in another rule. Only one part is cut: the one whose frames have the
+        largest total size.
         """
         frames = self._known_frames()
         parts_by_frame: dict[Phrase, dict[Phrase, tuple[Rule, Cut]]] = defaultdict(dict)
