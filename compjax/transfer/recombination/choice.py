@@ -1,13 +1,15 @@
 """How `--variant best` chooses a form of composition from the training data alone.
 
-A form that fits the data generates samples that really show their new labels. That cannot be
-checked on the unseen combinations, for which there are no real samples. So the check is rehearsed
-on some of the seen combinations:
+A sample has several components, such as shape and colour, and one label for each. A *form of
+composition* is the way in which they make up the sample, for example by addition or concatenation.
+Given a form, we train a generator that *recombines* samples into ones with new label combinations.
+If the form fits the data, the generated samples match their labels. That cannot be checked on the
+unseen combinations, for which there are no real samples, so it is checked on some seen ones:
 
 1. Draw a pool of training samples, and hold out a sixth of them for validation.
 2. Train an ordinary classifier, the *validation classifier*, on the rest of the pool.
-3. Withhold a fifth of the seen combinations, and train a form without them.
-4. Let the form recombine validation samples, and keep the results that have a withheld combination.
+3. Withhold a fifth of the seen combinations, and train the form's generator without them.
+4. Recombine validation samples with it, and keep the results that have a withheld combination.
 5. Compare the classifier's accuracy on those results with its accuracy on real samples of the same
    combinations. The ratio is the form's *fidelity*, which is about 1 if the form fits.
 
@@ -76,8 +78,8 @@ def fidelity(
     fidelity = prod_k  accuracy_k(recombined) / accuracy_k(real)
     ```
 
-    The product runs over the components. It is about 1 if recombined samples show their new labels
-    as clearly as real samples do.
+    The product runs over the components. It is about 1 if the classifier recognizes the labels of
+    recombined samples as well as those of real samples.
 
     Args:
         real: Whether the classifier is right on each label of some held-out real samples.
@@ -130,9 +132,9 @@ def _real_share(known: np.ndarray, fidelity: float) -> float:
 def _validation_split(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the indices of the validation samples and of the training samples.
 
-    Validation takes the first sixth, without the combinations that the other samples lack. Too few
-    remain if the data has only about one sample of each combination. All samples then serve for
-    both purposes.
+    The first sixth is for validation, but a sample is dropped from it if some pair of its labels
+    never occurs in the training part. Too few remain if the data has only about one sample of each
+    combination. All samples then serve for both purposes.
     """
     rows = np.arange(len(labels))
     validation, train = np.split(rows, [len(labels) // 6])
@@ -222,8 +224,9 @@ class _Trials:
         if experiment.model == self.classifier.model:
             right = self._mark(generated)
         else:
-            # The form `factors` has its own extractor, so it is scored by a classifier with that
-            # extractor. If it passes even against a perfect accuracy on real samples, the slower
+            # The form `factors`, which moves, scales and recolours an object, uses another feature
+            # extractor, so it is scored by a classifier with that extractor. If its fidelity is
+            # high enough even when the accuracy on real samples is taken to be 1, the slower
             # validation classifier need not be trained at all.
             right = self._train(self.classifier.replace(model=experiment.model))(generated)
             lower_bound = fidelity(np.ones_like(right), right)
@@ -262,10 +265,12 @@ def choose_form(
 
     Args:
         key: The random key of all trials.
-        experiment: An experiment without a decoder. Only its training data is read.
+        experiment: An experiment that trains only a classifier, with no decoder to reconstruct
+            samples, as in the variant `standard`. Of its data, only the training set is read.
         form: `auto` tries the forms that suit the samples' shape. Any other form is the only one
             tried, and is chosen whatever its fidelity.
-        **settings: The separator's settings, as `with_form` takes them.
+        **settings: The settings of the separator, which is the network that splits a sample into
+            its components. They are passed to `with_form`.
 
     Returns:
         A dict with the `chosen` form, the `fidelity` of each form that could be scored, and the
