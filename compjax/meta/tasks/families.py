@@ -1,12 +1,13 @@
 """Defines families of tasks, and draws tasks from them (Mitchell, Finn and Manning).
 
-A *task* is one permutation of the command words and one of the target tokens. A *family* lists
-groups of words that may trade places, and contains every task that permutes words within them.
+A *task* is a pair of permutations: one renames the words of the inputs (*commands*), and the other
+renames the tokens of the outputs (*targets*). A *family* lists groups of words that may trade
+places, and contains every task that permutes words within them.
 
-Some tasks are *held out* of training, so that the test is new to the learner. The test uses the
-identity. But swapping `walk` with `jump`, and also `I_WALK` with `I_JUMP`, leaves every word its
-real meaning too. By default all such tasks are held out. They are recognized by the *lexicon*,
-which maps each word to the token that it means.
+Some tasks are *held out* of training, so that the test is new to the learner. The test task is
+the identity, which renames nothing. But a task that swaps `walk` with `jump`, and also `I_WALK`
+with `I_JUMP`, preserves the meaning of every word too. By default all such tasks are held out. They
+are recognized by the *lexicon*, which maps each word to the token that it means.
 """
 
 import math
@@ -89,14 +90,14 @@ def make_family(
 
     Args:
         corpus: The data, which supplies the vocabularies.
-        command_groups: Disjoint lists of command words. A single list is what Mitchell, Finn and
-            Manning call `W_c`.
-        target_groups: Disjoint lists of target tokens. A single list is their `W_t`.
+        command_groups: Disjoint lists of command words, each permuted within itself. Mitchell, Finn
+            and Manning use one such list, which they call `W_c`.
+        target_groups: Disjoint lists of target tokens. The paper uses one, which it calls `W_t`.
         lexicon: The token that each word means, for the words that have such a token. By default it
-            is found from the training lines.
-        hold_out: The tasks to keep out of training. `meaning` holds out every task that leaves each
-            word its real meaning, `identity` holds out only the identity, and `none` holds out no
-            task.
+            is inferred from the training examples.
+        hold_out: The tasks to keep out of training. `meaning` holds out every task that preserves
+            the meaning of every word, `identity` holds out only the identity, and `none` holds out
+            no task.
 
     Examples:
         >>> from compjax import datasets, meta
@@ -220,8 +221,8 @@ def sample_task(key: PRNGKeyArray, family: Family, *, parallel: bool = False) ->
         key: The random key for this draw.
         family: The tasks, from `make_family`.
         parallel: Whether to make the first 48 tries at once, so that an accelerator never waits for
-            the host. The task is the same unless all 48 are rejected, which happens at most once in
-            10^14 draws.
+            the host. A key gives the same task with either setting unless all 48 are rejected,
+            which happens at most once in 10^14 draws.
 
     Examples:
         >>> import jax
