@@ -117,7 +117,9 @@ def meta_diagram() -> drawing.Picture:
     draw_answering(axes, support, query, 4.1, "I_RUN I_JUMP")
 
     axes.axhline(2.85, color="#cccccc")
-    draw_heading(axes, 2.45, "Test", "The verbs have their real meanings, and no weight changes.")
+    draw_heading(
+        axes, 2.45, "Test", "The verbs have their real meanings, and the weights stay fixed."
+    )
     lines = [f"{verb:4} → I_{verb.upper()}" for verb in ("jump", "look", "run", "walk")]
     support = draw_box(axes, Box(4.35, 1.6, 2.4, 1.05), DATA, "Support", "\n".join(lines))
     query = draw_box(axes, Box(4.35, 0.55, 2.4, 0.6), DATA, "Query", "jump twice → ?")

@@ -20,11 +20,13 @@ from compjax.runner.build import prepare
 from compjax.transfer.config import VARIANTS, TransferConfig
 
 TRAIN, TEST = colour_language()
-META = {"train": TRAIN, "test": TEST, "width": 8, "layers": 1, "episodes": 8, "eval_samples": 10}
-TRANSFER = {"steps": 20, "batch_size": 12, "latent_size": 4, "eval_samples": 8}
+META = {"train": TRAIN, "test": TEST, "width": 8, "layers": 2, "episodes": 8, "eval_samples": 10}
+TRANSFER = {"steps": 20, "batch_size": 12, "latent_size": 4}
 # These choose the data, the learner or other settings, and each has tests of its own.
 CHOOSERS = {"preset", "row", "learner", "variant", "task", "dataset", "split", "train", "test"}
 CHOOSERS |= {"data", "images", "factors", "thresholds", "tokenize", "lowercase", "metric"}
+# A variant turns these off by a weight of zero, so its program still holds their terms.
+WEIGHTED = {"hidden_l2", "manifold_l2", "memory_size"}
 OTHER_VALUES = {
     "command_words": "dax wif",
     "target_words": "RED GREEN",
@@ -59,7 +61,9 @@ def _traced(structure, shapes, name):
     def program(leaves, key):
         experiment = jax.tree.unflatten(structure, leaves)
         state = experiment.init(key)
-        return experiment.step(state) if name == "step" else experiment.score(key, state.params, 0)
+        if name == "step":
+            return experiment.step(state)
+        return experiment.score(key, state.params, 0)._replace(items=None)  # those only illustrate
 
     traced = jax.make_jaxpr(program)(list(shapes), jax.random.key(0))
     live, is_read = dce_jaxpr(traced.jaxpr, [True] * len(traced.jaxpr.outvars))
@@ -90,7 +94,10 @@ def wrongly_handled(make, given, job_of):
             job = job_of(make(**given | change))
             job.config.check_used(change)
         except InputError as error:
-            if f"{settings.flag(field.name)} has no effect here: it applies only to" in str(error):
+            if (
+                "has no effect here: it applies only to" in str(error)
+                and field.name not in WEIGHTED
+            ):
                 with contextlib.suppress(InputError):
                     if differ(base, job_of(base.config.replace(**change))):
                         yield f"{field.name} is refused, and has an effect"
@@ -135,6 +142,7 @@ def test_every_transfer_setting(variant, task, fake_digits):
         (meta_config, {"dev_checks": 2}, "a run with a development set"),
         (meta_config, {"learner": "seq2seq", "role_size": 2}, "--learner align or fit"),
         (meta_config, {"learner": "seq2seq", "mismatched_support": True}, "a learner that reads"),
+        (meta_config, {"learner": "transformer", "layers": 1, "shared_layers": True}, "a Trans"),
         (meta_config, {"learner": "seq2seq", "row": "A"}, "the other learners"),
         (meta_config, {"learner": "grammar", "row": "A"}, "the other learners"),
         (transfer_config, {"variant": "best", "gamma": 1}, "a variant that searches"),

@@ -288,7 +288,7 @@ class MetaConfig(LearnerSettings, Config):
             name: _learners_with(name)
             for name in LearnerSettings.names(*Role)
             if self.learner and not self.spec.reads(name)
-        }
+        } | self.spec.unused(self)
         files = [
             x for x in (self.train, self.test, self.dev) if x and not InMemory.is_placeholder(x)
         ]

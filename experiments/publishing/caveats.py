@@ -28,8 +28,8 @@ def _of_meta(run: Run) -> Iterator[Caveat]:
     elif learner == "grammar" and dataset == "cogs":
         yield Caveat(
             "same sentences as a test that was not blind",
-            "No change to `grammar` followed from this score, but the sentences are those of the "
-            "variable-free test, which was not blind.",
+            "We did not change `grammar` after seeing this score, but we did after seeing its "
+            "score on the same sentences with variable-free targets.",
         )
     elif learner in ("align", "fit") and split:
         yield Caveat(NOT_BLIND, f"Not blind: we designed `{learner}` with SCAN in mind.")

@@ -35,7 +35,8 @@ _ROWS = {
     ),
     "meta/B-quick-align": (_NEW_VERB, "`align`, with only the other three verbs shuffled (ours)"),
     "meta/quick-grammar-mcd2": (
-        "SCAN: follow commands with new combinations of phrases (split MCD 2)",
+        "SCAN: follow commands with new combinations of phrases "
+        "(MCD 2, a split with maximum compound divergence)",
         "`grammar` (ours)",
     ),
     "meta/quick-grammar-cogs": (_COGS, "`grammar` (ours)"),
@@ -80,8 +81,9 @@ def _far_line(far: Sequence[Run]) -> str:
     in_order = listed(sorted(rows, key=lambda row: (row.isdigit(), row)))
     return (
         f"Our test accuracy [differs from the papers'](docs/differences.md) by more than {_FAR} "
-        f"points in rows {in_order} of the meta paper's tables, and in these variants of the "
-        f"transfer paper's method: {variants}."
+        f"points in the set-ups that the meta paper's tables call {in_order}, and in these "
+        f"[ablations](docs/transfer.md) of the transfer paper's method, each named with its data "
+        f"sets: {variants}."
     )
 
 

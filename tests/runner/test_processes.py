@@ -8,7 +8,7 @@ import time
 import chex
 import numpy as np
 import pytest
-from helpers import TINY_META, TINY_WORDS, as_flags, assert_close, last_checkpoint, read_json
+from helpers import TINY_META, as_flags, assert_close, last_checkpoint, read_json
 from toys import colour_language, write_tsv
 
 import compjax

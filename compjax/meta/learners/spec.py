@@ -102,6 +102,10 @@ class LearnerSpec:
     def check(self, config: Any) -> None:
         """Refuses a combination of settings that this learner cannot run with."""
 
+    def unused(self, config: Any) -> dict[str, str]:
+        """Lists its settings that its other settings leave without effect, and what they need."""
+        return {}
+
     def check_data(self, corpus: "Corpus") -> None:
         """Refuses data that is too large for this learner."""
 

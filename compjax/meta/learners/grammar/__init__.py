@@ -82,6 +82,7 @@ class GrammarSpec(LearnerSpec):
         unused = [] if grammar.is_loose else ["recombined", "candidates"]
         if grammar.is_complete:
             unused += ["width", "layers", "dropout", "attention", "support_loss", "train_support"]
+            unused += ["matmul_precision"]
         chosen = (x for x in unused if x in (config.given or {}) and getattr(config, x) != usual[x])
         if flags := ", ".join(map(flag, chosen)):
             return [grammar.summary, f"With this grammar, these settings have no effect: {flags}."]

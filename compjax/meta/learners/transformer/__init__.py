@@ -45,6 +45,9 @@ class TransformerSpec(LearnerSpec):
                 f"--width must be a multiple of twice --heads, which is {2 * config.heads}."
             )
 
+    def unused(self, config: TransformerSettings) -> dict[str, str]:
+        return {} if config.layers > 1 else {"shared_layers": "a Transformer with several --layers"}
+
     def make(
         self, config: TransformerSettings, vocabularies: Any, kernels: Any, arrays: Arrays
     ) -> Any:
