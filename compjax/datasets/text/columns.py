@@ -1,7 +1,10 @@
 """Decides which columns of a table hold the command and the target, and whether it has a header.
 
-A wrong guess would silently train a model on the wrong data. So these rules accept only the clear
-cases, and otherwise raise a `FormatError` that names the flag with which the user can decide.
+The *command* is an example's input and the *target* is its output. Together they are a *pair*.
+An optional column gives its *case*, a category for which accuracy is reported separately.
+
+A wrong guess would silently train a model on the wrong data. So these rules accept only clear
+layouts, and otherwise raise a `FormatError` that names the flag with which the user can decide.
 Columns are indexed from 0 here, and numbered from 1 in `--columns` and in messages.
 """
 
@@ -21,7 +24,8 @@ _CASE_NAMES = ("case", "category", "type", "gentype", "generalizationtype", "dis
 _OTHER_NAMES = ("id", "idx", "index", "text", "label", "nl", "mr", "sql", "case", "category")
 _NUMBER = re.compile(r"[-+]?[\d.]+([eE][-+]?\d+)?")
 _NUMBER_OR_ID = re.compile(rf"{_NUMBER.pattern}|[\w.-]*\d")
-# When a command is read in full, real data sets have far fewer extra targets per command than this.
+# A conflict is each distinct target of a command after its first. Real data sets have far fewer
+# conflicts per command than this, unless part of the command is in a column that was left out.
 _MAX_CONFLICT_SHARE = 0.05
 
 Cells = Sequence[str]
@@ -91,10 +95,10 @@ def _column(rows: Sequence[Cells], index: int) -> list[str]:
 
 
 def pair_by_content(rows: Sequence[Cells], header: Cells) -> tuple[int, int]:
-    """Returns the indices of the first two non-empty columns, if they are clearly the pair.
+    """Returns the indices of the first two non-empty columns, as the command and the target.
 
-    It raises an error if either of them looks like an id or a constant, or if a later column looks
-    like sentences too.
+    It raises an error if either of them looks like an id or a constant, or if a later column has
+    mostly distinct cells, some of several words, and so could also be the command or the target.
     """
     columns = {i: cells for i in range(max(map(len, rows))) if any(cells := _column(rows, i))}
     if len(columns) < 2:
@@ -120,7 +124,7 @@ def pair_by_content(rows: Sequence[Cells], header: Cells) -> tuple[int, int]:
 
 
 def case_column(header: Cells, rows: Sequence[Cells], taken: Sequence[int]) -> list[int]:
-    """Returns the index of the column of cases in a list, which is empty if there is none.
+    """Returns `[index]` for the column that gives each row's case, or `[]` if there is none.
 
     With a header, that column must have a usual name. Without one, the table must look like COGS,
     whose third and last column holds one-word labels that repeat. `taken` lists the indices of the
@@ -140,8 +144,8 @@ def check_ignored_columns(rows: Sequence[Cells], pair: Sequence[int], has_cases:
     """Raises an error if a table with no header has another column that may belong to the pair.
 
     For example, a table of inflections has a lemma, its tags and the inflected form, and the
-    command should be the first two together. It is safe to ignore a constant column, a column of
-    cases, and a column of ids or numbers beside targets that are not numbers themselves.
+    command should be the first two together. It is safe to ignore a constant column and the column
+    of cases. A column of ids or numbers is also safe to ignore, unless the targets are numbers too.
     """
     complete = [row for row in rows if len(row) > max(pair)]
     for index in sorted(set(range(max(map(len, rows)))) - set(pair)):
@@ -164,11 +168,12 @@ def check_ignored_columns(rows: Sequence[Cells], pair: Sequence[int], has_cases:
 
 
 def is_header(rows: Sequence[Cells], known_words: Container[str]) -> bool:
-    """Decides whether the first row is a header, when it does not name both columns of the pair.
+    """Decides whether the first row is a header, if `pair_by_names` finds no pair in it.
 
     The row is data if one of its words occurs in another row or in `known_words`. Otherwise it is a
-    header if it has more than two cells and looks like one. If it merely stands out from the other
-    rows, an error asks the user to decide.
+    header if it has more than two cells, and one of them is a usual column name or is text above a
+    column of integers. On weaker evidence (a usual name in a shorter row, or most other rows
+    sharing words with each other), an error asks the user to decide.
     """
     first_row = rows[0]
     rows = [first_row, *dict.fromkeys(map(tuple, rows[1:]))]
