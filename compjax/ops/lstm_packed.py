@@ -28,9 +28,9 @@ reverse-mode autodiff cannot handle. Autodiff would also compute the last line a
 from only `LANES` rows. Here only the products with `U` are computed per step, and the others once
 per block, as larger and more efficient matmuls.
 
-A small model spends its time on memory traffic rather than arithmetic. The inputs are therefore
-gathered a block at a time and never stored, and each step writes directly into the three arrays
-that the backward pass reads: `h`, `c` and the gates.
+A small model spends its time on memory traffic rather than arithmetic. Both passes therefore look
+up the inputs `x` in a table (such as the embeddings) a block at a time, and never store them. Each
+step writes directly into the three arrays that the backward pass reads: `h`, `c` and the gates.
 """
 
 import functools
@@ -124,7 +124,7 @@ def _forward(
         def run_step(step_in_block: Array, carry: Any) -> Any:
             (c, hs, cs, all_gates), step = carry, block * BLOCK_STEPS + step_in_block
             starting = _get_step(rows.starting, step, 0)
-            # Step 0 has no previous step, but every lane restarts there.
+            # At step 0, the read of `step - 1` is discarded, because every lane's state is reset.
             h, c = (_restarted(x, starting, initial) for x in (_get_step(hs, step - 1), c))
             z = _get_step(projected, step_in_block) + h @ layer.hidden_kernel + layer.bias[:, None]
             all_gates = _set_step(all_gates, jnp.tanh(z * scale) * scale + (1 - scale), step)
@@ -172,7 +172,8 @@ def _backward(rate: float, saved: Any, dhs: Array) -> tuple[Layer, Array, Array 
             dz = jnp.concatenate(by_gate, axis=-1)
             dh, dc = dz @ hidden_transposed, dc * f
             if initial is not None:
-                # Both h and c start from `initial`. Only rows that start a sequence are used below.
+                # Both h and c start from `initial`, so its gradient is dh + dc. This is stored for
+                # every row, but only the rows that start a sequence are added to `dinitial`.
                 dstarts = _set_step(dstarts, dh + dc, step_in_block)
             # No gradient flows from the start of a sequence to the sequence before it in the lane.
             dprevious = _restarted(dh, starting, None), _restarted(dc, starting, None)
