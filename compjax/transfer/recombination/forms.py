@@ -2,12 +2,13 @@
 
 A sample of two overlapped digits is the sum of two images, and the sample `marchmay` is two words
 in a row. A *form* states such a rule, and the separator (see `separator.py`) learns the rest from
-data. This module has three forms, and `occlusion.py` has a fourth.
+data. The separator is an autoencoder with one decoder per component, and each decoder is given its
+component's class label. This module has three forms, and `occlusion.py` has a fourth.
 
 Two kinds of array describe one component of a sample:
 
-- A *layer* is the output of that component's decoder, mostly as logits. It is a rough guess at the
-  component. The methods of a form take the layers in the argument `fields`.
+- A *layer* is the output of that component's decoder, and most of its entries are logits. It is a
+  rough guess at the component. The methods of a form take the layers in the argument `fields`.
 - A *part* is that component's share of the real sample. It keeps the detail that the decoder
   misses.
 
@@ -39,7 +40,7 @@ _BISECTION_STEPS, _MAX_SHIFT = 10, 16.0
 _FOREGROUND_LOGIT = 4.0
 # These two constants of `Form.cohered` were chosen on validation images.
 _SHARPENING, _NEUTRAL_SHARE = 1.5, 0.4
-# A concatenated part ends where the disagreement first reaches this share of its maximum.
+# `Concatenative` cuts where the disagreement of two decoders first reaches this share of its peak.
 _CUT_THRESHOLD = 0.1
 
 
@@ -59,8 +60,8 @@ class Form(nn.Module):
         row_size: The number of places in one row of an image, or 1 if samples are not images.
         cohesion: How strongly a split assigns a pixel to the same part as its neighbours.
         has_codes: Whether each decoder is given a latent code as well as labels.
-        has_layers: Whether every part covers the whole sample, so that it can be shifted like an
-            image.
+        has_layers: Whether the parts lie on top of one another, each as large as the sample, so
+            that the separator can shift each part of an image by a pixel before joining.
         is_squared_error: Whether `error` is a squared error, and not a negative log-likelihood.
     """
 
@@ -85,7 +86,7 @@ class Form(nn.Module):
         return {}
 
     def started(self, field: Array, level: Array) -> Array:
-        """Offsets a layer's logits, so that an untrained decoder predicts the mean `level`."""
+        """Offsets a layer's logits, so an untrained decoder predicts `level`, the data's mean."""
         return field + jax.scipy.special.logit(level)
 
     def error(self, fields: PerComponent, x: Places) -> Float[Array, " samples"]:
@@ -188,7 +189,7 @@ class Additive(Form):
         return _total(parts)
 
     def show(self, parts: PerComponent) -> PerComponent:
-        """Scales the parts so that their mean is the sample, as in the paper's additive decoder."""
+        """Scales the parts to average to the sample, like those of `networks.ConvDecoder`."""
         return [self.components * part for part in parts]
 
 
@@ -287,8 +288,9 @@ class Concatenative(Form):
     def split(self, fields: PerComponent, x: Places) -> PerComponent:
         """Cuts each sample into parts of the shape `(samples, rows, values + 1)`.
 
-        Each part is moved to the first row and padded with zeros. The extra value is a flag, which
-        is 1 in the rows that the part fills. The last part includes the sample's own padding.
+        Each part is moved to the first row and padded with zeros. A row holds `row_size * channels`
+        values and a flag, which is 1 in the rows that the part fills. The last part runs to the end
+        of the sample, so it includes any padding, such as the blanks after `marchmay`.
         """
         x = x.reshape(len(x), -1, self.row_size * x.shape[2])
         count, rows, _ = x.shape
