@@ -45,10 +45,10 @@ from compjax.ops.host import call_on_host
 
 # If the support cannot differ between test lines, this many lines are decoded together.
 _SHARED_SUPPORT_GROUP = 128
-# An accelerator decodes up to this many padded tokens of queries and supports at once. For SCAN at
-# the paper's size, they take about 2 GB for each seed.
+# An accelerator decodes up to this many padded tokens of queries and supports at once. For SCAN
+# with the preset `paper`, they take about 2 GB for each seed.
 _PARALLEL_TOKENS = 250_000
-# An accelerator replays this many episodes at once, when it measures exposure.
+# An accelerator replays this many episodes at once, to find which test items training has shown.
 _PARALLEL_EPISODES = 500
 
 
@@ -66,20 +66,21 @@ class MetaExperiment(Experiment, kw_only=True):
 
     `train_accuracy` is measured on fresh episodes, and `test_accuracy` on the test lines with no
     words renamed. `compjax.build` makes an experiment from a config, and `create` makes one from
-    arrays. Any attribute that is not listed here holds the setting of the same name.
+    arrays. The attributes that are not listed here are described in `MetaConfig`, under the same
+    names.
 
     Attributes:
-        pool: The training lines, including any generated pairs.
-        own_pool: The training lines without generated pairs. If it is given, `train_accuracy` is
+        pool: The training lines (command-target pairs), including any made by data augmentation.
+        own_pool: The training lines before data augmentation. If it is given, `train_accuracy` is
             measured on these lines.
         family: The tasks that training draws from.
         test: The test lines, which only `score` reads.
         in_distribution: Optional test lines from the training distribution, which give
             `in_distribution_accuracy`.
-        dev: Optional development lines, which give `dev_accuracy`. That is also a learning curve,
-            which is NaN at the steps between checks.
-        token_kinds: If it is given, answers are checked by `equivalent_forms` with these kinds, and
-            not by exact match.
+        dev: Optional development lines, which give `dev_accuracy`. Training also records it as a
+            curve, which is measured at up to `dev_checks` steps and is NaN at the others.
+        token_kinds: Whether each target token is a constant, a variable or a separator. If it is
+            given, answers are compared as logical forms by `equivalent_forms`, not by exact match.
         judge: If it is given, answers are checked by this function, which runs on the host. It
             takes predicted tokens and targets as NumPy arrays, and returns whether each row is
             right.
@@ -90,8 +91,8 @@ class MetaExperiment(Experiment, kw_only=True):
         command_vocabulary: The command words. The word with the id `i` is entry `i - 1`.
         target_vocabulary: The target tokens, numbered in the same way.
         learner: The model that is trained.
-        learner_attributes: Values that reach the learner through its `with_attributes`, such as the
-            weight of a penalty. They are leaves of the experiment, so they may be traced.
+        learner_attributes: Hyperparameters, such as the weight of a penalty, that are passed to the
+            learner's `with_attributes`. They are pytree leaves, so they may be traced.
         optimizer: A function from the learning rate to an optimizer, or a ready-made optimizer. A
             ready-made optimizer gets neither the decay of the rate nor gradient clipping.
         decay_step: The step from which the learning rate is multiplied by `decay`.
@@ -99,12 +100,12 @@ class MetaExperiment(Experiment, kw_only=True):
             `tasks_per_step`.
         parallel: Whether to draw and decode many episodes at once, which suits an accelerator. It
             changes no random draw.
-        usual_widths: If a few training lines are far longer than the rest, the widths to which the
-            commands and targets of an episode without such lines are cut, to save time.
+        usual_widths: The command and target lengths that fit all but a few very long training
+            lines. An episode whose lines all fit is padded only to these lengths, to save time.
         limit: The most tokens to decode when scoring, which is one more than any target has.
         test_sizes: The support size and query size at test time. None means the sizes of training.
-        dev_sizes: The support size and query size for the development lines, whose kind of support
-            is `train_support`. None means the sizes of training.
+        dev_sizes: The support size and query size for the development lines. None means the sizes
+            of training. Their supports are drawn as in training, according to `train_support`.
         train_samples: The number of queries on which `train_accuracy` is measured.
         test_samples: The most test lines to score, or None for all of them.
 
@@ -163,7 +164,7 @@ class MetaExperiment(Experiment, kw_only=True):
     def create(
         cls, corpus: Corpus, family: Family, learner: Learner | nn.Module, steps: int, **fields: Any
     ) -> Self:
-        """Returns an experiment with the paper's settings. `fields` may set any attribute."""
+        """Returns an experiment with Mitchell et al.'s settings. `fields` may set any attribute."""
         sets = corpus.train, corpus.test, fields.get("in_distribution") or corpus.test
         longest = max(examples.targets.tokens.shape[1] for examples in sets)
         fields = {"decay_step": steps // 2, "limit": longest + 1, **fields}
@@ -176,7 +177,8 @@ class MetaExperiment(Experiment, kw_only=True):
             longest_command = dev.commands.tokens.shape[1] - 1
             fields["dev_sizes"] = safe_sizes(fields["pool"], longest_command, *sizes)
         return cls(
-            # Named tuples of different classes can be equal, and `jit` must tell them apart.
+            # Two learners that are named tuples can compare equal even if their classes differ.
+            # The class name stops `jit` from reusing one learner's compiled code for the other.
             fingerprint=type(learner).__qualname__,
             family=family,
             test=corpus.test,
@@ -311,7 +313,7 @@ class MetaExperiment(Experiment, kw_only=True):
     def dev_accuracy(self, key: PRNGKeyArray, params: PyTree) -> Float[Array, ""]:
         """Returns the accuracy on the whole development set, in percent.
 
-        It does not depend on the test's supports or on the number of test samples.
+        It does not depend on how test supports are drawn, or on `test_samples`.
         """
         items = self._answer_dev(key, params)
         return jnp.where(items["finite"], 100 * items["right"].mean(), jnp.nan)
@@ -334,7 +336,7 @@ class MetaExperiment(Experiment, kw_only=True):
         return chosen, self._answer(key, params, lines.take(chosen))
 
     def _answer(self, key: PRNGKeyArray, params: PyTree, lines: Examples) -> dict[str, Any]:
-        """Answers lines with test supports, and adds the verdicts to what `score_lines` returns."""
+        """Decodes lines with test supports, and returns the predictions and which are right."""
         support_size, group_size = self.test_sizes or (self.support_size, self.query_size)
         order = jnp.arange(lines.size)
         if self.test_support == "primitives" or not self.reads_support:
