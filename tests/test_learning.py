@@ -1,6 +1,9 @@
 """Each learner and variant learns what it is meant to, in the shortest training that shows it."""
 
+import json
+
 import pytest
+from helpers import as_flags
 from toys import colour_language
 
 import compjax
@@ -69,9 +72,11 @@ def test_the_grammar_solves_scan(split):
     assert accuracies(config)["test"] == 100
 
 
-def test_the_grammar_keeps_its_score_on_geoquery():
+def test_the_grammar_keeps_its_score_on_geoquery(start, tmp_path):
+    """It runs in a process of its own, since the XLA flags of this one make its LSTM very slow."""
     files = {x: download.provided(f"geoquery/template/{x}.tsv.gz") for x in ("train", "test")}
     if not all(files.values()):
         pytest.skip("COMPJAX_DATA_DIR holds no GeoQuery")
-    config = compjax.meta_config(learner="grammar", eval_samples=400, **files)
-    assert accuracies(config)["test"] == pytest.approx(78.1, abs=4)  # the mean of three seeds
+    flags = as_flags({"learner": "grammar", "eval_samples": 400, "out": tmp_path, **files})
+    result = json.loads(start("meta", *flags, "--json").communicate()[0])
+    assert result["metrics"]["test_accuracy"]["mean"] == pytest.approx(78.1, abs=4)  # as published

@@ -42,7 +42,7 @@ _ROWS = {
     "meta/quick-grammar-cogs": (_COGS, "`grammar` (ours)"),
     "meta/quick-grammar-cogs-variable-free": (f"{_COGS} without variables", "`grammar` (ours)"),
     "meta/quick-grammar-geoquery-template": (
-        "GeoQuery: translate questions into database queries of new shapes",
+        "GeoQuery: translate questions into database queries whose templates training lacks",
         "`grammar` (ours)",
     ),
     "transfer/overlap-standard": (

@@ -156,9 +156,6 @@ def tables(quick: Sequence[Cell], paper: Sequence[Cell]) -> dict[str, str]:
             at_both_presets("several-tasks"), _ROW, _PRESET, _EPISODES, *_BESIDE_PAPER
         ),
         "one-task": table(at_both_presets("one-task"), _ROW, _PRESET, _EPISODES, *_BESIDE_PAPER),
-        "larger-model": table(
-            study("larger-model"), _ROW, setting("Width", "width"), _EPISODES, *_BESIDE_PAPER
-        ),
         "hold-out": table(
             without(study("hold-out"), quick), _ROW, *scores, gain, _PAPERS_TEST, _EXPOSED
         ),

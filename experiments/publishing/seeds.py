@@ -16,7 +16,7 @@ Row = tuple[str, Mapping[int, float | None], str]
 _SECTIONS = {
     "align": ("`align` on the meta paper's rows", "our-results.md#align-and-fit"),
     "fit": ("`fit` on the meta paper's rows", "our-results.md#align-and-fit"),
-    "longer": ("`align` with a longer training", "our-results.md#align-and-fit"),
+    "longer": ("`align` with longer training", "our-results.md#align-and-fit"),
     "controls": ("Controls for the meta learners", "our-results.md#controls"),
     "languages": ("Invented languages", "our-results.md#other-languages"),
     "splits": ("SCAN's other splits", "our-results.md#other-splits"),
@@ -25,18 +25,23 @@ _SECTIONS = {
     "grammar": ("The grammar learner", "our-results.md#grammar-and-the-baselines"),
     "grammar-ablations": ("Ablations of `grammar`", "our-results.md#ablations-of-grammar"),
     "several-tasks": ("Rows D and G with four tasks per step", "differences.md#row-g"),
-    "hold-out": ("The hold-out `identity`", "differences.md#row-h"),
+    "hold-out": (
+        "The meta rows when training excludes only the identity permutation",
+        "differences.md#row-h",
+    ),
     "one-task": ("Rows I and 5 with one task per step", "differences.md#rows-i-and-6"),
-    "larger-model": ("Row I with a wider model", "differences.md#rows-i-and-6"),
-    "unfitted": ("Rows 5 and K with a short training", "differences.md#row-5"),
-    "every-word": ("Row J with a longer training", "differences.md#row-j"),
+    "unfitted": ("Rows 5 and K with short training", "differences.md#row-5"),
+    "every-word": ("Row J with longer training", "differences.md#row-j"),
     "ablations": ("Lake's ablations", "differences.md#lakes-ablations"),
     "lakes-pool": ("Lake's ablations on all of SCAN", "differences.md#lakes-ablations"),
     "colored-mixed": ("Two ablations on `colored`", "results.md#table-1"),
     "readings": ("Interpretations of L2", "differences.md#the-interpretations-of-l2"),
     "noise": ("`no-noise` without the hidden penalty", "differences.md#no-noise"),
     "recombine": ("`best`, `recombine` and `ceiling`", "our-results.md#best-and-recombine"),
-    "beyond-sums": ("Parts that do not add up", "our-results.md#parts-that-do-not-add-up"),
+    "beyond-sums": (
+        "Transfer on data whose components do not simply add up",
+        "our-results.md#parts-that-do-not-add-up",
+    ),
     "elsewhere": ("`best` on other data", "our-results.md#other-data"),
     "recombine-ablations": ("Ablations of `recombine`", "our-results.md#ablations-of-recombine"),
 }
@@ -118,7 +123,7 @@ def _sections(
     scripts = ["meta_table2.py", "meta_table3.py"]
     yield _section("The meta paper's rows", _ROWS_LINK, scripts, _of_cells(distinct_rows(quick)))
     yield _section(
-        "The meta paper's rows at its size",
+        "The meta paper's rows, with a model of the paper's size",
         "results.md#at-the-papers-size",
         [f"{script} --preset paper" for script in scripts],
         _of_cells(distinct_rows(paper)),
@@ -138,7 +143,7 @@ def _sections(
         if name == "grammar":
             link = "our-results.md#accuracy-by-case"
             yield _section(f"{title}, by case", link, [f"study.py {name}"], _grammar_cases())
-        if name == "larger-model":
+        if name == "one-task":
             title = "Row I when the support shows a verb only by itself"
             yield _section(title, link, ["study.py shown-alone"], _shown_alone())
 

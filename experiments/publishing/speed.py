@@ -30,10 +30,11 @@ def _data_size() -> str:
 
 def tables() -> dict[str, str]:
     """Returns the tables by name."""
-    report = read("benchmark.json")
+    report, starts = read("benchmark.json"), read("command-line.json")
     return {
         "speed-ups": benchmark_tables.speed_ups(report),
         "benchmark": f"{benchmark_tables.machine(report)}\n\n{benchmark_tables.benchmark(report)}",
+        "command-line": f"{benchmark_tables.machine(starts)}\n\n{benchmark_tables.benchmark(starts)}",
         "launches": benchmark_tables.launches(read("launches.json")),
         "accelerator": _accelerator(),
         "memory": _memory(),

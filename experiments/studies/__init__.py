@@ -40,7 +40,6 @@ STUDIES = {
     "lakes-pool": Study(meta_differences.lakes_pool, "paper", meta_differences.write_lakes_pool),
     "one-task": Study(meta_differences.one_task),
     "several-tasks": Study(meta_differences.several_tasks),
-    "larger-model": Study(meta_differences.larger_model),
     "every-word": Study(meta_differences.every_word),
     "unfitted": Study(meta_differences.unfitted),
     "hold-out": Study(exposure.hold_out),

@@ -22,7 +22,7 @@ from compjax.cli import start
 PHASE = sys.argv.pop()
 
 def hang():
-    print("hanging", flush=True)
+    print("hanging", file=sys.stderr, flush=True)
     time.sleep(3600)
 
 class Line(compjax.Experiment):
@@ -62,7 +62,7 @@ def test_sigterm_stops_a_call_that_would_never_end(tmp_path, phase, step):
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as child:
         try:
-            assert child.stdout.readline() == "hanging\n", child.stderr.read()
+            assert any(line.endswith("hanging\n") for line in child.stderr)
             child.terminate()
             errors = child.communicate(timeout=100)[1]
         finally:
