@@ -79,7 +79,7 @@ def test_every_planned_cell_follows_from_its_training(preset):
 
 def tiny_benchmark(name):
     lines = [(("a", noun), (noun, "(", "1", ")")) for noun in ("cat", "dog", "fox")]
-    return benchmarks.Benchmark(lines, lines[:1], lines[1:], [(("cat",), ("cat",))], ["bare"])
+    return benchmarks.Benchmark(lines[1:], lines[:1], lines[1:], [(("cat",), ("cat",))], ["bare"])
 
 
 def shrunk(line):

@@ -68,8 +68,8 @@ def test_statistics_follow_the_batches_and_dropout_is_only_in_training(kind):
     ],
 )
 def test_such_modules_run_resume_and_predict(kind, variant, tmp_path):
-    settings = {"inference_steps": 0, "separator_width": 8} if variant == "recombine" else {}
-    config = tiny_words(variant=variant, learning_rate=0.01, inference_rate=0.01, **settings)
+    settings = {"separator_width": 8} if variant == "recombine" else {"inference_rate": 0.01}
+    config = tiny_words(variant=variant, learning_rate=0.01, **settings)
     options = {"extractor": EXTRACTORS[kind], "out": tmp_path, "checkpoint_seconds": 0}
     result = compjax.run(config, **options)
     assert result["metrics"]["train_accuracy"]["mean"] > 50

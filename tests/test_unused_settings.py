@@ -28,6 +28,7 @@ CHOOSERS |= {"data", "images", "factors", "thresholds", "tokenize", "lowercase",
 # A variant turns these off by a weight of zero, so its program still holds their terms.
 WEIGHTED = {"hidden_l2", "manifold_l2", "memory_size"}
 OTHER_VALUES = {
+    "additive": False,
     "command_words": "dax wif",
     "target_words": "RED GREEN",
     "dev": TEST[:4],
@@ -125,11 +126,9 @@ def test_every_meta_setting(learner):
 def test_every_transfer_setting(variant, task, fake_digits):
     def job_of(config):
         """The choice of a form trains networks, so this assumes one."""
-        return prepare(
-            config.replace(recombine="additive") if config.recombine == "auto" else config,
-            "plain",
-            {},
-        )
+        chosen = "occlusive" if config.recombine == "auto" else config.recombine
+        choice = {"chosen": chosen, "real_share": config.real_share or 0.2, "summary": ""}
+        return prepare(config, "plain", {}).with_choice(choice | {"jitter": bool(config.jitter)})
 
     given = TRANSFER | {"variant": variant, "task": task}
     assert list(wrongly_handled(transfer_config, given, job_of)) == []

@@ -311,6 +311,8 @@ class TransferConfig(Config):
         recombining = "--variant recombine and best"
         # Under these variants, --additive and --no-additive are another way to name a form.
         names_form = form == ("additive" if self.additive else "multiplicative")
+        has_codes = form not in (None, "factors", "concatenative")
+        with_codes = f"{recombining}, in the additive, multiplicative or occlusive form"
         has_pixels = self.task is None or self.task_spec.has_images
         unused = dict.fromkeys(self.task_spec.fixed, f"tasks other than {self.task}")
         for is_used, names, applies_to in [
@@ -326,9 +328,11 @@ class TransferConfig(Config):
             (form, ["real_share"], recombining),
             (
                 form and form != "factors",
-                ["separator_width", "code_size", "code_penalty"],
+                ["separator_width"],
                 f"{recombining}, in a form that separates a sample's parts",
             ),
+            (has_codes, ["code_size"], with_codes),
+            (has_codes and self.code_size, ["code_penalty"], f"{with_codes}, with a --code-size"),
             (
                 has_pixels and form in ("additive", "occlusive", "auto"),
                 ["cohesion", "jitter"],

@@ -28,13 +28,17 @@ def _data_size() -> str:
     return markdown(["Command", "SCAN's size", "Ten times that"], rows)
 
 
+def _timings(report: Mapping[str, Any]) -> str:
+    return f"{benchmark_tables.machine(report)}\n\n{benchmark_tables.benchmark(report)}"
+
+
 def tables() -> dict[str, str]:
     """Returns the tables by name."""
-    report, starts = read("benchmark.json"), read("command-line.json")
+    report = read("benchmark.json")
     return {
         "speed-ups": benchmark_tables.speed_ups(report),
-        "benchmark": f"{benchmark_tables.machine(report)}\n\n{benchmark_tables.benchmark(report)}",
-        "command-line": f"{benchmark_tables.machine(starts)}\n\n{benchmark_tables.benchmark(starts)}",
+        "benchmark": _timings(report),
+        "command-line": _timings(read("command-line.json")),
         "launches": benchmark_tables.launches(read("launches.json")),
         "accelerator": _accelerator(),
         "memory": _memory(),
