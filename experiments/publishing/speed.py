@@ -1,5 +1,8 @@
 """The tables of speed and memory."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from benchmarking import tables as benchmark_tables
 from benchmarking.tables import markdown
 from cells import RESULTS
