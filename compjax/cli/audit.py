@@ -31,11 +31,12 @@ def _as_text(result: Mapping[str, Any]) -> str:
     tasks = f"{result['tasks']:,}" if digits < _MOST_DIGITS else f"about 10^{round(digits)}"
     generated = result["generated_examples"]
     added = f" (plus {generated:,} generated pairs)" if generated else ""
+    noun = "task" if result["tasks"] == 1 else "tasks"
     lines = [
-        f"The first training pair has the command {first['command']!r}, "
+        f"The first training pair has the command {first['command']!r} and the "
         f"target {first['target']!r}.",
         f"There are {result['train_examples']:,} training lines{added}, "
-        f"{result['test_examples']:,} test lines, and {tasks} tasks (permutations of words).",
+        f"{result['test_examples']:,} test lines, and {tasks} {noun} (permutations of words).",
         "By rewriting training lines, the tasks can produce this share of the distinct test items:",
         text.table([[name, f"{result[name]:.1f}%"] for name in ("commands", "targets", "pairs")]),
         split.difficulty_as_text(result),
