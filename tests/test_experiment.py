@@ -40,6 +40,7 @@ def losses(experiment):
     return experiment.train(KEY)[1]["loss"]
 
 
+@pytest.mark.slow
 def test_rows_stack_and_each_trains_as_it_does_alone():
     rows = [
         compjax.build(tiny_meta(row=row, memory=False, attention=False), kernels="plain")

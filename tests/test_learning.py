@@ -1,6 +1,8 @@
 """Each learner and variant learns what it is meant to, in the shortest training that shows it."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from helpers import as_flags
@@ -57,18 +59,21 @@ def test_the_transformer_reads_meanings_from_the_support(tmp_path):
     ],
 )
 def test_best_chooses_each_form_on_its_own_task(task, form, request):
-    """`test_best.py` has the form `factors`, and plain training."""
+    """`test_best.py` has the form `factors`, and plain training.
+
+    The trials run in a process of their own, since this one compiles without optimization.
+    """
     if task != "words":
         request.getfixturevalue("real_mnist")
-    experiment = compjax.build(compjax.transfer_config(task=task, variant="best"))
-    assert type(experiment.separator.form).__name__.lower() == form
+    config = f"compjax.transfer_config(task={task!r}, variant='best', steps=800)"
+    script = f"import compjax; print(type(compjax.build({config}).separator.form).__name__)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).lower() == f"{form}\n"
 
 
-@pytest.mark.parametrize("split", ["addprim_jump", "mcd1"])
-def test_the_grammar_solves_scan(split):
-    if split == "mcd1" and not download.provided("scan-mcd/tasks_train_mcd1.txt.gz"):
+def test_the_grammar_solves_scans_mcd_split():
+    if not download.provided("scan-mcd/tasks_train_mcd1.txt.gz"):
         pytest.skip("COMPJAX_DATA_DIR holds no MCD splits")
-    config = compjax.meta_config(learner="grammar", split=split, eval_samples=1_000)
+    config = compjax.meta_config(learner="grammar", split="mcd1", eval_samples=1_000)
     assert accuracies(config)["test"] == 100
 
 

@@ -63,10 +63,11 @@ def test_statistics_follow_the_batches_and_dropout_is_only_in_training(kind):
     ("kind", "variant"),
     [
         ("nnx", "proposed"),
-        pytest.param("linen", "proposed", marks=pytest.mark.slow),
-        pytest.param("linen", "recombine", marks=pytest.mark.slow),
+        ("linen", "proposed"),
+        ("linen", "recombine"),
     ],
 )
+@pytest.mark.slow
 def test_such_modules_run_resume_and_predict(kind, variant, tmp_path):
     settings = {"separator_width": 8} if variant == "recombine" else {"inference_rate": 0.01}
     config = tiny_words(variant=variant, learning_rate=0.01, **settings)

@@ -19,7 +19,7 @@ NAMES = {
 # These train, or compile a whole learner.
 SLOW = ("build", "run", "sweep", "evaluate", "load_run", "Experiment", "StoredRun")
 SLOW += ("MetaRun", "TransferRun", "AlignAndCopy", "FitLatent", "search")
-SLOW += ("compare", "records", "read_predictions")
+SLOW += ("compare", "records", "read_predictions", "stack", "fit_poses")
 
 
 @pytest.mark.parametrize(

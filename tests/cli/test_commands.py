@@ -99,6 +99,7 @@ def test_a_lexicon_file_sets_the_hold_out_and_gaps_are_named(tmp_path):
     assert "lacks look, walk, I_LOOK, I_WALK" in job.notes[0]
 
 
+@pytest.mark.slow
 def test_json_is_the_stored_result_and_the_same_command_finds_it(cli, tmp_path, monkeypatch):
     status, output, errors = cli(f"{WORDS} --seeds 2 --json")
     (stored,) = tmp_path.glob("runs/*/result.json")

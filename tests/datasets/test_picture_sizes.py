@@ -75,6 +75,7 @@ def test_a_picture_too_large_to_decode_gets_the_same_limit(tmp_path, monkeypatch
         pictures.read(tmp_path / "a.png")
 
 
+@pytest.mark.slow
 def test_a_stored_run_on_larger_pictures_is_still_scored(tmp_path, monkeypatch):
     write(tmp_path / "set", [(256, 8)] * 2)
     settings = {"variant": "standard", "steps": 1, "batch_size": 2, "eval_samples": 2}

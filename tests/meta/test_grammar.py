@@ -234,6 +234,7 @@ def test_a_run_with_a_network_is_stored_whole(wordy, tmp_path):
     assert loaded.experiment.pool.examples.size == len(wordy[0]) + 20
 
 
+@pytest.mark.slow
 def test_fourteen_lines_from_training_to_a_report(cli):
     Path("train.tsv").write_text(as_tsv(FOURTEEN))
     Path("test.tsv").write_text(as_tsv(ASKED))

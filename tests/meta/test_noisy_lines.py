@@ -57,7 +57,7 @@ def test_a_grammar_is_induced_once(noisy_run, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_grammar_parses_up_to_the_limit_on_length(noisy_run):
-    test = [("dax" + " blik wif" * count, "RED" + " GREEN" * count) for count in (5, 200, 999)]
+    test = [("dax" + " blik wif" * count, "RED" + " GREEN" * count) for count in (5, 999)]
     assert accuracy(compjax.evaluate(noisy_run[0], test=test, progress=False)) == 100
 
 

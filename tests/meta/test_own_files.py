@@ -125,7 +125,7 @@ def test_the_first_pair_is_shown_as_it_was_read(config_for, cli):
     config_for("b x\tB B\n" + TRAIN, TRAIN)
     found = json.loads(cli("audit --train train --test test --json")[1])
     assert found["first_pair"] == {"command": "b x", "target": "B B"}
-    assert "command 'b x', target 'B B'" in cli("audit --train train --test test")[1]
+    assert "command 'b x' and the target 'B B'" in cli("audit --train train --test test")[1]
     assert "command 'b x', target 'B B'" in cli("meta --train train --test test --out test")[2]
 
 

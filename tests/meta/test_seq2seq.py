@@ -161,6 +161,7 @@ class Counting:
         return compjax.Prediction(support.targets.tokens[same.argmax(axis=1)])
 
 
+@pytest.mark.slow
 def test_a_step_averages_the_same_episodes_and_no_more():
     def run(tasks):
         config = tiny_meta(episodes=7, tasks_per_step=tasks, learning_rate=0)
@@ -173,6 +174,7 @@ def test_a_step_averages_the_same_episodes_and_no_more():
     assert met == met_together
 
 
+@pytest.mark.slow
 def test_scoring_many_groups_at_once_changes_nothing(monkeypatch):
     monkeypatch.setattr("compjax.meta.training._PARALLEL_TOKENS", 9_000)
     config = tiny_meta(row="4", episodes=600, eval_samples=999)

@@ -28,7 +28,7 @@ def released(tmp_path):
         yield
 
 
-QUICK_GOLDENS = ("meta-seq2seq", "align", "words-proposed", "words-recombine", "overlap-proposed")
+QUICK_GOLDENS = ("meta-seq2seq", "words-proposed", "words-recombine")
 
 
 @pytest.mark.parametrize("name", cases(make.GOLDENS, QUICK_GOLDENS))

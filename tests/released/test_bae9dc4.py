@@ -30,7 +30,7 @@ def config_of(name):
     return upgraded(*release.STORED[name], make.STORED_STEPS)
 
 
-@pytest.mark.parametrize("name", cases(release.GOLDENS, ["transformer"]))
+@pytest.mark.parametrize("name", cases(release.GOLDENS, []))
 def test_golden_losses_and_weights(name):
     checks.check_golden(upgraded(*release.GOLDENS[name], make.GOLDEN_STEPS), GOLDENS[name])
 
@@ -56,12 +56,14 @@ def test_stored_runs_predict(name):
 def test_stored_runs_resume_and_score(name):
     # Train accuracy no longer includes generated pairs.
     ignored = ["train_accuracy"] if name in ("geca", "loose-grammar") else []
-    checks.check_resuming(config_of(name), f"runs/{name}", release.SEEDS.get(name, 1), ignored)
+    config, seeds = config_of(name), release.SEEDS.get(name, 1)
+    kernels = "plain" if config.method == "meta" else "auto"  # tuned LSTMs compile for long
+    checks.check_resuming(config, f"runs/{name}", seeds, ignored, kernels=kernels)
 
 
 @pytest.mark.slow
 def test_a_run_that_started_from_weights_trained_on_its_test_set_opens_with_a_warning():
-    result = compjax.evaluate("runs/started")
+    result = compjax.evaluate("runs/started", kernels="plain")
     assert result["metrics"] == read_json(Path("runs/started/result.json"))["metrics"]
     assert any("The test accuracy is too high to report" in note for note in result["notes"])
     with pytest.raises(compjax.InputError, match="runs/geca were trained on"):

@@ -23,10 +23,10 @@ CONFIGS = {
     },
     "factors": compjax.transfer_config(variant="recombine", recombine="factors"),
 }
-QUICK = [("meta-safe", "fused"), ("overlap", "fused")]
+QUICK = [("overlap", "fused")]
 SLOW = [(name, "fused") for name in ("align", "fit", "transformer", "words", "recombine-overlap")]
 SLOW += [(f"recombine-{task}", "fused") for task in ("words", "colored", "occluded")]
-SLOW += [("factors", "fused")]
+SLOW += [("factors", "fused"), ("meta-safe", "fused")]
 SLOW += [("meta-uniform", "tuned"), ("colored", "tuned")]
 
 

@@ -23,6 +23,8 @@ from compjax.datasets.images.tfds_images import _records
 from compjax.keys import storable
 from compjax.transfer.tasks.words import MONTHS
 
+pytestmark = pytest.mark.slow
+
 
 def example(name):
     return runpy.run_path(str(EXAMPLES / name))
@@ -38,7 +40,6 @@ def test_example_with_another_loop():
     assert losses[-50:].mean() < 0.8 * losses[:5].mean()
 
 
-@pytest.mark.slow
 def test_example_with_three_components():
     result = example("three_components.py")["result"]
     assert result["metrics"]["test_accuracy"]["mean"] > 80
@@ -234,7 +235,6 @@ def test_a_stored_run_predicts_what_it_scored_and_logs_its_curves(cli, tmp_path,
     assert losses == pytest.approx({50: np.mean(curve[:50]), 100: np.mean(curve[50:])}, rel=1e-3)
 
 
-@pytest.mark.slow
 def test_ready_made_pictures_of_any_size_go_from_a_file_to_components(
     cli, optimized, tmp_path, monkeypatch
 ):

@@ -92,6 +92,7 @@ def test_a_seed_is_a_jax_key():
 
 
 @pytest.mark.parametrize("options", [{"first_seed": 2}, {"seeds": 5, "seeds_per_device": 3}])
+@pytest.mark.slow
 def test_a_seed_does_not_depend_on_the_other_seeds(reference, tmp_path, options):
     result = run(tmp_path, **options)
     # Rounding can flip a ReLU and so move single weights. The norm over all weights tolerates that.
@@ -322,6 +323,7 @@ def test_as_many_seeds_run_together_as_the_memory_holds(monkeypatch, trained):
         assert found[name]["per_seed"] == pytest.approx(metric["per_seed"], abs=2)
 
 
+@pytest.mark.slow
 def test_a_sweep_may_include_no_decoder():
     cells = compjax.sweep(
         tiny_words().replace(alpha=0), {"alpha": [0, 1]}, seeds=2, progress=False
@@ -330,6 +332,7 @@ def test_a_sweep_may_include_no_decoder():
     assert ["test_accuracy_before_search" in cell["metrics"] for cell in cells] == [False, True]
 
 
+@pytest.mark.slow
 def test_evaluate_equals_a_run_with_those_settings(reference, tmp_path, trained):
     result = compjax.evaluate(reference, out=tmp_path, variant="no-manifold", progress=False)
     assert trained == []

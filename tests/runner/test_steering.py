@@ -21,6 +21,8 @@ import compjax
 from compjax.datasets.named import benchmarks
 from compjax.report import page, runs
 
+pytestmark = pytest.mark.slow
+
 TRAIN = [("a", "X"), ("b", "Y"), ("c", "Z")]
 DEV = [("b b", "Y"), ("b c", "Y"), ("b a", "X"), ("c b", "Z")]
 TEST = [("c c", "Z", "late"), ("a a a", "X", "early"), ("a b", "Y", "early")]

@@ -10,6 +10,8 @@ from toys import Constant, toy_config, toy_run
 import compjax
 from compjax import InputError
 
+pytestmark = pytest.mark.slow
+
 WORDS = [("a", "X"), ("b", "Y")]
 A, B, C, D = ([(f"{x} {y}", "X"), (f"{y} {x} {x}", "Y")] for x, y in ["aa", "ab", "ba", "bb"])
 

@@ -132,6 +132,7 @@ def accuracy(result):
     return result["metrics"]["test_accuracy"]["mean"]
 
 
+@pytest.mark.slow
 def test_a_result_names_its_metric_and_counts_what_another_would_accept(tmp_path, cli):
     result = toy_run(TRAIN, TEST, tmp_path / "exact", LEARNER, seeds=2)
     assert (result["config"]["metric"], accuracy(result)) == ("exact", 0)

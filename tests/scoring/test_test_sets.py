@@ -10,6 +10,8 @@ from toys import Constant, colour_language, toy_run, write_tsv
 import compjax
 from compjax import InputError
 
+pytestmark = pytest.mark.slow
+
 TRAIN = [("a", "X"), ("b", "Y")]
 TEST = [("a a", "X", "twice"), ("a b", "X", "mixed"), ("b b", "Y", "twice"), ("a a", "X", "twice")]
 

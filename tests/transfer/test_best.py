@@ -27,6 +27,7 @@ def answers(monkeypatch):
     return forms
 
 
+@pytest.mark.slow
 def test_a_run_chooses_once_and_after_its_checks(answers, cli, tmp_path):
     config, out = compjax.transfer_config(**TINY), tmp_path / "run"
     answers.append("additive")

@@ -140,7 +140,8 @@ def test_every_form_takes_any_shape(tmp_path, form, shape, components, settings)
     x, y = np.ones((2, *shape)), np.arange(2)[:, None].repeat(components, axis=1)
     np.savez(tmp_path / "x", train_x=x, train_y=y, test_x=x, test_y=y)
     if form not in ("additive", "occlusive"):
-        settings = {name: x for name, x in settings.items() if name not in ("cohesion", "jitter")}
+        unused = ["cohesion", "jitter", *(["code_size"] if form == "concatenative" else [])]
+        settings = {name: x for name, x in settings.items() if name not in unused}
     config = compjax.transfer_config(
         data=tmp_path / "x.npz", variant="recombine", recombine=form, **settings
     )

@@ -151,6 +151,7 @@ def test_the_search_treats_each_sample_alone():
     assert not np.allclose(together, experiment.model.extract(params, x), atol=0.1)
 
 
+@pytest.mark.slow
 def test_a_smaller_memory_is_a_prefix_and_batches_change_no_count():
     experiment = compjax.build(tiny_words(steps=40))
     params = experiment.train(KEY)[0].params
