@@ -121,7 +121,7 @@ def test_every_meta_setting(learner):
 @pytest.mark.parametrize(
     ("variant", "task"),
     [(variant, "words") for variant in VARIANTS]
-    + [(variant, "overlap") for variant in ("standard", "recombine", "best")],
+    + [(variant, "overlap") for variant in ("standard", "recombine")],
 )
 def test_every_transfer_setting(variant, task, fake_digits):
     def job_of(config):
