@@ -119,9 +119,6 @@ class Job:
     chunk: int = 50
     describe: Callable[[list[PyTree]], Findings] = no_findings
     answers: Callable[[list[PyTree]], Iterable[Answer]] = lambda batches: ()
-    remarks: Callable[[Mapping[str, list[int]]], Iterable[str]] = lambda counts: ()
-    test_set: TestSet = dataclasses.field(default_factory=TestSet)
-    data_use: Callable[[], DataUse] = DataUse
     checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)
     rescored: tuple[str, ...] = ()
     manifest: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -132,6 +129,9 @@ class Job:
     notes: tuple[str, ...] = ()
     tracers: Mapping[str, Callable[[Any], Any]] = dataclasses.field(default_factory=dict)
     chooser: Chooser | None = None
+    remarks: Callable[[Mapping[str, list[int]]], Iterable[str]] = lambda counts: ()
+    test_set: TestSet = dataclasses.field(default_factory=TestSet)
+    data_use: Callable[[], DataUse] = DataUse
     parts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     choice: Choice | None = None
     numerics: int = 1
