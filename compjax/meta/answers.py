@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from compjax import host_progress
 from compjax.datasets.text import pairs
-from compjax.datasets.text.pairs import END, Pair, Words
+from compjax.datasets.text.pairs import END, Words
 from compjax.datasets.text.tokenization import Detokenizer
 from compjax.interface.job import Findings
 from compjax.meta.data.sources import Sources
@@ -43,11 +43,6 @@ class Texts(NamedTuple):
         (tokens,) = pairs.to_sequences(predicted[None], self.vocabularies[1])
         prediction = self.sources.detokenizer(tokens)
         return {"input": " ".join(command), "target": " ".join(target), "prediction": prediction}
-
-
-def content_ids(lines: Iterable[Pair]) -> list[str]:
-    """Returns an id for each pair that depends only on the pair's text."""
-    return [test_sets.content_id(*map(" ".join, pair)) for pair in lines]
 
 
 def describe(
@@ -107,7 +102,7 @@ def answers(texts: Texts, batches: Sequence[Any]) -> Iterator[Answer]:
     """Yields the scored test lines with their predictions, in the test file's order."""
     (scored,) = batches
     written, cases = texts.sources.written["test"]
-    positions, ids = texts.order[scored["line"]], test_sets.item_ids(content_ids(written))
+    positions, ids = texts.order[scored["line"]], test_sets.item_ids(test_sets.pair_ids(written))
     mark = make_marker(texts.metric, texts.sources.detokenizer.tokenizer.ignores)
     for index in np.argsort(positions).tolist():
         position, right = positions[index], bool(scored["right"][index])

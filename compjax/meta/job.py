@@ -30,7 +30,7 @@ from compjax.meta.training import MetaExperiment
 from compjax.scoring import metrics
 from compjax.scoring.answers import notes_on_marks
 from compjax.scoring.leaks import DataUse, as_numbers
-from compjax.scoring.test_sets import TestSet
+from compjax.scoring.test_sets import TestSet, pair_ids
 
 _log = logging.getLogger(__name__)
 
@@ -198,7 +198,7 @@ def _log_what_was_read(data: LoadedData, notes: Sequence[str], is_stored: bool) 
 
 def _test_set(config: MetaConfig, written: Lines) -> TestSet:
     cases = written.cases and [case or answers.NO_CASE for case in written.cases]
-    ids, metric = answers.content_ids(written.pairs), str(config.metric)
+    ids, metric = pair_ids(written.pairs), str(config.metric)
     return TestSet.of(ids, cases, metric, config.tokenizer.ignores)
 
 
@@ -209,7 +209,7 @@ def _data_use(data: LoadedData) -> DataUse:
     """
 
     def ids(lines: Iterable[Pair]) -> dict[str, np.ndarray]:
-        return {"pairs": as_numbers(answers.content_ids(lines))}
+        return {"pairs": as_numbers(pair_ids(lines))}
 
     return DataUse(
         trained=ids(set(data.sources.train)),

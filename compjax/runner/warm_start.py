@@ -55,10 +55,8 @@ def attach(job: Job, start: Any, seeds: Sequence[int]) -> Job:
     return dataclasses.replace(job, start=params)
 
 
-def with_origin(job: Job, origin: Mapping[str, Any] | None, history: History) -> Job:
+def with_origin(job: Job, origin: Mapping[str, Any], history: History) -> Job:
     """Records where the job's starting parameters come from, and which items they have seen."""
-    if not origin:
-        return job
     return dataclasses.replace(
         job,
         experiment=job.experiment.replace(earlier_draws=origin["earlier_draws"]),

@@ -25,6 +25,11 @@ def content_id(*content: str | bytes) -> str:
     return hashlib.blake2b(b"\t".join(parts), digest_size=_ID_BYTES).hexdigest()
 
 
+def pair_ids(pairs: Iterable[Sequence[Sequence[str]]]) -> list[str]:
+    """Returns the content id of each pair of a command and a target, which are given as words."""
+    return [content_id(*map(" ".join, pair)) for pair in pairs]
+
+
 def id_of_copy(content: str, copy: int) -> str:
     """Returns an item's id: its content id, with the suffix `-2` for a second copy, and so on."""
     return content if copy == 1 else f"{content}-{copy}"

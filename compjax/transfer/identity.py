@@ -25,18 +25,24 @@ def spell(data: TransferData, labels: np.ndarray) -> str:
     return " ".join(_named(data, labels.tolist()))
 
 
-def _content_ids(data: TransferData, test: ReadyMade) -> list[str]:
+def sample_ids(data: TransferData) -> list[str]:
+    """Returns the content id of each sample of a fixed test set, and none for a composed one."""
+    if not isinstance(test := data.unseen, ReadyMade):
+        return []
     rows = zip(np.asarray(test.x), np.asarray(test.labels).tolist(), strict=True)
     return [content_id(x.tobytes(), *_named(data, labels)) for x, labels in rows]
 
 
-def test_set(data: TransferData, task: str | None, composer: str | None) -> TestSet:
+def test_set(
+    data: TransferData, fixed_ids: list[str], task: str | None, composer: str | None
+) -> TestSet:
     """Describes a fixed test set by its samples, and a composed one by what it is composed from.
 
-    `composer` is a hash of the user's own composition, if there is one.
+    `fixed_ids` is what `sample_ids` returns. `composer` is a hash of the user's own composition,
+    if there is one.
     """
     if isinstance(data.unseen, ReadyMade):
-        return TestSet.of(_content_ids(data, data.unseen))
+        return TestSet.of(fixed_ids)
     combinations = np.asarray(data.unseen.combinations).tolist()
     recipe = [task, composer, data.checksums["test"], data.names, combinations]
     return TestSet.of([content_id(repr(recipe))])
@@ -60,7 +66,7 @@ def data_use(data: TransferData) -> DataUse:
     return DataUse(trained=items(data.train), tested=items(data.unseen))
 
 
-def answers(data: TransferData, batches: Sequence[Any]) -> Iterator[Answer]:
+def answers(data: TransferData, fixed_ids: list[str], batches: Sequence[Any]) -> Iterator[Answer]:
     """Yields a prediction for each scored sample, in the order of the test set if that is fixed."""
     # `places` holds the row numbers of ready-made samples, or the hashes of composed ones.
     labels, predictions, places = (
@@ -68,7 +74,7 @@ def answers(data: TransferData, batches: Sequence[Any]) -> Iterator[Answer]:
         for name in ("labels", "predictions", "places")
     )
     if isinstance(data.unseen, ReadyMade):
-        all_ids = test_sets.item_ids(_content_ids(data, data.unseen))
+        all_ids = test_sets.item_ids(fixed_ids)
         indexes, ids = places.tolist(), [all_ids[place] for place in places]
     else:
         hashed = zip(places, labels.tolist(), strict=True)

@@ -213,14 +213,15 @@ def prepare(
         _check_form(config.recombine, data)
         experiment, chooser = with_recombination(config, experiment, "extractor" in parts)
     tracers = own_parts.tracers(model, data.shape, parts)
+    fixed_ids = identity.sample_ids(data)
     composer = hashes(tracers, ["composition"])["composition"] if "composition" in parts else None
     return Job(
         config,
         experiment,
         chunk=5 if micro_batch else 50,
         describe=functools.partial(_findings, data, config.black),
-        answers=functools.partial(identity.answers, data),
-        test_set=identity.test_set(data, config.task, composer),
+        answers=functools.partial(identity.answers, data, fixed_ids),
+        test_set=identity.test_set(data, fixed_ids, config.task, composer),
         data_use=functools.partial(identity.data_use, data),
         layout=("label_names", "input_shape", "divisor"),
         checksums=data.checksums,

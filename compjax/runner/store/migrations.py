@@ -136,7 +136,7 @@ def history(stored: Mapping[str, Any], arrays: Mapping[str, Any]) -> "History":
     from compjax.scoring.leaks import History, as_numbers
 
     def ids(items: Iterable[Sequence[Sequence[str]]]) -> Any:
-        return as_numbers(test_sets.content_id(*map(" ".join, item)) for item in items)
+        return as_numbers(test_sets.pair_ids(items))
 
     config = settings(stored["config"])
     if config["method"] == "meta":
