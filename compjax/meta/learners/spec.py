@@ -8,6 +8,8 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from compjax.config import no_effect
+from compjax.errors import InputError
 from compjax.settings import Role, Settings, setting
 from compjax.tables import Table
 
@@ -43,6 +45,15 @@ class EncoderDecoderSettings(SharedSettings):
 
     dropout: float = setting(0.5, "the dropout rate on embeddings and between layers", at_most=0.99)
     memory: bool = setting(True, "let the model read the support")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CopySettings(EncoderDecoderSettings):
+    """The settings of a network that may have the pointer of `pointer.py`."""
+
+    copy: bool = setting(
+        False, "let the network copy words of the command, even words that training never showed"
+    )
 
 
 class QuickEpisodes(NamedTuple):
@@ -163,3 +174,27 @@ def vocabulary_sizes(vocabularies: "tuple[Words, Words]") -> tuple[int, int]:
     """Returns the number of ids in commands and in targets, including the id that ends a line."""
     commands, targets = vocabularies
     return len(commands) + 1, len(targets) + 1
+
+
+def matching_target_ids(vocabularies: "tuple[Words, Words]") -> tuple[int, ...]:
+    """Returns, for each id in commands, the id of the target token of the same spelling, or 0."""
+    commands, targets = vocabularies
+    ids = {token: number for number, token in enumerate(targets, start=1)}
+    return (0, *(ids.get(word, 0) for word in commands))
+
+
+def check_copy(config: Any) -> None:
+    """Refuses `--copy` for a network that reads a support or trains on permuted words."""
+    permutes = {config.command_words, config.target_words} != {(("none",),)}
+    if config.copy and (config.memory or permutes):
+        raise InputError(
+            "--copy works only for training on one task, without a support, because a permuted "
+            "word no longer stands for the target token of the same spelling. Leave out --copy, or "
+            "else --row, --command-words, --target-words and --memory."
+        )
+
+
+def check_lines_to_copy(config: CopySettings, lines: "Sequence[Pair]") -> None:
+    """Refuses `--copy` if no training line shows a word being copied."""
+    if config.copy and all(set(command).isdisjoint(target) for command, target in lines):
+        raise InputError(no_effect("copy", "data in which some target has a word of its command"))

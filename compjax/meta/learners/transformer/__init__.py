@@ -10,10 +10,13 @@ from compjax.config import no_effect
 from compjax.errors import InputError
 from compjax.meta.learners.spec import (
     Arrays,
-    EncoderDecoderSettings,
+    CopySettings,
     LearnerSpec,
     Preparation,
     QuickEpisodes,
+    check_copy,
+    check_lines_to_copy,
+    matching_target_ids,
     vocabulary_sizes,
 )
 from compjax.settings import Role, setting
@@ -49,7 +52,7 @@ _DRAWS, _MOST_EPISODES = 32, 25_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TransformerSettings(EncoderDecoderSettings):
+class TransformerSettings(CopySettings):
     """The settings of `transformer`."""
 
     heads: int = setting(4, "the number of attention heads", at_least=1, at_most=256)
@@ -97,6 +100,7 @@ class TransformerSpec(LearnerSpec):
     def prepare(
         self, config: Any, lines: Any, own_count: int, earlier: Mapping[str, Any] | None
     ) -> Preparation:
+        check_lines_to_copy(config, lines)
         words, tokens = ({x for line in lines for x in line[side]} for side in (0, 1))
         can_share = not words.isdisjoint(tokens)
         if config.shared_embeddings and not can_share:
@@ -111,6 +115,7 @@ class TransformerSpec(LearnerSpec):
         return Preparation(lines, defaults={"episodes": episodes, "shared_embeddings": can_share})
 
     def check(self, config: TransformerSettings) -> None:
+        check_copy(config)
         if config.width % (2 * config.heads):
             raise InputError(
                 f"--width must be a multiple of twice --heads, which is {2 * config.heads}."
@@ -127,6 +132,7 @@ class TransformerSpec(LearnerSpec):
 
         values = {name: getattr(config, name) for name in self.settings.names(*Role)}
         if values.pop("shared_embeddings"):
-            ids = {token: number for number, token in enumerate(vocabularies[1], start=1)}
-            values["shared_ids"] = (0, *(ids.get(word, 0) for word in vocabularies[0]))
+            values["shared_ids"] = matching_target_ids(vocabularies)
+        if values.pop("copy"):
+            values["copy_ids"] = matching_target_ids(vocabularies)
         return FlaxLearner(Transformer(*vocabulary_sizes(vocabularies), **values, kernels=kernels))

@@ -11,8 +11,18 @@ import optax
 from jaxtyping import Array, Float, PyTree
 
 from compjax.datasets.text.corpus import Examples, Sequences
+from compjax.datasets.text.pairs import END
+from compjax.errors import InputError
 from compjax.meta.learners.base import Prediction
 from compjax.meta.learners.decoding import Decoding, decode
+from compjax.meta.learners.pointer import (
+    Choices,
+    History,
+    Pointer,
+    hide_words,
+    output_ids,
+    with_output_ids,
+)
 from compjax.meta.learners.transformer import Blocks, Embeddings
 from compjax.meta.learners.transformer.attention import (
     NO_DROPOUT,
@@ -76,6 +86,10 @@ class Transformer(nn.Module):
             on the scale of a gradient, so it multiplies their learning rate.
         shared_ids: For each id in commands, the id of the target token whose embedding it uses, or
             0 if it has its own. By default every word has its own.
+        copy_ids: If it is given, the model can copy words of the command, and writes the id
+            `target_vocabulary + p` for a word at position `p` that is not a target token. It holds,
+            for each id in commands, the id of the target token of the same spelling, or 0. It
+            cannot be combined with `memory`.
 
     Examples:
         >>> import compjax, jax
@@ -101,6 +115,7 @@ class Transformer(nn.Module):
     tied_output: bool = False
     embedding_rate: float = 1.0
     shared_ids: tuple[int, ...] = ()
+    copy_ids: tuple[int, ...] = ()
 
     def setup(self) -> None:
         def draw(key: Array, shape: tuple[int, int]) -> Array:
@@ -124,11 +139,16 @@ class Transformer(nn.Module):
             self.bias = self.param("bias", nn.initializers.zeros, (1, 1, self.target_vocabulary))
         else:
             self.output = nn.Dense(self.target_vocabulary)
+        if self.copy_ids:
+            if self.memory:
+                raise InputError("A model that copies reads no support, so pass `memory=False`.")
+            self.pointer = Pointer(self.width)
 
     def __call__(self, episode: Episode, train: bool = False) -> Float[Array, "batch time tokens"]:
         """Returns the logits of the queries' targets under teacher forcing."""
-        commands, targets = (self._rows(lines, train) for lines in episode.queries)
-        return self._logits(self._encode_support(episode.support, train), commands, targets)
+        commands, targets = self._example_rows(episode.queries, train)
+        inputs = self._encode_support(episode.support, train), commands, targets
+        return self._choices(*inputs).logits() if self.copy_ids else self._logits(*inputs)
 
     def loss(self, episode: Episode, train: bool = False) -> Float[Array, ""]:
         """Returns the negative log-likelihood per target token."""
@@ -136,7 +156,10 @@ class Transformer(nn.Module):
             return self(episode).sum()
         support, queries = episode
         examples = support.followed_by(queries) if self.support_loss else queries
-        commands, targets = (self._rows(lines, train) for lines in examples)
+        if self.copy_ids and train:
+            key = self.make_rng("dropout")
+            examples = hide_words(key, examples, self.copy_ids, self.target_vocabulary)
+        commands, targets = self._example_rows(examples, train)
         if tuned := is_tuned(self.kernels):
             commands, targets = pack(commands, targets)
         model, variables = self.unbind()
@@ -144,8 +167,7 @@ class Transformer(nn.Module):
         def row_losses(shared: PyTree, rows: tuple[TokenRows, TokenRows], _: None) -> Array:
             variables, encoded_support = shared
             commands, targets = jax.tree.map(lambda x: x.reshape(-1, x.shape[2]), rows)
-            logits = model.apply(variables, encoded_support, commands, targets, method="_logits")
-            nll = optax.softmax_cross_entropy_with_integer_labels(logits, targets.tokens)
+            nll: Any = model.apply(variables, encoded_support, commands, targets, method="_nll")
             return nll.sum(axis=1, where=targets.example > 0).reshape(rows[0].tokens.shape[:2])
 
         # `sum_over_tokens` skips padding tokens. To make it skip empty rows, we present the batch
@@ -164,15 +186,24 @@ class Transformer(nn.Module):
             block.cross_attention.project(encoded, commands.valid[:, None])
             for block in self._stack(self.decoder)
         ]
+        if self.copy_ids:
+            ids = output_ids(commands, self.copy_ids, self.target_vocabulary)
 
         def advance(model: "Transformer", now: Decoding) -> Decoding:
             x, caches = model._embed(model.tokens, now.token[:, None], NO_DROPOUT), []
+            if self.copy_ids:
+                history = History.in_decoding(ids, now)
+                x += model.pointer.read(encoded, history)
             blocks = model._stack(model.decoder)
             for block, cache, command in zip(blocks, now.state, sources, strict=True):
                 x, cache = block.step(x, now.step, cache, command)
                 caches.append(cache)
-            logits = model._read_out(x)[:, 0]
-            return now.append_best(logits)._replace(state=caches)
+            features = model._features(x)
+            logits = model._read_out(features)
+            if self.copy_ids:
+                scores = model.pointer.scores(features, encoded, history, (ids != END)[:, None])
+                logits = Choices(logits, scores, ids).logits()
+            return now.append_best(logits[:, 0])._replace(state=caches)
 
         empty_caches = [(x.keys[:, :, :0], x.values[:, :, :0]) for x in sources]
         now = Decoding.start(len(encoded), limit, empty_caches)
@@ -195,6 +226,14 @@ class Transformer(nn.Module):
             return unpacked(lines)
         seeds = jax.random.bits(self.make_rng("dropout"), lines.tokens.shape, jnp.uint32)
         return unpacked(lines, seeds)
+
+    def _example_rows(self, examples: Examples, train: bool) -> tuple[TokenRows, TokenRows]:
+        """Returns the commands and the targets as unpacked rows, with output ids for a pointer."""
+        (commands, targets), ids = examples, None
+        if self.copy_ids:
+            ids = output_ids(commands, self.copy_ids, self.target_vocabulary)
+            targets = with_output_ids(targets, ids, self.target_vocabulary)
+        return self._rows(commands, train)._replace(output_ids=ids), self._rows(targets, train)
 
     def _encode_support(self, support: Examples, train: bool) -> EncodedSupport:
         """Runs the encoder over each support example, read as its command and then its target."""
@@ -220,24 +259,53 @@ class Transformer(nn.Module):
             x = block(x, commands.same_example(commands), support[depth], drop.fold_in(depth))
         return self.encoder_norm(x) if self.blocks == "rotary" else x
 
+    def _nll(
+        self, support: EncodedSupport, commands: TokenRows, targets: TokenRows
+    ) -> Float[Array, "rows time"]:
+        """Returns the negative log-likelihood of each target token."""
+        if self.copy_ids:
+            return self._choices(support, commands, targets).nll(targets.tokens)
+        logits = self._logits(support, commands, targets)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, targets.tokens)
+
+    def _choices(self, support: EncodedSupport, commands: TokenRows, targets: TokenRows) -> Choices:
+        """Returns the scores for generating each target token and for copying each word."""
+        ids, visible = commands.output_ids, targets.same_example(commands)
+        assert ids is not None
+        encoded = self._encode(support, commands)
+        history = History.under_teacher_forcing(ids, targets.previous, visible)
+        features = self._decode(encoded, commands, targets, self.pointer.read(encoded, history))
+        scores = self.pointer.scores(features, encoded, history, visible & (ids != END)[:, None])
+        return Choices(self._read_out(features), scores, ids)
+
     def _logits(
         self, support: EncodedSupport, commands: TokenRows, targets: TokenRows
     ) -> Float[Array, "rows time tokens"]:
-        encoded, drop = self._encode(support, commands), TokenDropout(targets.seeds, self.dropout)
+        return self._read_out(self._decode(self._encode(support, commands), commands, targets))
+
+    def _decode(
+        self, encoded: States, commands: TokenRows, targets: TokenRows, read: States | None = None
+    ) -> States:
+        """Runs the decoder under teacher forcing. What a pointer has `read` joins its input."""
+        drop = TokenDropout(targets.seeds, self.dropout)
         x = self._embed(self.tokens, targets.previous, drop)
+        x = x if read is None else x + read
         causal, to_command = jnp.tril(targets.same_example(targets)), targets.same_example(commands)
         for depth, block in enumerate(self._stack(self.decoder)):
             command = block.cross_attention.project(encoded, to_command, seeds=commands.seeds)
             x = block(x, causal, command, drop.fold_in(depth))
-        return self._read_out(x)
+        return self._features(x)
 
     def _embed(self, table: Array, ids: Array, drop: TokenDropout) -> States:
         x = take_rows(table, ids) * self.embedding_rate
         return drop(x) if self.blocks == "rotary" else x
 
+    def _features(self, x: States) -> States:
+        """Returns the input of the output layer, given the decoder's last states."""
+        return self.decoder_norm(x) if self.blocks == "rotary" else x
+
     def _read_out(self, x: States) -> Float[Array, "rows time tokens"]:
-        """Returns the logits of the next tokens, given the decoder's last states."""
-        x = self.decoder_norm(x) if self.blocks == "rotary" else x
+        """Returns the logits of the next tokens, given the result of `_features`."""
         if not self.tied_output:
             return self.output(x)
         scale = self.embedding_rate / (self.width**0.5 if self.blocks == "rotary" else 1)

@@ -22,6 +22,7 @@ class TokenRows(NamedTuple):
     previous: Int[Array, "rows time"]  # the decoder's input: the token before, or END at the start
     example: Int[Array, "rows time"]  # the number of the token's example from 1, or 0 on padding
     seeds: UInt32[Array, "rows time"] | None  # the token's dropout seed, in training
+    output_ids: Int[Array, "rows time"] | None = None  # what a pointer writes to copy the word
 
     def same_example(self, other: "TokenRows") -> Bool[Array, "rows time other_time"]:
         """Returns the mask that lets a token attend only to the tokens of its own example."""
