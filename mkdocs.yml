@@ -35,6 +35,7 @@ nav:
       - "meta: the paper's method": meta.md
       - "meta: align and fit": learners.md
       - "meta: grammar": grammar.md
+      - "meta: notations and tree views": notations.md
       - "meta: baselines": baselines.md
       - "transfer: the paper's method": transfer.md
       - "transfer: best and recombine": recombine.md

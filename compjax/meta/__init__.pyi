@@ -10,6 +10,8 @@ from .learners.seq2seq.model import MetaSeq2Seq as MetaSeq2Seq
 from .learners.transformer.model import Transformer as Transformer
 from .logical_forms import equivalent_forms as equivalent_forms
 from .logical_forms import token_kinds as token_kinds
+from .notations.base import Notation as Notation
+from .notations.selection import find_notation as find_notation
 from .prediction import MetaRun as MetaRun
 from .sampler import EpisodeSampler as EpisodeSampler
 from .tasks.episodes import Pool as Pool
