@@ -27,6 +27,7 @@ from .meta.sampler import episode_sampler as episode_sampler
 from .meta.tasks.episodes import Episode as Episode
 from .report.comparison import compare as compare
 from .report.comparison import records as records
+from .report.explanation import explain as explain
 from .runner.build import build as build
 from .runner.execution.process import setup as setup
 from .runner.load import load_run as load_run

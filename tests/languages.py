@@ -77,3 +77,23 @@ def wordy(rng, depth):
         word, token = _word(rng, "f", 4)
         command, target = f"{word} {_word(rng, 'idle', 150)[0]} {command}", f"{token} ( {target} )"
     return f"{_word(rng, 'idle', 150)[0]} {command}", f"ANSWER ( {target} )"
+
+
+NOUNS = ["owl", "newt", "crab", "moth", "yak", "eel", "wren", "vole"]
+VERBS = ["tickles", "follows", "greets", "paints", "wakes"]
+
+
+def scene(rng, variable, nouns=None):
+    """Draws a sentence such as `some owl greets some eel near some yak`, and its clauses."""
+    nouns, verb = rng.sample(NOUNS, nouns or rng.choice([2, 3, 4])), rng.choice(VERBS)
+    words = ["some", nouns[0], verb, "some", nouns[1]]
+    clauses = [(nouns[0], 1), (verb, 2), ("doer", 2, 1), ("object", 2, 4), (nouns[1], 4)]
+    for noun in nouns[2:]:
+        words += ["near", "some", noun]
+        clauses += [("beside", len(words) - 4, len(words) - 1), (noun, len(words) - 1)]
+    spelled = (f"{name} ( {' , '.join(map(variable, places))} )" for name, *places in clauses)
+    return " ".join(words), " & ".join(spelled)
+
+
+def positional(rng, nouns=None):
+    return scene(rng, lambda place: f"v # {place}", nouns)

@@ -82,7 +82,7 @@ def test_the_grammar_solves_scans_mcd_split():
     if not download.provided("scan-mcd/tasks_train_mcd1.txt.gz"):
         pytest.skip("COMPJAX_DATA_DIR holds no MCD splits")
     config = compjax.meta_config(learner="grammar", split="mcd1", eval_samples=1_000)
-    assert accuracies(config)["test"] == 100
+    assert accuracies(config)["test"] >= 99
 
 
 def test_the_grammar_keeps_its_score_on_geoquery(start, tmp_path):

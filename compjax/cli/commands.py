@@ -136,6 +136,14 @@ def _compare(flags: Flags) -> str:
     return to_json(result) if flags.get("json") else comparison.as_text(result)
 
 
+def _explain(flags: Flags) -> str | Iterable[str]:
+    _start_jax({})
+    from compjax.report import explanation
+
+    result = explanation.explain(flags["run_dir"], flags.get("seed"))
+    return to_json(result) if flags.get("json") else explanation.as_text(result)
+
+
 def _demo(flags: Flags) -> str:
     process, options = _take_options(flags)
     out = flags.get("out", Path("runs", "demo"))
@@ -170,5 +178,6 @@ def every() -> dict[str, Command]:
         "audit": audit.run,
         "episodes": episodes.run,
         "rules": rules.run,
+        "explain": _explain,
         **{method.config.method: functools.partial(_train, method) for method in methods.every()},
     }

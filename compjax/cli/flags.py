@@ -356,6 +356,18 @@ def _add_meta_tools(commands: Any) -> None:
         usage="RUN_DIR",
     )
     _add_run_dir(rules)
+    explain = _add_command(
+        commands,
+        "explain",
+        "Say what the grammar lacked for each wrong answer of a run.",
+        "It also lists the training lines that the grammar took for mistakes.",
+        usage="RUN_DIR",
+    )
+    _add_run_dir(explain)
+    explain.add_argument(
+        "--seed", type=int, metavar="S", help="the seed to explain (default: the first)"
+    )
+    _add_json(explain)
 
 
 def make_parser() -> argparse.ArgumentParser:

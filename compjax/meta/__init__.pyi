@@ -3,7 +3,7 @@ from .learners.base import FlaxLearner as FlaxLearner
 from .learners.copying.align import AlignAndCopy as AlignAndCopy
 from .learners.copying.fit import FitLatent as FitLatent
 from .learners.grammar.grammar import Grammar as Grammar
-from .learners.grammar.grammar import induce_grammar as induce_grammar
+from .learners.grammar.induction import induce_grammar as induce_grammar
 from .learners.grammar.learner import GrammarLearner as GrammarLearner
 from .learners.grammar.weights import inside as inside
 from .learners.seq2seq.model import MetaSeq2Seq as MetaSeq2Seq

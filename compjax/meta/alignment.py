@@ -75,8 +75,11 @@ class Aligner:
         for command, target in pairs:
             for word in set(command):
                 targets_of[word].append(target)
+        token_lines = Counter(token for _, target in pairs for token in set(target))
         for word, token, forward, backward in associations:
-            if forward > _SURE and (backward > _SURE or len(targets_of[word]) > _FEW_LINES):
+            lines = len(targets_of[word])
+            is_shown = backward > _SURE or lines > _FEW_LINES or token_lines[token] <= lines
+            if forward > _SURE and is_shown:
                 sure[word].add(token)
         copies = _copies(pairs)
         lexicon: dict[str, dict[Words, float]] = defaultdict(dict)
@@ -86,6 +89,7 @@ class Aligner:
             if confidence > _MIN_CONFIDENCE:
                 tokens = _extended((token,), sure[word] - copies, targets_of[word])
                 lexicon[word][tokens] = max(confidence, lexicon[word].get(tokens, 0))
+        lexicon = _without_bystanders(lexicon, pairs)
         companions = {  # The token is the reason for most of the word's occurrences beside it.
             (token, word)
             for word, token, _, backward in associations
@@ -215,6 +219,27 @@ def _copies(pairs: Sequence[Pair]) -> set[str]:
         if 2 * both / as_token[token]
         > 1 + (as_word[token] - both + 0.5) / (len(pairs) - as_token[token] + 1)
     }
+
+
+def _without_bystanders(
+    lexicon: Mapping[str, Mapping[Words, float]], pairs: Sequence[Pair]
+) -> dict[str, dict[Words, float]]:
+    """Removes a word's entry if the word nearly always comes with a far surer source of it."""
+    lines_of, surest = defaultdict(set), dict[Words, tuple[float, str]]()
+    for line, (command, _) in enumerate(pairs):
+        for word in command:
+            lines_of[word].add(line)
+    for word, entries in lexicon.items():
+        for tokens, confidence in entries.items():
+            surest[tokens] = max(surest.get(tokens, (0, "")), (confidence, word))
+    kept: dict[str, dict[Words, float]] = defaultdict(dict)
+    for word, entries in lexicon.items():
+        for tokens, confidence in entries.items():
+            (best, other), lines = surest[tokens], lines_of[word]
+            is_weak = best > 2 * confidence and len(lines) > _FEW_LINES
+            if not (is_weak and len(lines & lines_of[other]) > _SURE * len(lines)):
+                kept[word][tokens] = confidence
+    return kept
 
 
 def _explained_tokens(

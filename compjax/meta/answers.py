@@ -13,6 +13,7 @@ from compjax.datasets.text.pairs import END, Words
 from compjax.datasets.text.tokenization import Detokenizer
 from compjax.interface.job import Findings
 from compjax.meta.data.sources import Sources
+from compjax.meta.learners.base import ANSWERERS
 from compjax.meta.learners.spec import Arrays
 from compjax.scoring import metrics, test_sets
 from compjax.scoring.answers import NO_CASE, Answer, make_marker
@@ -103,14 +104,16 @@ def answers(texts: Texts, batches: Sequence[Any]) -> Iterator[Answer]:
     written, cases = texts.sources.written["test"]
     positions, ids = texts.order[scored["line"]], test_sets.item_ids(test_sets.pair_ids(written))
     mark = make_marker(texts.metric, texts.sources.detokenizer.tokenizer.ignores)
+    sources = scored.get("answered_by")
     for index in np.argsort(positions).tolist():
         position, right = positions[index], bool(scored["right"][index])
         row = texts.row(scored["line"][index], scored["prediction"][index])
         case = {"case": cases[position] or NO_CASE} if cases else {}
+        source = {"answered_by": ANSWERERS[sources[index]]} if sources is not None else {}
         command, target = texts.sources.test[position]
         groups = case | {"length": len(command), "target_length": len(target)}
         yield Answer(
-            {"id": ids[position], **row, "correct": right, **case},
+            {"id": ids[position], **row, "correct": right, **case, **source},
             [(kind, group, right) for kind, group in groups.items()],
             mark(row["prediction"], row["target"], right),
         )

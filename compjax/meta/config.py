@@ -115,6 +115,11 @@ class MetaConfig(LearnerSettings, Config):
         "how to split text into tokens: at spaces, at spaces and punctuation, or into characters",
     )
     lowercase: bool = setting(False, "ignore letter case, in training and in scoring")
+    tree_view: bool = setting(
+        False,
+        "if the targets are logical forms or sorted lists, train on them as trees in the order of "
+        "the command, and write the answers back",
+    )
     augment: Literal["geca", "stored"] | None = setting(
         None,
         "add training pairs: geca makes them by swapping fragments between lines (Andreas 2020), "
@@ -369,8 +374,12 @@ class MetaConfig(LearnerSettings, Config):
 
     @property
     def training(self) -> dict[str, Any]:
-        """The settings that decide the weights, which include the metric if there is a dev set."""
-        return super().training | ({"metric": self.metric} if self.has_dev else {})
+        """The settings that decide the weights.
+
+        They include the metric if it scores a development set, or helps to select a notation.
+        """
+        uses_metric = self.has_dev or self.tree_view
+        return super().training | ({"metric": self.metric} if uses_metric else {})
 
     @property
     def spec(self) -> LearnerSpec:
@@ -457,7 +466,7 @@ class MetaConfig(LearnerSettings, Config):
 
 _HELP_GROUPS = {
     "what to run": "learner row preset",
-    "data": "dataset split train test dev header columns tokenize lowercase",
+    "data": "dataset split train test dev header columns tokenize lowercase tree_view",
     "data augmentation": f"augment {' '.join(GECA_SETTINGS)}",
     "tasks and supports": (
         "command_words target_words hold_out lexicon train_support support_size query_size"

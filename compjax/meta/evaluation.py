@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Int
 
 from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.experiment import Share
-from compjax.meta.learners.base import Prediction
+from compjax.meta.learners.base import ANSWERERS, Prediction
 from compjax.meta.tasks.episodes import Episode
 from compjax.ops.batching import map_over
 
@@ -20,8 +20,8 @@ _EXAMPLES = 4  # A result shows this many test lines.
 
 Predict = Callable[[Examples, Sequences], Prediction]
 """A function that answers commands, given a support."""
-Match = Callable[[Array, Array], Array]
-"""A function that says whether each row of predicted tokens is right, given the targets."""
+Match = Callable[[Array, Examples], Array]
+"""A function that says whether each row of predicted tokens is right for its example."""
 
 
 def first_difference(
@@ -87,7 +87,7 @@ def score_episodes(
         support, queries = draw_episode(index)
         asked = queries.followed_by(jax.tree.map(lambda x: x[-query_size:], support))
         prediction = predict(support, asked.commands)
-        return match(prediction.tokens, asked.targets.tokens), jnp.array(prediction.finite)
+        return match(prediction.tokens, asked), jnp.array(prediction.finite)
 
     episodes = math.ceil(samples / query_size)
     batches = _in_batches(episodes, at_once)
@@ -96,6 +96,16 @@ def score_episodes(
     queries, supports = right[:, :query_size].ravel()[:samples], right[:, query_size:]
     on_queries, on_supports = ((x.sum(), jnp.array(x.size)) for x in (queries, supports))
     return on_queries, on_supports, finite.all()
+
+
+def by_answerer(answered_by: Array, right: Array) -> dict[str, Share]:
+    """Returns the share of lines that the grammar and the network answered, and their accuracy."""
+    shares = {}
+    for name in ("grammar", "network"):
+        chosen = answered_by == ANSWERERS.index(name)
+        shares[f"answered_by_{name}"] = chosen.sum(), jnp.array(chosen.size)
+        shares[f"accuracy_of_{name}"] = (right & chosen).sum(), chosen.sum()
+    return shares
 
 
 def score_lines(
@@ -118,8 +128,8 @@ def score_lines(
 
     Returns:
         A dictionary of arrays, and whether all predictions were computed from finite numbers. The
-            entry `prediction` has a row for every line. The other entries cover only the first few
-            lines, which a result shows as examples.
+            entries `prediction` and `answered_by` have a row for every line. The others cover only
+            the first few lines, which a result shows as examples.
     """
     groups = math.ceil(lines.size / group_size)
     members = jnp.pad(order, (0, groups * group_size - lines.size), mode="edge")
@@ -136,6 +146,7 @@ def score_lines(
             "prediction": prediction.tokens,
             "attention": prediction.attention,
             "derivation": getattr(prediction, "derivation", None),
+            "answered_by": getattr(prediction, "answered_by", None),
             "support": [jnp.tile(side.tokens[None], (group_size, 1, 1)) for side in support],
         }
         return rows, jnp.asarray(prediction.finite)
@@ -152,8 +163,10 @@ def score_lines(
 
     shapes, _ = answer.eval_shape(jnp.array(0))
     shown = min(_EXAMPLES, lines.size)
-    empty = jax.tree.map(lambda x: jnp.zeros((shown, *x.shape[1:]), x.dtype), shapes)
-    empty["prediction"] = jnp.zeros(
-        (lines.size, *shapes["prediction"].shape[1:]), shapes["prediction"].dtype
-    )
+
+    def zeros(name: str) -> Any:
+        rows = lines.size if name in ("prediction", "answered_by") else shown
+        return jax.tree.map(lambda x: jnp.zeros((rows, *x.shape[1:]), x.dtype), shapes[name])
+
+    empty = {name: zeros(name) for name in shapes}
     return lax.fori_loop(0, len(batches), record, (empty, jnp.array(True)))

@@ -25,6 +25,7 @@ from compjax.meta.data.sources import Stored, to_array
 from compjax.meta.learners.base import Learner, as_learner
 from compjax.meta.learners.spec import Arrays
 from compjax.meta.long_lines import usual_widths
+from compjax.meta.outputs import Writer
 from compjax.meta.tasks.episodes import Episode, make_pool, safe_sizes
 from compjax.meta.training import MetaExperiment
 from compjax.scoring import metrics
@@ -134,8 +135,16 @@ def _make_experiment(
     }
     original_pool = None
     if data.generated:
-        original_lines = make_examples(sorted(sources.train), *vocabularies)
+        original_lines = make_examples(sorted(data.own_lines), *vocabularies)
         original_pool = make_pool(original_lines, corpus.sizes[0])
+    writing: dict[str, Any] = {}
+    if config.copy or data.views.notation:
+        words, tokens = corpus.all_words
+        lines = [*sources.train, *sources.test, *sources.in_distribution]
+        writing = {
+            "writer": Writer(words, corpus.target_vocabulary, tokens, data.views.stored),
+            "limit": max(len(target) for _, target in [*lines, *data.generated]) + 2,
+        }
     return MetaExperiment.create(
         corpus,
         data.family,
@@ -155,6 +164,7 @@ def _make_experiment(
         train_samples=config.eval_samples or MetaExperiment.train_samples,
         test_samples=config.eval_samples,
         **other_sets,
+        **writing,
         **{name: getattr(config, name) for name in _EXPERIMENT_SETTINGS},
     )
 
@@ -227,8 +237,8 @@ def _checkpoint_arrays(data: LoadedData) -> dict[str, np.ndarray]:
         "support_targets": np.asarray(train.targets.tokens),
     }
     # The original training lines cannot be recovered from the ids above if pairs were added to
-    # them, or if the tokenizer changed their text.
-    if config.augment or data.generated or config.tokenizer != Tokenizer():
+    # them, or if the tokenizer or a notation changed their text.
+    if config.augment or data.generated or config.tokenizer != Tokenizer() or data.views.notation:
         arrays["train_lines"] = to_array(written["train"])
     if InMemory.is_placeholder(config.test):
         arrays["test_lines"] = to_array(written["test"])

@@ -16,15 +16,17 @@ from compjax.datasets.files import normalize_unicode
 from compjax.datasets.text import pairs
 from compjax.datasets.text.corpus import Examples, Sequences, make_examples
 from compjax.datasets.text.pair_files import read_pairs
-from compjax.datasets.text.pairs import END, MAX_LENGTH, Words
+from compjax.datasets.text.pairs import END, MAX_LENGTH, Pair, Words
 from compjax.errors import InputError, did_you_mean
 from compjax.interface.stored_run import StoredRun, StoredSeed
 from compjax.keys import stream
 from compjax.meta.config import MetaConfig
 from compjax.meta.data.sources import stored_detokenizer
+from compjax.meta.data.views import Views
 from compjax.meta.job import episode_like, make_learner, trace_learner
 from compjax.meta.learners import BEST_WITH_SUPPORT
 from compjax.meta.learners.base import Prediction, with_attributes
+from compjax.meta.outputs import copied_words
 from compjax.meta.tasks.episodes import Episode, Pool, make_pool, sample_support
 
 _BATCH = 32
@@ -57,6 +59,9 @@ class MetaRun(StoredRun):
         command_vocabulary: The command words. The word with the id `i` is entry `i - 1`.
         target_vocabulary: The target tokens, numbered in the same way.
         grammar: The grammar that the learner induced, or None if the learner has no grammar.
+        notation: The notation whose tree views the learner trained on, or None. If there is one,
+            `target_vocabulary`, `encode`, `apply` and `logits` deal in views, and `predict` writes
+            them back.
 
     Examples:
         >>> import compjax
@@ -77,6 +82,8 @@ class MetaRun(StoredRun):
         self.command_vocabulary: Words = tuple(self._manifest["command_vocabulary"])
         self.target_vocabulary: Words = tuple(self._manifest["target_vocabulary"])
         arrays: dict[str, Any] = stored.arrays()
+        self._views = Views.from_arrays(arrays)
+        self.notation = self._views.notation
         self._detokenizer = stored_detokenizer(config, arrays)
         vocabularies = self.command_vocabulary, self.target_vocabulary
         learner, attributes = make_learner(config, vocabularies, "plain", stored.parts, arrays)
@@ -109,6 +116,7 @@ class MetaRun(StoredRun):
     def encode(self, examples: Sequence[tuple[str, str]]) -> Examples:
         """Turns pairs of a command and its target into arrays for `apply`, `logits` and `loss`."""
         lines = [(self._tokenize(command), self._tokenize(target)) for command, target in examples]
+        lines = list(self._views.read(lines))
         for side, known in enumerate([self.command_vocabulary, self.target_vocabulary]):
             _refuse_unknown((pair[side] for pair in lines), known)
         return make_examples(lines, self.command_vocabulary, self.target_vocabulary)
@@ -137,12 +145,15 @@ class MetaRun(StoredRun):
                 that is not in use. By default, the support is drawn from the training lines as it
                 is for the test.
         """
-        return list(map(self._detokenizer, self._answer_tokens(commands, support)))
+        return [self._text(*each) for each in self._outputs(commands, support)]
 
-    def _answer_tokens(
+    def _text(self, command: Words, output: Words) -> str:
+        return self._detokenizer(self._views.write(command, output))
+
+    def _outputs(
         self, commands: Sequence[str], support: Sequence[tuple[str, str]] | None = None
-    ) -> list[Words]:
-        """Does the work of `predict`, and returns each answer as a tuple of tokens."""
+    ) -> list[Pair]:
+        """Returns the words of each command, and the tokens that the learner writes for it."""
         if isinstance(commands, str):
             raise InputError("`commands` must be a list of commands, not one string.")
         asked = {index: self._tokenize(text) for index, text in enumerate(commands) if text.strip()}
@@ -158,14 +169,14 @@ class MetaRun(StoredRun):
             indices = by_length[start : start + _BATCH]
             rows = self._decode_batch([asked[index] for index in indices], context)
             for index, row in zip(indices, rows, strict=True):
-                (answers[index],) = pairs.to_sequences(np.array([row]), context.tokens)
+                answers[index] = copied_words(np.array(row), context.tokens, asked[index])
                 if self.grammar and not answers[index]:
                     _log.warning("The grammar has no derivation of command %d.", index + 1)
                 if END not in row:
                     _log.warning(
                         "Answer %d did not end, and is cut at %d tokens.", index + 1, len(row)
                     )
-        return answers
+        return [(asked.get(index, ()), answer) for index, answer in enumerate(answers)]
 
     def _context(
         self, support: Sequence[tuple[str, str]] | None, asked: Sequence[Words]
@@ -184,6 +195,7 @@ class MetaRun(StoredRun):
                 f"A support must have 1 to {_MAX_SUPPORT:,} pairs, not {len(support):,}."
             )
         lines = [(self._tokenize(command), self._tokenize(target)) for command, target in support]
+        lines = list(self._views.read(lines))
         commands, targets = zip(*lines, strict=True)
         words = _with_new_words(words, self._manifest["command_groups"], commands, asked)
         tokens = _with_new_words(tokens, self._manifest["target_groups"], targets, [])
@@ -236,13 +248,32 @@ class MetaRun(StoredRun):
         Each rule is indented below the rule whose slot it fills. The text is empty if the grammar
         did not produce the answer.
         """
-        return self._derivation(command, *self._answer_tokens([command]))
+        return self._derivation(*self._outputs([command])[0])
 
-    def _derivation(self, command: str, answer: Words) -> str:
+    def _derivation(self, command: Words, answer: Words) -> str:
         if self.grammar is None:
             raise InputError("This run's learner has no grammar, so it has no derivations.")
-        root = answer and self._learner.derive(self.params, self._tokenize(command), answer)
+        root = answer and self._learner.derive(self.params, command, answer)
         return "\n".join("  " * depth + rule for depth, rule, _ in (root.steps() if root else ()))
+
+    def diagnose(self, command: str, target: str) -> dict[str, Any]:
+        """Returns the `cause` for which the grammar may miss a pair, and what it `lacked`."""
+        if self.grammar is None:
+            raise InputError("This run's learner has no grammar, so it has no derivations.")
+        (pair,) = self._views.read([(self._tokenize(command), self._tokenize(target))])
+        cause, lacked = self._learner.diagnose(*pair)
+        return {"cause": cause, "lacked": list(lacked)}
+
+    def mistakes(self) -> list[dict[str, str]]:
+        """Returns the training lines that the grammar took for mistakes, and what it derives."""
+        return [
+            {
+                "input": " ".join(x),
+                "target": self._text(x, given),
+                "derived": self._text(x, derived),
+            }
+            for x, given, derived in (self.grammar.mistakes if self.grammar else ())
+        ]
 
     def answer(  # type: ignore[override]
         self, inputs: Sequence[str], support: str | Path | None = None, derivation: bool = False
@@ -257,10 +288,12 @@ class MetaRun(StoredRun):
         commands = [re.sub(r"(?i)^\s*in:|\sout:.*", "", line).strip() for line in inputs]
         examples = _read_support(support) if support else None
         rows = []
-        for command, answer in zip(commands, self._answer_tokens(commands, examples), strict=True):
-            rows.append({"input": command, "prediction": self._detokenizer(answer)})
+        for command, (words, answer) in zip(
+            commands, self._outputs(commands, examples), strict=True
+        ):
+            rows.append({"input": command, "prediction": self._text(words, answer)})
             if derivation:
-                rules = self._derivation(command, answer)
+                rules = self._derivation(words, answer)
                 rows[-1]["derivation"] = rules or (_no_parse(answer) if command else "")
         return rows
 

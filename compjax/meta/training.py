@@ -29,6 +29,7 @@ from compjax.meta import evaluation, selection
 from compjax.meta.learners.base import Learner, as_learner, with_attributes
 from compjax.meta.logical_forms import equivalent_forms
 from compjax.meta.long_lines import with_less_padding
+from compjax.meta.outputs import Writer
 from compjax.meta.tasks.episodes import (
     Episode,
     Pool,
@@ -84,6 +85,8 @@ class MetaExperiment(Experiment, kw_only=True):
         judge: If it is given, answers are checked by this function, which runs on the host. It
             takes predicted tokens and targets as NumPy arrays, and returns whether each row is
             right.
+        writer: If it is given, the learner's outputs are not yet targets, because it copies words
+            or writes tree views. This function turns them into targets, on the host.
         reads_support: Whether the learner reads the support. If it does not, test lines of similar
             length are decoded together, which is faster.
         catalogues: The distinct test commands, targets and pairs, for measuring how many of them
@@ -129,6 +132,7 @@ class MetaExperiment(Experiment, kw_only=True):
     dev: Examples | None = None
     token_kinds: Int[ArrayLike, " ids"] | None = None
     judge: Callable[[Any, Any], Any] | None = static(default=None)
+    writer: Writer | None = static(default=None)
     catalogues: Catalogues
     command_vocabulary: Words = static()
     target_vocabulary: Words = static()
@@ -282,7 +286,9 @@ class MetaExperiment(Experiment, kw_only=True):
         without_generated = self.replace(pool=self.own_pool or self.pool)
         on_queries, on_supports, finite = evaluation.score_episodes(
             functools.partial(self._predict, params),
-            self._match,
+            lambda predicted, x: self._match(
+                predicted, self._written(x.commands, x.targets.tokens)
+            ),
             lambda index: without_generated.episode(stream(key, "train queries", index)),
             self.train_samples,
             self.query_size,
@@ -305,6 +311,9 @@ class MetaExperiment(Experiment, kw_only=True):
         if not self.earlier_draws:
             analysis |= self._exposure(key, chosen, items["right"])
         answers = {"line": chosen, "prediction": items["prediction"], "right": items["right"]}
+        if (answered_by := items.pop("answered_by")) is not None:
+            answers["answered_by"] = answered_by
+            analysis |= evaluation.by_answerer(answered_by, items["right"])
         shown = len(items["input"])
         items |= {name: answers[name][:shown] for name in ("prediction", "line")}
         return Scores(counts, analysis, {}, finite, items, answers)
@@ -360,7 +369,19 @@ class MetaExperiment(Experiment, kw_only=True):
         }
 
     def _predict(self, params: PyTree, support: Examples, commands: Any) -> Any:
-        return self._learner.predict(params, support, commands, self.limit)
+        if not self.writer:
+            return self._learner.predict(params, support, commands, self.limit)
+        limit = self.writer.output_limit(self.limit)
+        prediction = self._learner.predict(params, support, commands, limit)
+        return prediction._replace(tokens=self._written(commands, prediction.tokens))
+
+    def _written(self, commands: Any, outputs: Array) -> Array:
+        """Returns the targets that a learner's outputs stand for."""
+        if not self.writer:
+            return outputs
+        write = functools.partial(self.writer, limit=self.limit)
+        shape = jax.ShapeDtypeStruct((len(outputs), self.limit), jnp.int32)
+        return call_on_host(write, shape, commands.tokens, outputs)
 
     def _match(self, predicted: Array, targets: Array) -> Array:
         if self.judge:
@@ -419,7 +440,10 @@ class MetaExperiment(Experiment, kw_only=True):
             _PARALLEL_EPISODES if self.parallel else 1,
         )
         shares = {}
-        for name, catalogue in self.catalogues.items():
+        # Training on tree views shows no target as it is written, so only commands can be compared.
+        has_views = self.writer and self.writer.stored_notation
+        for name in ["commands"] if has_views else self.catalogues:
+            catalogue = self.catalogues[name]
             shares[f"exposed_{name}"] = seen[name].sum(), jnp.array(seen[name].size)
             exposed = seen[name][jnp.asarray(catalogue.item_of_line)[lines]]
             for kind, chosen in [("exposed", exposed), ("unexposed", ~exposed)]:

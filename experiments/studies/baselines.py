@@ -5,6 +5,8 @@ from typing import Any
 
 import cells
 
+from studies import meta_learners
+
 BASELINES: dict[str, dict[str, Any]] = {
     "seq2seq": {"learner": "seq2seq"},
     "transformer": {"learner": "transformer"},
@@ -14,21 +16,31 @@ GEOQUERY = {
     f"geoquery-{split}": {half: f"geoquery/{split}/{half}.tsv.gz" for half in ("train", "test")}
     for split in ("template", "length", "tmcd")
 }
+OKAPI = {
+    f"okapi-{domain}": {half: f"okapi/{domain}/{half}.tsv.gz" for half in ("train", "test")}
+    | {"tokenize": "words", "lowercase": True}
+    for domain in ("calendar", "document")
+}
+NOISE = {f"mcd1-noise-{percent}": percent for percent in (2, 10)}
+"""The percentage of training lines with a wrong token, in each noisy copy of SCAN's MCD 1."""
+LOGICAL_FORMS = "cogs", "cogs-variable-free", "recogs", "slog", "slog-variable-free", "cfq-mcd1"
 # These are Andreas's settings for GeoQuery. The defaults are his settings for SCAN.
 _GECA_FOR_GEOQUERY = {"fragment_size": 4, "fragment_limit": 50, "template_length": 1_000}
 # A cell is planned without its data, so these repeat the defaults that the training sets give.
 _SHARED: dict[str, Any] = {"shared_embeddings": True}
 TRANSFORMER_DEFAULTS = {
     **dict.fromkeys(["cogs", "cogs-variable-free"], _SHARED | {"episodes": 20_000}),
-    **dict.fromkeys(GEOQUERY, _SHARED),
+    **dict.fromkeys([*GEOQUERY, *OKAPI], _SHARED),
 }
 BENCHMARKS: dict[str, dict[str, Any]] = {
     "add-jump": {},
     "add-turn-left": {"split": "addprim_turn_left"},
     "around-right": {"split": "template_around_right"},
     **{name: {"split": name} for name in ("length", "mcd1", "mcd2", "mcd3")},
-    **{name: {"dataset": name} for name in ("cogs", "cogs-variable-free", "slog-variable-free")},
+    **{name: meta_learners.files(name) for name in NOISE},
+    **{name: {"dataset": name} for name in LOGICAL_FORMS},
     **GEOQUERY,
+    **OKAPI,
 }
 
 
@@ -58,11 +70,17 @@ def _baselines(preset: str, benchmarks: Iterable[str]) -> list[cells.Cell]:
 
 
 def table(preset: str) -> list[cells.Cell]:
-    """Runs the baselines on SCAN, COGS and GeoQuery.
+    """Runs the baselines on SCAN, COGS and GeoQuery, and the networks with `--copy` on Okapi.
 
-    GeoQuery is read from the current folder: geoquery/SPLIT/train.tsv.gz and test.tsv.gz.
+    GeoQuery and Okapi are read from the current folder: geoquery/SPLIT/train.tsv.gz and
+    test.tsv.gz, and the same files in okapi/calendar and okapi/document.
     """
-    return _baselines(preset, ["add-jump", "mcd1", "cogs-variable-free", *GEOQUERY])
+    copying = [
+        each._replace(config=each.config.replace(copy=True), seeds=1)
+        for each in _baselines(preset, OKAPI)
+        if not each.title.startswith("geca")
+    ]
+    return _baselines(preset, ["add-jump", "mcd1", "cogs-variable-free", *GEOQUERY]) + copying
 
 
 def checks(preset: str) -> list[cells.Cell]:

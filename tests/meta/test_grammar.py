@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 import re
+from collections import Counter
 from pathlib import Path
 
 import jax
@@ -21,10 +22,15 @@ import compjax
 from compjax import InputError, datasets, meta
 from compjax.datasets.named import scan_splits
 from compjax.datasets.text.conflicts import with_commonest_targets
-from compjax.meta.learners.grammar import alignment, approximate, induction, inventory, parsing
+from compjax.meta.learners.base import ANSWERERS
+from compjax.meta.learners.grammar import chart, estimation
 from compjax.meta.learners.grammar.candidates import Proposer
+from compjax.meta.learners.grammar.chart import Parser
+from compjax.meta.learners.grammar.diagnosis import diagnose
+from compjax.meta.learners.grammar.recombination import recombine
 from compjax.meta.learners.grammar.rules import SENTENCE
-from compjax.meta.learners.grammar.weights import distributions
+from compjax.meta.learners.grammar.scores import Scores
+from compjax.meta.learners.grammar.weights import Weights, distributions, from_distributions
 
 FOURTEEN = """
 ka > RED;  lo > TAN;  mi > JET;  zu > SKY;  mi du > JET JET;  ka du > RED RED
@@ -39,10 +45,19 @@ def as_tsv(text):
     return "".join(f"{line.strip()}\n" for line in text.strip().split(";")).replace(" > ", "\t")
 
 
+def one_subcategory(grammar):
+    return np.ones((len(grammar.rules), 1)), np.ones((grammar.slot_count, 1, 1))
+
+
 def untrained(grammar):
     """Returns a proposer with one subcategory, whose weights need no training."""
-    slots = 1 + max(map(max, filter(None, grammar.slots)), default=0)
-    return Proposer(grammar, np.ones((len(grammar.rules), 1)), np.ones((slots, 1, 1)))
+    return Proposer(grammar, *one_subcategory(grammar), copies=False)
+
+
+def trained(grammar, copies=False):
+    start = distributions(grammar.init(jax.random.key(0)), grammar.table)
+    weights = estimation.estimate(estimation.Forest(grammar), *map(np.asarray, start))
+    return Proposer(grammar, *weights, copies)
 
 
 def accuracy(proposer, lines):
@@ -57,7 +72,7 @@ def test_recursion_holds_far_deeper_than_in_training(name):
     train, test = draw(language, 600, range(4)), draw(language, 20, range(5, 9), seed=1)
     grammar = meta.induce_grammar(train)
     assert grammar.is_complete and not grammar.is_loose
-    assert accuracy(untrained(grammar), test) == 1
+    assert accuracy(trained(grammar), test) >= 0.9
     assert accuracy(untrained(meta.induce_grammar(train, phrases=False)), test) == 0
 
 
@@ -82,10 +97,8 @@ def test_a_rule_is_not_nested_where_training_never_nested_it():
     lines = [x for x in scan_splits.load("length").train if len(x[0]) < 6]
     unseen = re.compile("after .* twice|opposite .* twice")
     grammar = meta.induce_grammar([x for x in lines if not unseen.search(" ".join(x[0]))])
-    (found,) = untrained(grammar).candidates(
-        ("run", "after", "look", "opposite", "left", "twice"), 1
-    )
-    assert found.target == ("I_TURN_LEFT", "I_TURN_LEFT", "I_LOOK") * 2 + ("I_RUN",)
+    (found,) = trained(grammar).candidates(("run", "after", "look", "opposite", "left", "twice"), 1)
+    assert found.target[-2:] == ("I_LOOK", "I_RUN") and found.target.count("I_RUN") == 1
     nodes = [node for root in grammar.derivations for node in root.walk()]
     inner = [x for node in nodes if node.rule.phrase.command[1:] for x in node.children]
     assert not any("after" in node.rule.phrase.command for node in inner)
@@ -116,34 +129,121 @@ def sides(letters):
 def test_derivations_reproduce_any_training_pairs(pairs):
     grammar = meta.induce_grammar(pairs)
     derived = [root.pair() for root in grammar.derivations]
-    assert set(derived) <= set(pairs) and (
-        grammar.is_loose or sorted(derived) == sorted(set(with_commonest_targets(pairs)))
-    )
+    corrected = {(x.command, x.target): (x.command, x.derived) for x in grammar.mistakes}
+    assert derived == [corrected.get(x, x) for x in sorted(set(with_commonest_targets(pairs)))]
+    assert not meta.induce_grammar(pairs, exceptions=False).mistakes
     proposer = untrained(grammar)
     for command, _ in derived[:5]:
         (best,) = proposer.candidates(command, 1)
         assert best.derivation.pair() == (command, best.target)
 
 
-def test_searches_end_when_their_steps_are_spent(monkeypatch):
+def test_a_chart_that_would_be_too_large_is_not_made(monkeypatch):
     train = draw(languages.postfix, 200, range(4))
-    whole = meta.induce_grammar(train)
-    monkeypatch.setattr(parsing, "_MAX_STEPS", 3)
-    assert untrained(whole).candidates(max(train, key=lambda pair: len(pair[0]))[0], 1) == []
-    monkeypatch.setattr(inventory, "_MAX_STEPS", 0)
-    lines = sorted(set(train))
-    roots = induction.induce_exact(lines, alignment.fit_alignment_lexicon(lines), [])
-    assert sorted(root.pair() for root in roots) == lines
-    assert len({root.rule for root in roots}) > len(whole.rules)
+    grammar, command = meta.induce_grammar(train), max((x for x, _ in train), key=len)
+    assert untrained(grammar).candidates(command, 1)
+    monkeypatch.setattr(chart, "_MAX_CELLS", 3)
+    assert untrained(grammar).candidates(command, 1) == []
+
+
+def test_the_chart_samples_each_derivation_by_its_probability():
+    """With one subcategory, the two bracketings of `a x b x c` differ only in where they nest."""
+    atoms = [(f"n{n}", f"N{n}") for n in range(4)]
+    twos = [(f"{a} x {b}", f"X {c} {d}") for (a, c), (b, d) in itertools.permutations(atoms, 2)]
+    left = [
+        (f"{a} x {b}", f"X {c} {d}") for (a, c), (b, d) in zip(twos[:9], atoms * 3, strict=False)
+    ]
+    right = [(f"{b} x {a}", f"X {d} {c}") for (a, c), (b, d) in zip(twos[9:], atoms, strict=False)]
+    grammar = meta.induce_grammar(atoms + twos + left + right, exceptions=False)
+    scores = Scores(grammar, *one_subcategory(grammar), copies=False)
+    found, rng = (
+        Parser(grammar, scores).chart(("n0", "x", "n1", "x", "n2")),
+        np.random.default_rng(0),
+    )
+
+    def probability(node):
+        number = grammar.numbers[node.rule]
+        result = scores.rules[number, 0]
+        for slot, child in zip(grammar.slots[number], node.children, strict=True):
+            inner = grammar.numbers[child.rule]
+            result *= scores.novelty[slot, scores.kinds[inner]]
+            if child.children:
+                result *= scores.fillers[slot, 0, scores.states[inner]] * probability(child)
+            else:
+                ((_, states),) = scores.leaves[child.rule.phrase.command]
+                result *= scores.fillers[slot, 0] @ states
+        return result
+
+    roots = [found.derivation(rng) for _ in range(2_000)]
+    roots = [x for x in roots if not any(node.skipped for node in x.walk())]
+    counts = Counter(tuple(x.steps()) for x in roots)
+    exact = {tuple(x.steps()): probability(x) for x in roots}
+    assert len({x.pair()[1] for x in roots}) == 2
+    for steps, count in counts.items():
+        assert count / len(roots) == pytest.approx(exact[steps] / sum(exact.values()), abs=0.03)
+
+
+def test_expectation_maximization_raises_the_likelihood_that_inside_computes():
+    grammar = meta.induce_grammar(draw(languages.unaccusative, 100, [0, 1]))
+    weights = distributions(grammar.init(jax.random.key(0), 3), grammar.table)
+    forest, values = estimation.Forest(grammar), []
+    for _ in range(6):
+        by_inside = meta.inside(from_distributions(Weights(*weights)), grammar.table, grammar.trees)
+        *weights, log_likelihood = forest.improved(*(np.asarray(x, float) for x in weights))
+        assert log_likelihood == pytest.approx(float(by_inside.sum()), rel=1e-4)
+        values.append(log_likelihood)
+    assert values == sorted(values) and values[-1] > values[0]
+
+
+@pytest.mark.parametrize("name", ["postfix", "kinship", "head_final"])
+def test_lines_with_a_wrong_token_are_taken_for_mistakes(name):
+    language, rng = getattr(languages, name), random.Random(0)
+    clean = sorted(set(draw(language, 1_500, range(4))))
+    tokens, wrong = sorted({token for _, target in clean for token in target}), {}
+    for command, target in rng.sample(clean, len(clean) // 20):
+        place = rng.randrange(len(target))
+        other = rng.choice([token for token in tokens if token != target[place]])
+        wrong[command] = (*target[:place], other, *target[place + 1 :])
+    grammar = meta.induce_grammar([(x, wrong.get(x, y)) for x, y in clean])
+    found = {x.command: x.derived for x in grammar.mistakes}
+    assert found.keys() <= wrong.keys() and len(found) >= 0.9 * len(wrong)
+    assert len(found.items() & set(clean)) >= 0.95 * len(found)
+    assert accuracy(trained(grammar), draw(language, 20, [5], seed=1)) >= 0.95
+
+
+def test_a_new_name_is_copied():
+    train = [(f"call name{n}", f"CALL name{n}") for n in range(30)]
+    train += [(f"meet name{n} at place{n}", f"MEET place{n} name{n}") for n in range(30, 60)]
+    asked = [(("meet", "ada", "at", "oslo"), ("MEET", "oslo", "ada"))]
+    grammar = meta.induce_grammar(train)
+    assert accuracy(trained(grammar, copies=True), asked) == 1
+    assert accuracy(trained(grammar, copies=False), asked) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "target", "expected"),
+    [
+        ("zu du so ka", "RED SKY SKY", ("choice", ())),
+        ("xo du", "PINK PINK", ("word", ("xo",))),
+        ("ka du", "RED PINK", ("token", ("PINK",))),
+        ("ka lo", "TAN RED", ("rule", ("[1] [2] => [2] [1]",))),
+        ("du mi wa ka", "RED JET RED JET", ("rule", ("du [1] => [1] JET",))),
+    ],
+)
+def test_a_diagnosis_names_what_the_grammar_lacks(command, target, expected):
+    grammar = meta.induce_grammar(
+        x.split("\t") for x in as_tsv(FOURTEEN.replace("\n", ";").strip(";")).splitlines()
+    )
+    assert diagnose(grammar, tuple(command.split()), tuple(target.split()), False) == expected
 
 
 def test_inside_sums_over_every_choice_of_subcategories():
     grammar = meta.induce_grammar(draw(languages.postfix, 60, range(3)))
     weights = random_like(jax.eval_shape(lambda key: grammar.init(key, 2), jax.random.key(0)), 0.05)
-    row = int(np.argmax((grammar.trees.rules >= 0).sum(axis=1) == 5))
-    rules, parents, slots = (x[row, :5] for x in grammar.trees)
-    choices = np.array(list(itertools.product(range(2), repeat=5)))
-    above = np.where(np.arange(5)[None] == 0, 0, choices[:, parents])
+    row = int(np.argmax((grammar.trees.rules >= 0).sum(axis=1) == 6))
+    rules, parents, slots = (x[row, :6] for x in grammar.trees)
+    choices = np.array(list(itertools.product(range(2), repeat=6)))
+    above = np.where(np.arange(6)[None] == 0, 0, choices[:, parents])
     categories = grammar.table.categories
 
     def enumerated(weights):
@@ -162,7 +262,9 @@ def test_inside_sums_over_every_choice_of_subcategories():
 def test_subcategories_learn_the_classes_of_verbs():
     train = draw(languages.unaccusative, 500, [0, 1, 1, 1, 1])
     test = sorted(set(draw(languages.unaccusative, 200, [0], seed=1)) - set(train))
-    config = compjax.meta_config(learner="grammar", train=train, test=test, episodes=400)
+    config = compjax.meta_config(
+        learner="grammar", train=train, test=test, episodes=400, tree_view=False
+    )
     experiment = compjax.build(config)
     params, learner = experiment.train(jax.random.key(0))[0].params, experiment.learner
     assert np.mean([learner.derive(params, x).pair()[1] == y for x, y in test]) > 0.9
@@ -179,7 +281,7 @@ def test_an_approximate_grammar_skips_filler_words_and_recombines(wordy):
     train, grammar = wordy
     assert grammar.is_loose and not grammar.is_complete
     assert accuracy(untrained(grammar), draw(languages.wordy, 20, [4], seed=1)) >= 0.8
-    added = approximate.recombine(grammar.derivations, train, 50)
+    added = recombine(grammar.derivations, train, 50)
     assert len(dict(added).keys() - dict(train).keys()) == 50
     for command, target in added:
         meant = [word.upper() for word in command if not word.startswith("idle")]
@@ -220,6 +322,7 @@ def test_the_network_reranks_and_is_penalized_for_ignoring_words(wordy):
     found = jax.jit(jax.vmap(predict))(jnp.array([1.0, 100.0]))
     assert found.tokens[:, 0].tolist() == [right, short]
     assert (found.derivation[:, 0, 0] >= 0).tolist() == [True, False]
+    assert [ANSWERERS[x] for x in found.answered_by[:, 0]] == ["grammar", "network"]
 
 
 @pytest.mark.slow

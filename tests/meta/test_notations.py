@@ -11,6 +11,7 @@ import time
 
 import languages
 import pytest
+from languages import NOUNS, VERBS, positional, scene
 
 from compjax import InputError, meta, scoring
 from compjax.datasets.named import download
@@ -20,30 +21,12 @@ from compjax.meta import alignment
 from compjax.meta.notations.base import VERBATIM, sample
 from compjax.meta.notations.selection import from_json, round_trip_share, to_json
 
-NOUNS = ["owl", "newt", "crab", "moth", "yak", "eel", "wren", "vole"]
-VERBS = ["tickles", "follows", "greets", "paints", "wakes"]
 NAMES = ["Ada", "Bo", "Cyd", "Dov", "Eli", "Fay"]
-
-
-def _scene(rng, variable):
-    """Draws a sentence such as `some owl greets some eel near some yak`, and its clauses."""
-    nouns, verb = rng.sample(NOUNS, rng.choice([2, 3, 4])), rng.choice(VERBS)
-    words = ["some", nouns[0], verb, "some", nouns[1]]
-    clauses = [(nouns[0], 1), (verb, 2), ("doer", 2, 1), ("object", 2, 4), (nouns[1], 4)]
-    for noun in nouns[2:]:
-        words += ["near", "some", noun]
-        clauses += [("beside", len(words) - 4, len(words) - 1), (noun, len(words) - 1)]
-    spelled = (f"{name} ( {' , '.join(map(variable, places))} )" for name, *places in clauses)
-    return " ".join(words), " & ".join(spelled)
-
-
-def positional(rng):
-    return _scene(rng, lambda place: f"v # {place}")
 
 
 def arbitrary(rng):
     numbers = rng.sample(range(50), 20)
-    return _scene(rng, lambda place: f"v{numbers[place]}")
+    return scene(rng, lambda place: f"v{numbers[place]}")
 
 
 def triples(rng):

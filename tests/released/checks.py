@@ -15,6 +15,8 @@ TOLERANCE = 2e-3  # another processor's rounding, over a few steps of Adam
 # The changelog gives these flags for resuming an earlier Transformer.
 EARLIER_TRANSFORMER = {"width": 128, "learning_rate": 1e-3, "embeddings": "normal"}
 EARLIER_TRANSFORMER |= {"embedding_rate": 1, "tied_output": False}
+EARLIER_GRAMMAR = {"subcategories": 12, "reparsing": False, "exceptions": False}
+EARLIER_GRAMMAR |= {"tree_view": False, "copy": False}
 
 
 def cases(names, quick):
@@ -29,6 +31,8 @@ def upgraded(method, settings, steps):
         settings["augment"] = "stored"  # the step that the changelog gives
     if settings.get("learner") == "transformer":
         settings = EARLIER_TRANSFORMER | settings
+    if settings.get("learner") == "grammar":
+        settings = EARLIER_GRAMMAR | settings
     unused = kind.resolve_for_sweep(**settings).unused()
     if settings.get("learner") in ("seq2seq", "grammar"):
         settings.pop("row", None)

@@ -30,7 +30,10 @@ def config_of(name):
     return upgraded(*release.STORED[name], make.STORED_STEPS)
 
 
-@pytest.mark.parametrize("name", cases(sorted(release.GOLDENS.keys() - {"geca"}), []))
+# GECA and the induction of grammars are other methods now, so only their stored runs must agree.
+@pytest.mark.parametrize(
+    "name", cases(sorted(release.GOLDENS.keys() - {"geca", "grammar", "loose-grammar"}), [])
+)
 def test_golden_losses_and_weights(name):
     checks.check_golden(upgraded(*release.GOLDENS[name], make.GOLDEN_STEPS), GOLDENS[name])
 
@@ -44,7 +47,12 @@ def test_named_configs_resolve_as_they_did():
             if settings.get("preset") == "paper" and "row" not in settings:
                 continue  # this preset is the published recipe now
             settings = checks.EARLIER_TRANSFORMER | settings
+        if settings.get("learner") in ("grammar", "best"):
+            is_grammar = compjax.meta_config(**settings).learner == "grammar"
+            settings = (checks.EARLIER_GRAMMAR if is_grammar else {}) | settings
         config, expected = makers[method](**settings), DEFAULTS["whole"][method] | differences
+        if method == "meta" and config.learner != "grammar":
+            del expected["subcategories"]  # no other learner reads it
         if settings.keys() & {"data", "factors"}:
             expected["eval_samples"] = None  # a fixed test set is scored whole now
         assert {name: config.to_json()[name] for name in expected} == expected, settings

@@ -88,7 +88,7 @@ class Corpus:
         unknown_words: The command words that do not appear in the training set. Their ids follow
             those of the vocabulary, and the built-in learners embed them as zeros.
         unknown_tokens: The target tokens that do not appear in the training set, numbered in the
-            same way. No learner can write them.
+            same way. A learner can write them only by copying, or through a notation.
 
     Examples:
         >>> from compjax import datasets

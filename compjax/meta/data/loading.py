@@ -3,6 +3,7 @@
 Words become integer ids here, so that training and evaluation see only arrays.
 """
 
+import dataclasses
 import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,9 +19,11 @@ from compjax.meta.data import defaults, notes
 from compjax.meta.data.overlap import Overlap
 from compjax.meta.data.permuted_words import PermutedWords, Vocabulary, vocabularies_of
 from compjax.meta.data.sources import Sources, Stored, read_sources, stored_training_pairs
+from compjax.meta.data.views import Views, find_views
 from compjax.meta.learners.spec import Arrays, Preparation
 from compjax.meta.tasks.episodes import Pool, check_support, make_pool
 from compjax.meta.tasks.families import Family, count_tasks, make_family
+from compjax.scoring import metrics
 
 _MAX_STORED_COUNT = 10**4_000  # Python's JSON cannot handle a number of more than 4,300 digits.
 
@@ -30,10 +33,14 @@ class LoadedData(NamedTuple):
 
     Attributes:
         config: The config, with its defaults adjusted to suit the training lines.
-        corpus: The training and test lines as ids. The training lines include generated pairs.
+        corpus: The training and test lines as ids. The training lines include generated pairs, and
+            their targets are in the form that `views` gives.
+        views: The form in which the learner sees the targets.
+        own_lines: The user's training lines in that form, without generated pairs.
         pool: The training lines, indexed for drawing supports.
         family: The tasks that training may draw.
-        learner_arrays: What the learner computed from the training lines before training.
+        learner_arrays: What was computed from the training lines before training, such as a
+            grammar or a notation.
         manifest: The vocabularies, the permuted groups, the lexicon, the number of tasks, and a
             checksum of each of the learner's arrays.
         checksums: The checksums of the training, test and development lines, and of the lexicon.
@@ -47,6 +54,8 @@ class LoadedData(NamedTuple):
 
     config: MetaConfig
     corpus: Corpus
+    views: Views
+    own_lines: Sequence[Pair]
     pool: Pool
     family: Family
     learner_arrays: Arrays
@@ -74,7 +83,8 @@ def load(
     """
     sources = read_sources(config, stored)
     prepared = _prepare_training_lines(config, sources, stored, earlier)
-    generated = sorted(set(prepared.lines) - set(sources.train))
+    views = Views.from_arrays(prepared.arrays)
+    own_lines, generated = _own_and_generated(prepared.lines, sources.train, views)
     # The lines are sorted, so that their order in the files affects no result.
     test_order = sorted(range(len(sources.test)), key=sources.test.__getitem__)
     split = Split(sorted(prepared.lines), [sources.test[line] for line in test_order])
@@ -83,6 +93,8 @@ def load(
     fitted = defaults.fit_to_lines(config, split.train, commands.verbs)
     fitted = defaults.with_defaults(fitted, **prepared.defaults)
     corpus = _encode(split, sources, commands, targets, stored)
+    if config.copy or views.notation:
+        corpus = _with_writable_tokens(corpus, sources, views)
     pool = make_pool(corpus.train, corpus.sizes[0])
 
     errors = ErrorCollector()
@@ -102,9 +114,12 @@ def load(
     overlap = Overlap.measure(sources, generated)
     # Runs of earlier releases stored their generated pairs mixed in with the user's lines.
     are_unmarked = bool(stored and "has_unmarked_generated_pairs" in stored["arrays"])
+    was_asked = config.tree_view and "tree_view" not in config.spec.defaults
     return LoadedData(
         config=fitted,
         corpus=corpus,
+        views=views,
+        own_lines=own_lines,
         pool=pool,
         family=family,
         learner_arrays=prepared.arrays,
@@ -116,6 +131,7 @@ def load(
         overlap=overlap,
         hints=prepared.hints,
         notes=(
+            *views.notes(sources.train, metrics.find(str(config.metric)), was_asked),
             *config.spec.notes(config, prepared.arrays),
             *notes.on_long_pairs(config, sources.train),
             *notes.on_generated_pairs(len(generated), len(sources.train), are_unmarked),
@@ -131,14 +147,30 @@ def load(
 def _prepare_training_lines(
     config: MetaConfig, sources: Sources, stored: Stored, earlier: Stored
 ) -> Preparation:
-    """Augments the training lines and lets the learner prepare, unless a run has stored both."""
+    """Reads views, augments the lines and lets the learner prepare, unless a run has done so."""
     if config.augment == "stored" and not stored:
         stored = _run_with_pairs(earlier, sources.train)
     if stored:
         arrays = {name: stored["arrays"][name] for name in config.spec.stored_arrays}
+        arrays |= Views.from_arrays(stored["arrays"]).to_arrays()
         return Preparation(stored_training_pairs(stored), arrays)
-    train = _augment(config, sources.train) if config.augment else sources.train
-    return config.spec.prepare(config, train, len(sources.train), earlier)
+    views, train = Views(), sources.train
+    if config.tree_view:
+        views, train = find_views(tuple(train), metrics.find(str(config.metric)))
+    train = _augment(config, train) if config.augment else train
+    prepared = config.spec.prepare(config, train, len(sources.train), earlier)
+    return prepared._replace(arrays={**prepared.arrays, **views.to_arrays()})
+
+
+def _own_and_generated(
+    lines: Sequence[Pair], train: Sequence[Pair], views: Views
+) -> tuple[Sequence[Pair], list[Pair]]:
+    """Returns the user's lines as the learner sees them, and the generated ones as written back."""
+    if not views.notation:
+        return train, sorted(set(lines) - set(train))
+    own = {command for command, _ in train}  # A generated pair always has a new command.
+    generated = {(x, views.write(x, view)) for x, view in set(lines) if x not in own}
+    return [line for line in lines if line[0] in own], sorted(generated)
 
 
 def _run_with_pairs(earlier: Stored, train: Sequence[Pair]) -> Stored:
@@ -147,7 +179,9 @@ def _run_with_pairs(earlier: Stored, train: Sequence[Pair]) -> Stored:
         raise InputError(
             "--augment stored needs a run that has generated pairs, in --out or --start-from."
         )
-    if not set(train) <= set(stored_training_pairs(earlier)):
+    if not set(Views.from_arrays(earlier["arrays"]).read(train)) <= set(
+        stored_training_pairs(earlier)
+    ):
         raise InputError("--augment stored needs the training lines that the stored run had.")
     return earlier
 
@@ -178,6 +212,14 @@ def _encode(
     tokens = stored["target_vocabulary"] if stored else targets.words
     others = [*sources.dev, *sources.in_distribution]
     return with_vocabularies(split.train, split.test, tuple(words), tuple(tokens), others=others)
+
+
+def _with_writable_tokens(corpus: Corpus, sources: Sources, views: Views) -> Corpus:
+    """Gives ids to all tokens that an answer may get by copying, or from a notation."""
+    lines = [*sources.train, *sources.test, *sources.dev, *sources.in_distribution]
+    view_width = corpus.train.targets.tokens.shape[1]
+    further = sorted(set(views.writable(lines, view_width)) - set(corpus.all_words[1]))
+    return dataclasses.replace(corpus, unknown_tokens=(*corpus.unknown_tokens, *further))
 
 
 def _check_supports(config: MetaConfig, pool: Pool, errors: ErrorCollector) -> None:

@@ -19,6 +19,9 @@ from compjax.errors import InputError
 from compjax.experiment import BATCH_STATS, has_batch_stats, trainable
 from compjax.meta.tasks.episodes import Episode
 
+ANSWERERS = ("nothing", "grammar", "network")
+"""What may have produced an answer, if a learner's prediction has the array `answered_by`."""
+
 
 class Prediction(NamedTuple):
     """A learner's answers to a batch of commands.

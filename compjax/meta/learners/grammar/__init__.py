@@ -3,18 +3,19 @@
 The learner induces a grammar from the training pairs, trains weights for it, and answers a command
 by parsing it. Read `rules.py` first, because it defines the terms. The work then has three stages:
 
-1. `grammar.py` induces the rules, on the host. It aligns words with tokens (`alignment.py`), and
-   builds an exact grammar (`induction.py`) or else an approximate one (`approximate.py`).
-2. `weights.py` defines the probability of a derivation, which `learner.py` maximizes in JAX.
-3. `parsing.py` finds the best derivations of a new command, on the host, with the scores of
-   `smoothing.py`. `candidates.py` turns them into answers.
+1. `induction.py` induces the rules, on the host, by shortening a description of the training pairs.
+2. `weights.py` defines the probability of a derivation, which `learner.py` maximizes.
+3. `chart.py` finds the derivations of a new command, on the host, with the smoothed probabilities
+   of `scores.py`. `candidates.py` turns them into answers.
+
+`diagnosis.py` says why an answer was wrong.
 """
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from compjax.meta.learners.seq2seq import Seq2SeqSettings, Seq2SeqSpec
+from compjax.meta.learners.seq2seq import CopyingSeq2SeqSettings, Seq2SeqSpec
 from compjax.meta.learners.spec import ONE_TASK, Arrays, LearnerSpec, Preparation, QuickEpisodes
 from compjax.settings import flag, setting
 from compjax.tables import Table, number
@@ -26,12 +27,21 @@ _SHOWN_RULES = 30
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GrammarSettings(Seq2SeqSettings):
+class GrammarSettings(CopyingSeq2SeqSettings):
     """The settings of `grammar`, including those of the LSTM that backs up the grammar."""
 
     phrases: bool = setting(True, "let whole phrases replace each other, and not only words")
+    skipping: bool = setting(
+        True, "merge rules that differ only in their words, and let them skip those words"
+    )
+    reparsing: bool = setting(
+        True, "parse the training pairs again, and keep their likeliest derivations"
+    )
+    exceptions: bool = setting(
+        True, "take a training pair for a mistake if it contradicts the common rules"
+    )
     subcategories: int = setting(
-        12, "the number of latent subcategories in each category", at_least=1, at_most=64
+        20, "the number of latent subcategories in each category", at_least=1, at_most=64
     )
     recombined: int = setting(
         3_000,
@@ -55,7 +65,13 @@ class GrammarSpec(LearnerSpec):
     name = "grammar"
     settings = GrammarSettings
     quick_episodes = QuickEpisodes(usual=3_000, hard_rows=3_000, found_groups=3_000)
-    defaults: ClassVar[Mapping[str, Any]] = {"dropout": 0.3, "memory": False, **ONE_TASK}
+    defaults: ClassVar[Mapping[str, Any]] = {
+        "dropout": 0.3,
+        "memory": False,
+        "copy": True,
+        "tree_view": True,
+        **ONE_TASK,
+    }
     has_one_task_only = True
     stored_arrays = ("grammar",)
 
@@ -74,7 +90,7 @@ class GrammarSpec(LearnerSpec):
         if not grammar.is_complete:
             network = Seq2SeqSpec().make(config, vocabularies, kernels, {})
         sizes = config.subcategories, config.candidates
-        return GrammarLearner(grammar, commands, targets, network, *sizes)
+        return GrammarLearner(grammar, commands, targets, network, *sizes, copy=config.copy)
 
     def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
         return {"trees": _grammar(arrays).trees}

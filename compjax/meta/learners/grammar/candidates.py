@@ -1,34 +1,34 @@
 """The candidate answers that a grammar proposes for a command, with their scores.
 
 An exact grammar needs only its best candidate. An approximate grammar proposes several, and the
-network's own answer competes with them. Each then has this score, to which `GrammarLearner` adds
-the network's log-probability:
+network's own answer competes with them. Each answer `y` then has this score, to which
+`GrammarLearner` adds the network's log-probability:
 
 ```
-score(y's derivation) - score(the best derivation) + 8 sum_w log p(w is skipped)
+log p_grammar(y | command) + OMISSION_WEIGHT * sum_w log p(w has no token of its own)
 ```
 
-The sum runs over the words `w` of the command that have no token in the answer `y`. It penalizes an
-answer for ignoring a word that usually produces a token.
+The first term is estimated from samples. The sum runs over the words `w` of the command that have
+no token in `y`. It penalizes an answer for ignoring a word that usually produces a token.
 """
 
 import functools
+import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from compjax.datasets.text.pairs import MAX_LENGTH, Words
-from compjax.meta.learners.grammar import alignment
+from compjax.meta.learners.grammar.chart import Chart, Parser
+from compjax.meta.learners.grammar.estimation import normalized
 from compjax.meta.learners.grammar.grammar import Grammar
-from compjax.meta.learners.grammar.parsing import Parser
 from compjax.meta.learners.grammar.rules import Node
-from compjax.meta.learners.grammar.smoothing import ParseScores
+from compjax.meta.learners.grammar.scores import Scores
 
-_SAMPLES = 8  # This many derivations are sampled for each candidate after the best.
-# The network's answer gets at least this score for its derivation, even if it has no derivation.
-_MIN_NETWORK_SCORE = -5.0
-_OMISSION_WEIGHT = 8.0
+OMISSION_WEIGHT = 8.0
+_SAMPLES = 8  # This many derivations are sampled for each candidate that is asked for.
+_UNDERIVED_SCORE = -5.0  # This is the first term for an answer that only the network gives.
 _CACHED_COMMANDS = 20_000
 
 
@@ -48,51 +48,70 @@ class Proposer:
     """
 
     def __init__(
-        self, grammar: Grammar, subcategories: np.ndarray, transitions: np.ndarray
+        self, grammar: Grammar, shares: np.ndarray, transitions: np.ndarray, copies: bool
     ) -> None:
-        """Takes the two arrays that `weights.distributions` returns."""
-        self._parser = Parser(grammar, ParseScores(grammar, subcategories, transitions))
+        """Takes the two arrays that `weights.distributions` returns, as `Scores` does."""
+        self._grammar, self._weights, self._copies = grammar, (shares, transitions), copies
+        self._parser = Parser(grammar, Scores(grammar, shares, transitions, copies))
         self.candidates = functools.lru_cache(_CACHED_COMMANDS)(self._candidates)
-        # These count how often each word produced given tokens in training, or was skipped.
-        self._lexicon: dict[str, dict[Words, float]] = defaultdict(Counter)  # type: ignore[arg-type]
-        self._skipped: Counter[str] = Counter()
-        for root in grammar.derivations if grammar.is_loose else ():
-            for node in root.walk():
-                self._skipped.update(word for words in node.skipped for word in words)
-                if not node.children:
-                    (word,), tokens = node.pair()
-                    self._lexicon[word][tokens] += 1
+        # These count how often each word began a translation with each token, or had none.
+        self._translated: dict[str, Counter[str]] = defaultdict(Counter)
+        self._untranslated = Counter[str]()
+        for (_, phrase), uses in grammar.listed():
+            for word in (x for x in phrase.command if isinstance(x, str)):
+                if phrase.slots or phrase.command[1:]:
+                    self._untranslated[word] += uses
+                else:
+                    self._translated[word][str(phrase.target[0])] += uses
+        for (*_, word), count in grammar.skipped.items():
+            self._untranslated[word] += count
+
+    @functools.cached_property
+    def _coarse_parser(self) -> Parser:
+        """A parser without subcategories, whose chart is small enough for a very long command."""
+        shares, transitions = (normalized(x[..., :1] + 1) for x in self._weights)
+        return Parser(
+            self._grammar, Scores(self._grammar, shares, transitions[:, :1], self._copies)
+        )
+
+    def _chart(self, command: Words) -> Chart | None:
+        return self._parser.chart(command) or self._coarse_parser.chart(command)
 
     def _candidates(self, command: Words, count: int) -> list[Candidate]:
         """Returns up to `count` candidates with different targets, the best first."""
-        by_target: dict[Words, Candidate] = {}
-        derivations = self._parser.derive(command, _SAMPLES * (count - 1))
-        for root, score in sorted(derivations, key=lambda each: -each[1]):
-            target = root.pair(MAX_LENGTH + 1)[1]
-            by_target.setdefault(target, Candidate(target, score, root))
-        return list(by_target.values())[:count]
+        if not (count and (chart := self._chart(command))):
+            return []
+        rng = np.random.default_rng(0)
+        roots = [
+            chart.derivation(),
+            *(chart.derivation(rng) for _ in range(_SAMPLES * (count - 1))),
+        ]
+        by_target = defaultdict(list)
+        for root in roots:
+            by_target[root.pair(MAX_LENGTH + 1)[1]].append(root)
+        found = [Candidate(y, math.log(len(x) / len(roots)), x[0]) for y, x in by_target.items()]
+        return sorted(found, key=lambda each: -each.score)[:count]
 
     def with_network_answer(self, answer: Words, command: Words, count: int) -> list[Candidate]:
         """Returns the network's answer and up to `count` others, penalized for ignored words."""
         derived = {each.target: each for each in self.candidates(command, count)}
-        first = derived.pop(answer, Candidate(answer, _MIN_NETWORK_SCORE))
+        first = derived.pop(answer, Candidate(answer, _UNDERIVED_SCORE))
         return [
-            each._replace(
-                score=each.score + _OMISSION_WEIGHT * self._omission_score(command, each.target)
-            )
-            for each in (
-                first._replace(score=max(first.score, _MIN_NETWORK_SCORE)),
-                *derived.values(),
-            )
+            x._replace(score=x.score + OMISSION_WEIGHT * self._omission_score(command, x.target))
+            for x in (first, *derived.values())
         ]
 
     def _omission_score(self, command: Words, target: Words) -> float:
-        """Returns the log-probability of skipping every word that has no token in the target."""
-        ignored = Counter(command)
-        for words, _, starts in alignment.link((command, target), self._lexicon):
-            ignored.subtract(command[position] for position in sorted(words)[: len(starts)])
-        total = 0.0
-        for word, count in ignored.items():
-            skipped, linked = self._skipped[word] + 0.2, sum(self._lexicon.get(word, {}).values())
-            total += count * np.log(skipped / (skipped + linked))
+        """Returns the log-probability that the words without a token in the target need none."""
+
+        def log_untranslated(word: str) -> float:
+            untranslated = self._untranslated[word] + 0.2
+            return math.log(untranslated / (untranslated + self._translated[word].total()))
+
+        left, total = Counter(target), 0.0
+        for word in sorted(filter(self._translated.__contains__, command), key=log_untranslated):
+            if tokens := [x for x, _ in self._translated[word].most_common() if left[x]]:
+                left[tokens[0]] -= 1
+            else:
+                total += log_untranslated(word)
         return total

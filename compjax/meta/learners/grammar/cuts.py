@@ -1,4 +1,4 @@
-"""Lists the ways to cut a phrase into two smaller phrases, which is how induction generalizes.
+"""Lists the ways to cut a rule into two smaller rules, which is how induction generalizes.
 
 A *cut* takes a contiguous *part* out of both sides of a phrase. What remains is the *frame*, which
 has a new slot where the part was. Filling that slot with the part gives the phrase back:
@@ -14,18 +14,17 @@ If the targets contain brackets, no cut separates a bracket from its partner.
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from compjax.datasets.text.pairs import Words
-from compjax.meta.learners.grammar.rules import OPEN, Phrase, Symbols, slots_before
+from compjax.meta.alignment import BRACKETS
+from compjax.meta.learners.grammar.rules import PHRASE, Phrase, Symbols
 
-_MARGIN = 4  # A part's target extends at most this many tokens beyond its slots, on each side.
-_MAX_BRACKET_CANDIDATES = 8  # If more tokens than this always occur together, none is a bracket.
-# A part without slots has at most this many words and tokens.
-_SLOTLESS_WORDS, _SLOTLESS_TOKENS = 3, 4
-# A phrase with more tokens than this would have too many parts without slots, so it gets none.
-_SLOTLESS_PHRASE_TOKENS = 24
+_MAX_SLOTS = 6  # A part has at most this many slots.
+MAX_WORDS = 4  # A part with one slot has at most this many words.
+_MAX_TOKENS = 8  # A part has at most this many tokens on each side of its slots.
+_BRACKET_CANDIDATES = 12  # Brackets are looked for among this many of the commonest tokens.
 
 
 class Bracket(NamedTuple):
@@ -36,126 +35,137 @@ class Bracket(NamedTuple):
     is_headed: bool  # This is true for terms like `f ( x )`, and false for terms like `( f x )`.
 
 
-Brackets = Sequence[Bracket]
-
-
 class Cut(NamedTuple):
-    """A phrase, cut into a frame and the part that fills one of the frame's slots."""
+    """A part of a phrase, and where the phrase has it."""
 
-    frame: Phrase
     part: Phrase
-    slot: int  # the index of that slot; in the uncut phrase, the part's slots start at this index
+    start: int  # the position of the part in the phrase's command
+    slot: int  # the index, among the phrase's slots, of the part's first slot
+    places: tuple[int, ...]  # the position of each occurrence of the part in the phrase's target
 
 
-def bracket_depths(symbols: Symbols, opening: str, closing: str) -> list[int]:
-    """Returns the number of open brackets before each symbol, and at the end."""
-    return [0, *itertools.accumulate((x == opening) - (x == closing) for x in symbols)]
+def find_brackets(targets: Sequence[Words]) -> list[Bracket]:
+    """Finds the pairs of tokens that balance in nearly all targets that have them.
 
-
-def find_brackets(targets: Sequence[Words]) -> Brackets:
-    """Finds the pairs of tokens that balance in every target, and that nest in some target."""
-    counts = defaultdict(list)
-    for line, target in enumerate(targets):
-        for token, count in Counter(target).items():
-            counts[token].append((line, count))
-    # Two tokens can balance only if every target has equally many of them.
-    with_counts = defaultdict(list)
-    for token, by_line in counts.items():
-        if any(count > 1 for _, count in by_line):
-            with_counts[tuple(by_line)].append(token)
-    brackets = []
-    for by_lines, tokens in with_counts.items():
-        if len(tokens) > _MAX_BRACKET_CANDIDATES:
-            continue
-        joined = tuple(x for line, _ in by_lines for x in targets[line]) if tokens[1:] else ()
-        for opening, closing in itertools.permutations(tokens, 2):
-            depths = bracket_depths(joined, opening, closing)
-            if min(depths) == 0 and max(depths) > 1:
-                is_headed = all(targets[line][0] != opening for line, _ in by_lines)
-                brackets.append(Bracket(opening, closing, is_headed))
+    Unless a pair is one of the usual brackets, it must also nest, and end some targets. Only the
+    commonest pair can be headed.
+    """
+    targets = targets[:: 1 + len(targets) // 500]
+    common = [x for x, _ in Counter(itertools.chain(*targets)).most_common(_BRACKET_CANDIDATES)]
+    found = []
+    for pair in dict.fromkeys([*BRACKETS, *itertools.permutations(common, 2)]):
+        depths = [_depths(x, *pair) for x in targets if pair[0] in x or pair[1] in x]
+        balanced = [x for x in depths if x[-1] == 0 == min(x)]
+        nests = any(max(x) > 1 for x in balanced)
+        ends = 20 * sum(target[-1] == pair[1] for target in targets) > len(depths)
+        if len(balanced) > 0.8 * len(depths) and (pair in BRACKETS or (nests and ends)):
+            found.append((len(balanced), pair))
+    brackets: list[Bracket] = []
+    for count, (opening, closing) in sorted(found, key=lambda each: -each[0]):
+        if all({opening, closing}.isdisjoint(other[:2]) for other in brackets):
+            is_headed = not brackets and 2 * sum(x[0] == opening for x in targets) < count
+            brackets.append(Bracket(opening, closing, is_headed))
     return brackets
 
 
-def cuts(phrase: Phrase, brackets: Brackets, part_slots: int | None = None) -> Iterator[Cut]:
-    """Yields the cuts of a phrase.
+def _depths(target: Symbols, opening: str, closing: str) -> list[int]:
+    """Returns the number of open brackets before each symbol, and at the end."""
+    return [0, *itertools.accumulate((x == opening) - (x == closing) for x in target)]
 
-    A part is never the whole command or a single slot, and its brackets balance. If `part_slots` is
-    given, a part has exactly that many slots, and its command begins and ends with a slot.
+
+def cuts(phrase: Phrase, brackets: Sequence[Bracket], words: int = MAX_WORDS) -> Iterator[Cut]:
+    """Yields the smallest cuts of a phrase, whose part may be the phrase itself.
+
+    A part with several slots begins and ends with one, and contains no smaller part of that kind. A
+    part with one slot has up to `words` words, and either repeats that slot's target or ends with a
+    closing bracket.
     """
     command, target = phrase
-    before, token_count = slots_before(command), sum(isinstance(x, str) for x in target)
-    depths = [bracket_depths(target, x.opening, x.closing) for x in brackets if x.opening in target]
-    command_spans: Iterable[tuple[int, int]] = itertools.combinations(range(len(command) + 1), 2)
-    if part_slots:
-        positions = [i for i, symbol in enumerate(command) if isinstance(symbol, int)]
-        command_spans = zip(positions, (x + 1 for x in positions[part_slots - 1 :]), strict=False)
-    # The part is `command[start:stop]` with `target[left:right]`, and has the slots `first:last`.
-    for start, stop in command_spans:
-        first, last = before[start], before[stop]
-        length = stop - start
-        if length == len(command) or (length == 1 and last > first):
-            continue
-        if last == first and (length > _SLOTLESS_WORDS or token_count > _SLOTLESS_PHRASE_TOKENS):
-            continue
-        spans = _spans_around(target, first, last) if last > first else _slotless_spans(target)
-        for left, right in spans:
-            if all(x[left] == x[right] == min(x[left:right]) for x in depths):
-                outer = _frame_target(target, left, right, first, last)
-                if outer is not None:
-                    inner = tuple(
-                        x - first if isinstance(x, int) else x for x in target[left:right]
-                    )
-                    frame = Phrase((*command[:start], OPEN, *command[stop:]), outer)
-                    yield Cut(frame, Phrase(command[start:stop], inner), first)
+    positions = [-1, *(n for n, x in enumerate(command) if isinstance(x, int)), len(command)]
+    places = defaultdict(list)
+    for place, symbol in enumerate(target):
+        places[symbol].append(place)
+    depths = [_depths(target, x.opening, x.closing) for x in brackets if x.opening in target]
+    openings, closings = ({x[side] for x in brackets} for side in (0, 1))
+    # With terms like `f ( x )`, a part begins and ends with a term, and no head leaves its bracket.
+    may_start = may_stop = set(range(len(target) + 1))
+    if brackets and brackets[0].is_headed:
+        before_bracket = [x == brackets[0].opening for x in (*target, "")]
+        may_start = {
+            n
+            for n, x in enumerate(target)
+            if not before_bracket[n]
+            if isinstance(x, int) or x in openings or before_bracket[n + 1]
+        }
+        may_stop = {
+            n
+            for n, x in enumerate(target, start=1)
+            if not before_bracket[n] and (isinstance(x, int) or x in closings)
+        }
 
+    def is_whole(start: int, stop: int) -> bool:
+        is_term = start in may_start and stop in may_stop
+        return is_term and all(x[start] == x[stop] == min(x[start:stop]) for x in depths)
 
-def _slotless_spans(target: Symbols) -> Iterator[tuple[int, int]]:
-    """Yields the short spans of the target that contain no slot."""
-    for left in range(len(target)):
-        for right in range(left, min(left + _SLOTLESS_TOKENS, len(target))):
-            if isinstance(target[right], int):
+    limit = len(positions) - 2
+    for first in reversed(range(limit)):
+        for stop in range(first + 1, min(limit, first + _MAX_SLOTS) + 1):
+            slots, found = range(first, stop), False
+            left, right = positions[first + 1], positions[stop] + 1
+            reach = words * (len(slots) == 1)
+            if reach and len(places[first]) == 1 and not depths:
+                continue
+            starts = range(left, max(positions[first], left - reach - 1), -1)
+            stops = range(right, min(positions[stop + 1], right + reach) + 1)
+            for piece, occurrences in _pieces(target, slots, places, is_whole):
+                found = True
+                part_target = tuple(x - first if isinstance(x, int) else x for x in piece)
+                needs_word = piece.count(first) > 1 or piece[-1] in closings
+                for i, j in itertools.product(starts, stops):
+                    if not reach or (0 < j - i - 1 <= reach and needs_word):
+                        yield Cut(Phrase(command[i:j], part_target), i, first, occurrences)
+            if found and len(slots) > 1:
+                limit = stop - 1
                 break
-            yield left, right + 1
 
 
-def _spans_around(target: Symbols, first: int, last: int) -> Iterator[tuple[int, int]]:
-    """Yields the spans of the target that contain all the slots `first:last`, and no other slot.
-
-    Each span begins where one of those slots first occurs, or up to `_MARGIN` tokens earlier.
-    """
-    begin = next(i for i, x in enumerate(target) if isinstance(x, int) and first <= x < last)
-    lefts = [begin]
-    while lefts[-1] > max(0, begin - _MARGIN) and isinstance(target[lefts[-1] - 1], str):
-        lefts.append(lefts[-1] - 1)
-    seen, latest_slot = set(), begin
-    for position in range(begin, len(target)):
-        symbol = target[position]
-        if isinstance(symbol, int):
-            if not first <= symbol < last:
-                return
-            seen.add(symbol)
-            latest_slot = position
-        if len(seen) == last - first and position - latest_slot <= _MARGIN:
-            yield from ((left, position + 1) for left in lefts)
-
-
-def _frame_target(target: Symbols, left: int, right: int, first: int, last: int) -> Symbols | None:
-    """Replaces `target[left:right]` with one new slot, and renumbers the slots after it.
-
-    The span contains the slots `first:last`. If it has any, each later copy of the span is replaced
-    too. The result is None if one of those slots also occurs outside these copies.
-    """
-    span, result, position = target[left:right], list[str | int](), 0
-    while position < len(target):
-        symbol, may_repeat = target[position], last > first and position > left
-        if position == left or (may_repeat and target[position : position + len(span)] == span):
-            result.append(first)
-            position += len(span)
+def _pieces(
+    target: Symbols, slots: range, places: dict, is_whole: Callable[[int, int], bool]
+) -> Iterator[tuple[Symbols, tuple[int, ...]]]:
+    """Yields each span of a target whose occurrences hold all of these slots, and no other slot."""
+    own = sorted(place for slot in slots for place in places[slot])
+    start, stop = own[0], max(places[slot][0] for slot in slots) + 1
+    if any(isinstance(x, int) and x not in slots for x in target[start:stop]):
+        return
+    starts, stops = [start], [stop]
+    while start and isinstance(target[start - 1], str) and len(starts) <= _MAX_TOKENS:
+        starts.append(start := start - 1)
+    while stop < min(len(target), own[-1] + 1 + _MAX_TOKENS):
+        if isinstance(target[stop], int) and target[stop] not in slots:
+            break
+        stops.append(stop := stop + 1)
+    for start, stop in itertools.product(starts, stops):
+        if not is_whole(start, stop):
             continue
-        if isinstance(symbol, int) and symbol >= first:
-            if symbol < last:
-                return None
-            symbol += 1 - (last - first)
-        result.append(symbol)
-        position += 1
-    return tuple(result)
+        piece, occurrences, end = target[start:stop], [start], stop
+        for place in own:
+            if place >= end:
+                again = place - (own[0] - start)
+                if again < end or target[again : again + len(piece)] != piece:
+                    break
+                occurrences.append(again)
+                end = again + len(piece)
+        else:
+            yield piece, tuple(occurrences)
+
+
+def frame(phrase: Phrase, made: Sequence[Cut]) -> Phrase:
+    """Returns what remains of a phrase after cuts that do not overlap, given from right to left."""
+    command, target = list(phrase.command), list[str | int | None](phrase.target)
+    for part, start, slot, places in made:
+        command[start : start + len(part.command)] = [PHRASE]
+        for place in places:
+            target[place : place + len(part.target)] = [slot] + [None] * (len(part.target) - 1)
+    numbers = {x: n for n, x in enumerate(sorted({x for x in target if isinstance(x, int)}))}
+    kept = (numbers[x] if isinstance(x, int) else x for x in target if x is not None)
+    return Phrase(tuple(command), tuple(kept))

@@ -1,7 +1,7 @@
 """The grammar learner, which trains an induced grammar's weights and answers by parsing.
 
-Training is pure JAX. Parsing is ordinary Python, and runs on the host through a callback. If the
-grammar is not expected to cover all commands, a sequence-to-sequence network is trained beside it.
+The loss is pure JAX. Expectation maximization and parsing use NumPy, and run on the host through
+callbacks. If the grammar is approximate, a sequence-to-sequence network is trained beside it.
 """
 
 import dataclasses
@@ -16,29 +16,44 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from compjax.datasets.text import pairs
+from compjax import host_progress
 from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.datasets.text.pairs import END, Words
 from compjax.errors import InputError
-from compjax.meta.learners.base import FlaxLearner, Prediction
+from compjax.meta.learners.base import ANSWERERS, FlaxLearner, Prediction
 from compjax.meta.learners.grammar.candidates import Candidate, Proposer
+from compjax.meta.learners.grammar.diagnosis import Diagnosis, diagnose
+from compjax.meta.learners.grammar.estimation import Forest, estimate
 from compjax.meta.learners.grammar.grammar import Grammar
 from compjax.meta.learners.grammar.rules import Node
-from compjax.meta.learners.grammar.weights import Trees, Weights, distributions, inside
+from compjax.meta.learners.grammar.weights import (
+    Trees,
+    Weights,
+    distributions,
+    from_distributions,
+    inside,
+)
+from compjax.meta.outputs import copied_words
 from compjax.meta.tasks.episodes import Episode
 from compjax.ops.host import call_on_host
 
 _BATCH_SIZE = 40  # The loss of one episode samples this many training derivations.
-_UNKNOWN = " "  # This stands for every unknown word. No real word contains a space.
 
 
 class GrammarPrediction(NamedTuple):
-    """A `Prediction`, plus the numbers of each answer's rules, in preorder, padded with -1."""
+    """A `Prediction` that also says where each answer came from.
+
+    Attributes:
+        derivation: The numbers of each answer's rules, in preorder, padded with -1. It has only
+            padding if the answer has no derivation, or copies a word that no rule reads.
+        answered_by: For each answer, an index into `ANSWERERS`.
+    """
 
     tokens: Int[Array, "queries limit"]
     finite: Bool[Array, ""]
     attention: None
     derivation: Int[Array, "queries nodes"]
+    answered_by: Int[Array, " queries"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,11 +66,11 @@ class GrammarLearner:
     - With an exact grammar, the answer is the target of the best derivation. If the command has no
       derivation, the network answers.
     - An approximate grammar proposes several answers, and the network adds its own. The winner has
-      the highest sum of the network's log-probability, the derivation's score, and a penalty for
-      the words that the answer ignores.
+      the highest sum of the network's log-probability, the grammar's log-probability, and a penalty
+      for the words that the answer ignores.
 
-    The loss is pure JAX. `predict` parses on the host, through `jax.pure_callback`, and works under
-    `jit` and `vmap`.
+    The loss is pure JAX. `init` and `predict` work on the host, through `jax.pure_callback`, and
+    can be called under `jit` and `vmap`.
 
     Attributes:
         grammar: The grammar, as `induce_grammar` returns it.
@@ -67,6 +82,9 @@ class GrammarLearner:
         candidates: The largest number of answers that an approximate grammar proposes.
         trees: The training derivations, if you want to pass them as traced arrays. The default is
             `grammar.trees`, which becomes a constant of the compiled program.
+        copy: Whether the answer may copy a word that no rule reads. With `size` for the length of
+            `target_vocabulary` plus one, the id `size + p` then stands for the command's word at
+            position `p`. A network must then have a pointer.
 
     Examples:
         >>> import compjax, jax
@@ -83,14 +101,21 @@ class GrammarLearner:
     command_vocabulary: Words
     target_vocabulary: Words
     network: FlaxLearner | None = None
-    subcategories: int = 12
+    subcategories: int = 20
     candidates: int = 8
     trees: Trees | None = dataclasses.field(default=None, compare=False, repr=False)
+    copy: bool = False
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
-        """Returns the weights under the key `grammar`, and those of any network under `network`."""
+        """Returns the weights under the key `grammar`, and those of any network under `network`.
+
+        The grammar's weights are already fitted, by expectation maximization from a random start.
+        """
         grammar_key, network_key = jax.random.split(key)
-        params = {"grammar": self.grammar.init(grammar_key, self.subcategories)._asdict()}
+        start = distributions(
+            self.grammar.init(grammar_key, self.subcategories), self.grammar.table
+        )
+        params = {"grammar": from_distributions(call_on_host(self._fit, start, start))._asdict()}
         return params | (
             {"network": self.network.init(network_key, episode)} if self.network else {}
         )
@@ -129,7 +154,7 @@ class GrammarLearner:
                 jnp.asarray, self._empty_candidates(commands.tokens, by_network.tokens)
             )
         )
-        targets, scores, derivations = call_on_host(
+        targets, scores, derivations, answerers = call_on_host(
             self._propose, shapes, self._distributions(params), commands.tokens, by_network.tokens
         )
         if self._reranks:
@@ -140,7 +165,9 @@ class GrammarLearner:
             by_network.finite
             & jnp.array([jnp.isfinite(x).all() for x in params["grammar"].values()]).all()
         )
-        return GrammarPrediction(targets[chosen], finite, None, derivations[chosen])
+        return GrammarPrediction(
+            targets[chosen], finite, None, derivations[chosen], answerers[chosen]
+        )
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
         """Returns a copy in which these attributes are replaced. They may be traced."""
@@ -153,9 +180,13 @@ class GrammarLearner:
 
         If a `target` is given, it returns the derivation of the candidate answer with that target.
         """
-        proposer = _proposer(self.grammar, *self._as_bytes(self._distributions(params)))
+        proposer = self._proposer(self._distributions(params))
         found = proposer.candidates(tuple(words), self.candidates if self._reranks else 1)
         return next((x.derivation for x in found if target in (None, x.target)), None)
+
+    def diagnose(self, command: Words, target: Words) -> Diagnosis:
+        """Returns what the grammar lacks to derive a pair."""
+        return diagnose(self.grammar, command, target, self.copy)
 
     @property
     def _reranks(self) -> bool:
@@ -165,14 +196,17 @@ class GrammarLearner:
     def _distributions(self, params: PyTree) -> Weights:
         return distributions(Weights(**params["grammar"]), self.grammar.table)
 
-    def _as_bytes(self, weights: Weights) -> tuple[int, bytes, bytes]:
-        rules, slots = (np.asarray(x, np.float32).tobytes() for x in weights)
-        return self.subcategories, rules, slots
+    def _fit(self, start: Weights) -> Weights:
+        shares, transitions = (np.asarray(x, float) for x in start)
+        fitted = estimate(Forest(self.grammar), shares, transitions)
+        return jax.tree.map(lambda x, like: x.astype(like.dtype), Weights(*fitted), start)  # type: ignore[arg-type]
 
-    def _empty_candidates(
-        self, commands: Any, network_tokens: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Returns arrays of padding for the candidates' targets, scores and derivations.
+    def _proposer(self, weights: Weights) -> Proposer:
+        rules, slots = (np.asarray(x, np.float32).tobytes() for x in weights)
+        return _proposer(self.grammar, self.subcategories, rules, slots, self.copy)
+
+    def _empty_candidates(self, commands: Any, network_tokens: Any) -> tuple[np.ndarray, ...]:
+        """Returns arrays of padding for the candidates' targets, scores, derivations and sources.
 
         Their first two axes are `(candidates, commands)`. A derivation has at most two nodes for
         each word of its command.
@@ -182,31 +216,38 @@ class GrammarLearner:
             np.full((*shape, network_tokens.shape[1]), END, np.int32),
             np.full(shape, -np.inf, np.float32),
             np.full((*shape, 2 * commands.shape[1]), -1, np.int32),
+            np.full(shape, ANSWERERS.index("network" if self.network else "nothing"), np.int32),
         )
 
     def _propose(
         self, weights: Weights, commands: Any, network_tokens: Any
     ) -> tuple[np.ndarray, ...]:
         """Parses the commands on the host, and fills in the arrays of `_empty_candidates`."""
-        proposer = _proposer(self.grammar, *self._as_bytes(weights))
-        ids = {token: number for number, token in enumerate(self.target_vocabulary, start=1)}
-        targets, scores, derivations = self._empty_candidates(commands, network_tokens)
-        known = len(self.command_vocabulary)
-        commands = np.minimum(commands, known + 1)
-        command_words = pairs.to_sequences(commands, (*self.command_vocabulary, _UNKNOWN))
-        network_answers = pairs.to_sequences(network_tokens, self.target_vocabulary)
-        for line, (command, answer) in enumerate(zip(command_words, network_answers, strict=True)):
+        proposer, vocabulary = self._proposer(weights), self.target_vocabulary
+        ids = {token: number for number, token in enumerate(vocabulary, start=1)}
+        targets, scores, derivations, answerers = self._empty_candidates(commands, network_tokens)
+        for line, (row, answer_row) in enumerate(zip(commands, network_tokens, strict=True)):
+            host_progress.report("parsing")
+            command = self._words(row)
+            answer = copied_words(answer_row, vocabulary, command)
             if self._reranks:
                 candidates = proposer.with_network_answer(answer, command, self.candidates)
             else:
                 candidates = proposer.candidates(command, 1) or [Candidate(answer, 0)]
             for rank, (target, score, root) in enumerate(candidates):
-                tokens = [ids[token] for token in target[: targets.shape[2]]]
-                rules = [self.grammar.numbers[node.rule] for node in root.walk()] if root else []
-                targets[rank, line, : len(tokens)] = tokens
-                derivations[rank, line, : len(rules)] = rules
-                scores[rank, line] = score
-        return targets, scores, derivations
+                kept = target[: targets.shape[2]]
+                tokens = [ids.get(x) or len(ids) + 1 + command.index(x) for x in kept]
+                targets[rank, line, : len(tokens)], scores[rank, line] = tokens, score
+                if root:
+                    answerers[rank, line] = ANSWERERS.index("grammar")
+                    rules = [self.grammar.numbers.get(node.rule) for node in root.walk()]
+                    derivations[rank, line, : len(rules)] = -1 if None in rules else rules
+        return targets, scores, derivations, answerers
+
+    def _words(self, ids: np.ndarray) -> Words:
+        """Returns a command's words. An unknown word is a space and its id, as no real word is."""
+        known = self.command_vocabulary
+        return tuple(known[x - 1] if x <= len(known) else f" {x}" for x in ids[ids != END].tolist())
 
     def _log_probability(
         self,
@@ -224,11 +265,14 @@ class GrammarLearner:
 
 
 @functools.lru_cache(8)
-def _proposer(grammar: Grammar, subcategories: int, rules: bytes, slots: bytes) -> Proposer:
+def _proposer(
+    grammar: Grammar, subcategories: int, rules: bytes, slots: bytes, copies: bool
+) -> Proposer:
     """Returns a proposer for these weights, which are passed as bytes so that they can be hashed.
 
     Evaluation predicts many batches with the same weights, and the cache lets them share a parser.
     """
     each = np.frombuffer(rules, np.float32), np.frombuffer(slots, np.float32)
     shapes = (-1, subcategories), (-1, subcategories, subcategories)
-    return Proposer(grammar, *map(np.reshape, each, shapes))
+    shares, transitions = map(np.reshape, each, shapes)
+    return Proposer(grammar, shares, transitions, copies)

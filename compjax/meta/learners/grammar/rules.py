@@ -18,6 +18,7 @@ a *derivation* is a tree of rules in which every slot is filled.
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, cast
@@ -28,8 +29,8 @@ Symbols = tuple[str | int, ...]
 """One side of a phrase. A string is a word or a token, and an integer is a slot."""
 SENTENCE = 0
 """The category of whole commands, which is printed as `S`."""
-OPEN = -1
-"""The placeholder for a slot whose category is not known yet."""
+PHRASE = 1
+"""The category of everything else, until the last step of induction divides it."""
 
 
 class Phrase(NamedTuple):
@@ -56,16 +57,6 @@ class Phrase(NamedTuple):
     def has_words(self) -> bool:
         return any(isinstance(symbol, str) for symbol in self.command)
 
-    @property
-    def is_word(self) -> bool:
-        """Whether the command is a single word."""
-        return len(self.command) == 1 and self.has_words
-
-    @property
-    def is_slot(self) -> bool:
-        """Whether the command is a single slot."""
-        return len(self.command) == 1 and not self.has_words
-
     def with_slots(self, categories: Iterable[int]) -> "Phrase":
         """Returns the same phrase with these categories for its slots."""
         each = iter(categories)
@@ -79,10 +70,12 @@ class Phrase(NamedTuple):
             result += targets[symbol] if isinstance(symbol, int) else (symbol,)
         return tuple(result)
 
-
-def slots_before(command: Symbols) -> list[int]:
-    """Returns the number of slots before each position of the command, and before its end."""
-    return [0, *itertools.accumulate(int(isinstance(symbol, int)) for symbol in command)]
+    def __str__(self) -> str:
+        """Formats the phrase without categories, as in `[1] twice => [1] [1]`."""
+        numbers = itertools.count(1)
+        words = (x if isinstance(x, str) else f"[{next(numbers)}]" for x in self.command)
+        tokens = (x if isinstance(x, str) else f"[{x + 1}]" for x in self.target)
+        return f"{' '.join(words)} => {' '.join(tokens)}"
 
 
 class Rule(NamedTuple):
@@ -104,6 +97,12 @@ def whole_command(category: int) -> Rule:
     return Rule(SENTENCE, Phrase((category,), (0,)))
 
 
+@functools.lru_cache(10_000)
+def without_categories(rule: Rule) -> Rule:
+    """Returns the rule with `PHRASE` in place of every category but that of whole commands."""
+    return Rule(min(rule.category, PHRASE), rule.phrase.with_slots(itertools.repeat(PHRASE)))
+
+
 def _name(category: int) -> str:
     return "S" if category == SENTENCE else f"C{category}"
 
@@ -115,8 +114,8 @@ class Node:
     Attributes:
         rule: The rule that is used.
         children: The node that fills each of the rule's slots.
-        skipped: In an approximate grammar, the words that are skipped before each slot, and after
-            the last slot.
+        skipped: The words that are skipped before each symbol of the rule's command, and after the
+            last symbol. It may be empty if no word is skipped.
     """
 
     rule: Rule
@@ -138,16 +137,24 @@ class Node:
             stack.append(cls(rule, [stack.pop() for _ in rule.phrase.slots], skipped))
         return stack[0]
 
+    def without_categories(self) -> "Node":
+        """Returns a copy of the tree in which every phrase has the category `PHRASE`."""
+        return self.from_walk((without_categories(x.rule), x.skipped) for x in self.walk())
+
+    @property
+    def skipped_words(self) -> list[str]:
+        """The words that are skipped anywhere in the tree."""
+        return [word for node in self.walk() for gap in node.skipped for word in gap]
+
     def pair(self, longest: int | None = None) -> Pair:
         """Returns the command and the target that the tree derives, cut to `longest` tokens."""
         stack: list[tuple[list[str], Symbols]] = []
         for node in reversed(list(self.walk())):
             child_pairs = [stack.pop() for _ in node.children]
-            fillers, gaps, words = iter(child_pairs), iter(node.skipped), []
+            fillers, gaps, words = iter(child_pairs), iter(node.skipped), list[str]()
             for symbol in node.rule.phrase.command:
-                words += (
-                    [symbol] if isinstance(symbol, str) else [*next(gaps, ()), *next(fillers)[0]]
-                )
+                words += next(gaps, ())
+                words += [symbol] if isinstance(symbol, str) else next(fillers)[0]
             tokens = node.rule.phrase.filled([target for _, target in child_pairs])
             stack.append(([*words, *next(gaps, ())], tokens[:longest]))
         return tuple(stack[0][0]), cast(Words, stack[0][1])

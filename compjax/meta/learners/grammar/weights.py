@@ -9,7 +9,8 @@ Miyao and Tsujii 2005. The weights describe two distributions:
   slot's rule has the subcategory `k`.
 
 Induction has already fixed the derivation of each training pair, and only the subcategories of its
-nodes are hidden. `inside` sums over them, and training maximizes that sum by gradient descent.
+nodes are hidden. `inside` sums over them. That sum is maximized first by expectation maximization
+(`estimation.py`), and then by gradient descent.
 """
 
 from typing import NamedTuple
@@ -62,6 +63,11 @@ def init_weights(key: PRNGKeyArray, rules: int, slots: int, subcategories: int) 
 def distributions(weights: Weights, table: RuleTable) -> Weights:
     """Turns the parameters into the probabilities `q(k | rule)` and `p(k' | slot, k)`."""
     return Weights(*(jax.nn.softmax(_GAIN * x) for x in (weights.rules[table.tied], weights.slots)))
+
+
+def from_distributions(probabilities: Weights) -> Weights:
+    """Returns parameters that `distributions` turns into these probabilities."""
+    return Weights(*(jnp.log(x + 1e-12) / _GAIN for x in probabilities))
 
 
 def inside(weights: Weights, table: RuleTable, trees: Trees) -> Float[Array, " batch"]:
