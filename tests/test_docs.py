@@ -46,6 +46,13 @@ def test_the_worked_episode_is_real(cli):
     assert all(line in printed for line in shown)  # in this order, as `in` consumes the iterator
 
 
+def test_the_grammar_example_prints_what_it_shows(capsys):
+    ((_, block),) = (x for x in blocks(ROOT / "docs" / "grammar.md") if x[0] == "python")
+    exec(block, {})
+    printed = capsys.readouterr().out.splitlines()
+    assert printed and printed == shown_output("grammar.md")[: len(printed)]
+
+
 def test_the_tutorial_prints_what_it_shows(capsys):
     scope = {}
     for _, block in blocks(ROOT / "docs" / "tutorial.md"):

@@ -27,6 +27,7 @@ _MIN_CONFIDENCE = 0.3  # An entry of the lexicon needs more confidence than this
 _MIN_ASSOCIATION = _MIN_CONFIDENCE / 3  # A word and a token need this in one direction to count.
 _SURE = 0.9  # An event with a higher probability than this counts as certain.
 _FEW_LINES = 3  # So few lines cannot show that a word causes a token which is common without it.
+_MANY_LINES = 30  # With fewer lines, a word may accompany a common token by chance.
 
 
 class Link(NamedTuple):
@@ -90,10 +91,18 @@ class Aligner:
                 tokens = _extended((token,), sure[word] - copies, targets_of[word])
                 lexicon[word][tokens] = max(confidence, lexicon[word].get(tokens, 0))
         lexicon = _without_bystanders(lexicon, pairs)
+
+        def goes_with(word: str, token: str) -> bool:
+            """Says whether the word has many lines, or else doubles the frequency of the token."""
+            if len(targets := targets_of[word]) >= _MANY_LINES:
+                return True
+            share = sum(token in target for target in targets) / len(targets)
+            return share >= 2 * token_lines[token] / len(pairs)
+
         companions = {  # The token is the reason for most of the word's occurrences beside it.
             (token, word)
             for word, token, _, backward in associations
-            if backward > 0.5 and word in lexicon
+            if backward > 0.5 and word in lexicon and goes_with(word, token)
         }
         return cls(dict(lexicon), _explained_tokens(pairs, lexicon), frozenset(companions))
 

@@ -17,7 +17,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "meta-seq2seq, row A": ("meta", {"row": "A"}),
     "meta-seq2seq, row I": ("meta", {"row": "I"}),
     **{name: ("meta", {"row": "A", "learner": name}) for name in ("seq2seq", "align", "fit")},
-    **{name: ("meta", {"learner": name}) for name in ("transformer", "grammar")},
+    "transformer": ("meta", {"learner": "transformer"}),
     # Every other variant trains with the same compiled program as one of these.
     **{
         f"overlap, {name}": ("transfer", {"task": "overlap", "variant": name})

@@ -27,12 +27,18 @@ NAMES = {
     "around-right": "SCAN, around-right",
     "length": "SCAN, length",
     **{f"mcd{number}": f"SCAN, MCD {number}" for number in (1, 2, 3)},
+    **{f"mcd1-noise-{n}": f"SCAN, MCD 1, with {n}% wrong lines" for n in (2, 10)},
     "cogs": "COGS",
     "cogs-variable-free": "COGS, variable-free",
+    "recogs": "ReCOGS",
+    "slog": "SLOG",
     "slog-variable-free": "SLOG, variable-free",
+    "cfq-mcd1": "CFQ, MCD 1",
     "geoquery-template": "GeoQuery, template",
     "geoquery-length": "GeoQuery, length",
     "geoquery-tmcd": "GeoQuery, TMCD",
+    "okapi-calendar": "Okapi, calendar",
+    "okapi-document": "Okapi, document",
     "prefix": "Invented language `prefix`",
     "sandwich": "Invented language `sandwich`",
 }
@@ -130,7 +136,7 @@ def _by_learner(runs: Runs, text: Callable[[Run], str], with_notes: bool = False
         [
             NAMES[benchmark],
             *(text(own[learner]) if learner in own else "" for learner in _LEARNERS),
-            caveats.sentences(own.values()) if with_notes else "",
+            caveats.labels(own.values()) if with_notes else "",
         ]
         for benchmark, own in runs.items()
         if own
@@ -188,13 +194,32 @@ def _ablations(runs: Runs, cells: Sequence[Cell]) -> str:
     )
 
 
+def _exposed(run: Run) -> str:
+    """Returns the share of test pairs that a run trained on, which tree views leave unmeasured."""
+    return f"{mean(run, 'exposed_pairs'):.1f}" if run.share("exposed_pairs") else ""
+
+
+def _answerers(runs: Runs) -> str:
+    """Returns who gave the grammar learner's answers, where it has a network."""
+    keys = [
+        f"{x}_{name}" for name in ("grammar", "network") for x in ("answered_by", "accuracy_of")
+    ]
+    rows = [
+        [NAMES[benchmark], *(summaries.result_cell(run, key) for key in keys)]
+        for benchmark, own in runs.items()
+        if (run := own.get("grammar")) and mean(run, "answered_by_network")
+    ]
+    header = ["Answered by the grammar", "Its accuracy", "Answered by the LSTM", "Its accuracy"]
+    return filled(["Benchmark", *header], rows)
+
+
 def tables() -> dict[str, str]:
     """Returns the tables by name."""
     runs = _runs()
     exposed = {
         benchmark: own
         for benchmark, own in runs.items()
-        if any(round(mean(run, "exposed_pairs"), 1) for run in own.values())
+        if any(_exposed(run) not in ("", "0.0") for run in own.values())
     }
     return {
         "side-by-side": _beside_published(runs),
@@ -203,8 +228,9 @@ def tables() -> dict[str, str]:
         "prompted": _prompted(),
         "benchmarks-train": _by_learner(runs, lambda run: _accuracy(run, "train_accuracy")),
         "benchmarks-in-distribution": _in_distribution(runs),
-        "benchmarks-exposed": _by_learner(exposed, lambda run: f"{mean(run, 'exposed_pairs'):.1f}"),
-        "cogs-cases": _cases(runs, "cogs", "cogs-variable-free"),
-        "slog-cases": _cases(runs, "slog-variable-free"),
+        "benchmarks-exposed": _by_learner(exposed, _exposed),
+        "cogs-cases": _cases(runs, "cogs", "recogs", "cogs-variable-free"),
+        "slog-cases": _cases(runs, "slog", "slog-variable-free"),
+        "answerers": _answerers(runs),
         "grammar-ablations": _ablations(runs, study("grammar-ablations")),
     }

@@ -16,20 +16,19 @@ class Caveat(NamedTuple):
 
 
 NOT_BLIND = "not blind"
-_CHANGED_AFTER = ("mcd2", "template_around_right", "cogs-variable-free")
+_CHANGED_AFTER = ("cogs", "cogs-variable-free", "recogs")
 
 
 def _of_meta(run: Run) -> Iterator[Caveat]:
     learner, split, dataset = (run.config[name] for name in ("learner", "split", "dataset"))
-    if learner == "grammar" and (split or dataset) in _CHANGED_AFTER:
-        yield Caveat(NOT_BLIND, "Not blind: we changed `grammar` after seeing its score here.")
-    elif learner == "grammar" and split:
-        yield Caveat(NOT_BLIND, "Not blind: we changed `grammar` after seeing its SCAN scores.")
-    elif learner == "grammar" and dataset == "cogs":
+    files = str(run.config["train"])
+    if learner == "grammar" and (split or dataset in _CHANGED_AFTER or "mcd1-noise" in files):
+        yield Caveat(NOT_BLIND, "Not blind: we designed `grammar` with scores on these test lines.")
+    elif learner == "grammar" and "geoquery" in files:
         yield Caveat(
-            "same sentences as a test that was not blind",
-            "We did not change `grammar` after seeing this score, but we did after seeing its "
-            "score on the same sentences with variable-free targets.",
+            "shares questions with development sets",
+            "We designed `grammar` on GeoQuery's development sets, which share some questions with "
+            "its test sets.",
         )
     elif learner in ("align", "fit") and split:
         yield Caveat(NOT_BLIND, f"Not blind: we designed `{learner}` with SCAN in mind.")

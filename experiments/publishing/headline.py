@@ -41,7 +41,10 @@ _ROWS = {
         "`grammar` (ours)",
     ),
     "meta/quick-grammar-cogs": (_COGS, "`grammar` (ours)"),
-    "meta/quick-grammar-cogs-variable-free": (f"{_COGS} without variables", "`grammar` (ours)"),
+    "meta/quick-grammar-cfq-mcd1": (
+        "CFQ: translate questions into SPARQL, with new combinations of phrases (MCD 1)",
+        "`grammar` (ours)",
+    ),
     "meta/quick-grammar-geoquery-template": (
         "GeoQuery: translate questions into database queries whose templates training lacks",
         "`grammar` (ours)",

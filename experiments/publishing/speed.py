@@ -31,6 +31,21 @@ def _data_size() -> str:
     return markdown(["Command", "SCAN's size", "Ten times that"], rows)
 
 
+def _grammar_cost() -> str:
+    rows = (
+        [
+            f"`{name}`",
+            *(
+                f"{x[size]['seconds']:.0f} s, {x[size]['peak_mib']:,} MiB"
+                for size in ("tenth", "whole")
+            ),
+            x["cpu"],
+        ]
+        for name, x in read("grammar-cost.json")["benchmarks"].items()
+    )
+    return markdown(["`--dataset`", "A tenth of the lines", "All lines", "Processor"], rows)
+
+
 def _photographs() -> str:
     report = read("photographs.json")
     rows = ([name, f"{peak:,}"] for name, peak in report["peak_mib"].items())
@@ -50,6 +65,7 @@ def tables() -> dict[str, str]:
         "command-line": _timings(read("command-line.json")),
         "encoding": _timings(read("encoding.json")),
         "photographs": _photographs(),
+        "grammar-cost": _grammar_cost(),
         "launches": benchmark_tables.launches(read("launches.json")),
         "accelerator": _accelerator(),
         "memory": _memory(),

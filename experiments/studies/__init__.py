@@ -82,6 +82,7 @@ MEASUREMENTS: dict[str, Callable[[Sequence[str]], None]] = {
     "cost": costs.transfer_cost,
     "memory": costs.memory,
     "data-size": costs.data_size,
+    "grammar-cost": costs.grammar_cost,
     "photographs": costs.photographs,
 }
 """These studies have no cells. Each parses its own flags, and writes its results as JSON."""

@@ -21,7 +21,9 @@ from PIL import Image
 
 import compjax
 from compjax.datasets.named import scan_splits
+from compjax.datasets.named.benchmark_sources import SOURCES
 from compjax.keys import seed_data
+from compjax.meta.data.named import benchmark_lines
 from compjax.ops import choose_kernels
 from compjax.runner.build import prepare
 from compjax.runner.execution import devices
@@ -179,6 +181,38 @@ def data_size(arguments: Sequence[str]) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(json.dumps({"format": 1, "copies": cases}, indent=1) + "\n")
     print(out.read_text())
+
+
+GRAMMAR_BENCHMARKS = ["cogs", "recogs", "slog", "cfq-mcd1"]
+
+
+def _write_tenth(folder: Path, dataset: str) -> list[str]:
+    """Writes every tenth line of a benchmark as TSV files, and returns the flags that name them."""
+    parts = benchmark_lines(dataset)
+    for name in ("train", "dev", "test"):
+        rows = (f"{' '.join(x)}\t{' '.join(y)}\n" for x, y in parts[name].pairs[::10])
+        (folder / name).write_text("".join(rows), "utf-8")
+    files = [f"--{name}={folder / name}" for name in ("train", "dev", "test")]
+    return [*files, f"--metric={SOURCES[dataset].metric}"]
+
+
+def grammar_cost(arguments: Sequence[str]) -> None:
+    """Measures one seed of the grammar learner on whole benchmarks, and on a tenth of their lines.
+
+    Run it under `taskset -c 0`, with nothing else beside it. It keeps the file's other benchmarks.
+    """
+    parser = argparse.ArgumentParser(description=grammar_cost.__doc__)
+    parser.add_argument("--only", nargs="+", choices=GRAMMAR_BENCHMARKS, default=GRAMMAR_BENCHMARKS)
+    parser.add_argument("--out", type=Path, default=Path("runs", "grammar-cost.json"))
+    flags, command = parser.parse_args(arguments), ["meta", "--learner=grammar", "--seeds=1"]
+    costs = json.loads(flags.out.read_bytes())["benchmarks"] if flags.out.exists() else {}
+    flags.out.parent.mkdir(parents=True, exist_ok=True)
+    for dataset in flags.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            tenth = measure([*command, *_write_tenth(Path(scratch), dataset)])
+        whole = measure([*command, f"--dataset={dataset}"])
+        costs[dataset] = {"tenth": tenth, "whole": whole, "cpu": cpu_info().get("model name")}
+        flags.out.write_text(json.dumps({"format": 1, "benchmarks": costs}, indent=1) + "\n")
 
 
 PICTURES = 50_000
