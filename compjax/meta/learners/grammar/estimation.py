@@ -15,7 +15,10 @@ from compjax import host_progress
 if TYPE_CHECKING:
     from compjax.meta.learners.grammar.grammar import Grammar
 
-ROUNDS = 60
+ROUNDS = 80
+STRETCH = 1.8
+"""Each round goes this many times as far as plain EM would, in the logarithms of the weights."""
+_PLAIN_ROUNDS = 3  # This many rounds at the start and at the end are not stretched.
 _TINY = 1e-30
 
 
@@ -94,13 +97,33 @@ class Forest:
 
 
 def estimate(
-    forest: Forest, shares: np.ndarray, transitions: np.ndarray, rounds: int = ROUNDS
+    forest: Forest,
+    shares: np.ndarray,
+    transitions: np.ndarray,
+    rounds: int = ROUNDS,
+    stretch: float = STRETCH,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the `q(k | rule)` and the transitions that these initial ones converge towards."""
+    """Returns the `q(k | rule)` and the transitions that these initial ones converge towards.
+
+    Plain EM can spend a hundred rounds on a plateau before two subcategories separate. So its steps
+    are overrelaxed (Salakhutdinov and Roweis 2003), and one that lowers the likelihood is undone.
+    """
+    weights = plain = [shares, transitions]
+    best = -np.inf
     for number in range(rounds):
         host_progress.report(f"fitting the grammar's weights, round {number + 1} of {rounds}")
-        shares, transitions, _ = forest.improved(shares, transitions)
-    return shares, transitions
+        *improved, likelihood = forest.improved(*weights)
+        if likelihood < best and weights is not plain:
+            weights = plain
+            continue
+        before, best = weights, likelihood
+        weights = plain = improved
+        if stretch != 1 and _PLAIN_ROUNDS <= number < rounds - _PLAIN_ROUNDS:
+            weights = [
+                normalized(new * np.clip(new / (old + _TINY), 0.1, 10) ** (stretch - 1))
+                for old, new in zip(before, plain, strict=True)
+            ]
+    return weights[0], weights[1]
 
 
 def normalized(counts: np.ndarray) -> np.ndarray:
