@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 from jax.interpreters.partial_eval import dce_jaxpr
+from toy_models import write_t5
 from toys import colour_language
 
 import compjax
@@ -41,6 +42,7 @@ OTHER_VALUES = {
     "real_share": 0.5,
     "decay_after": 0.25,
     "partners": 1,
+    "lora": 2,
     "unseen_bonus": 0.5,
 }
 
@@ -116,9 +118,13 @@ def wrongly_handled(make, given, job_of):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_every_meta_setting(learner):
+def test_every_meta_setting(learner, tmp_path):
     job_of = functools.partial(prepare, kernels="plain", parts={})
-    assert list(wrongly_handled(meta_config, META | {"learner": learner}, job_of)) == []
+    given = META | {"learner": learner}
+    if learner == "pretrained":
+        given = {name: x for name, x in given.items() if name not in ("width", "layers")}
+        given["model"] = write_t5(tmp_path)
+    assert list(wrongly_handled(meta_config, given, job_of)) == []
 
 
 @pytest.mark.slow

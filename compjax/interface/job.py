@@ -76,6 +76,7 @@ class Job:
         experiment: The experiment, with NumPy arrays or Python numbers as its leaves.
         chunk: The largest number of training steps in one call to the device. The runner can log,
             save or stop only between two chunks.
+        can_shard: Whether the experiment's step divides its batch among the devices of a mesh.
         describe: Turns the `Scores.items` of the first evaluation batches into `Findings`.
         answers: Turns the `Scores.answers` of all evaluation batches into one `Answer` for each
             test item.
@@ -117,6 +118,7 @@ class Job:
     config: Config
     experiment: Experiment
     chunk: int = 50
+    can_shard: bool = False
     describe: Callable[[list[PyTree]], Findings] = no_findings
     answers: Callable[[list[PyTree]], Iterable[Answer]] = lambda batches: ()
     checksums: Mapping[str, str] = dataclasses.field(default_factory=dict)

@@ -2,6 +2,7 @@ from .evaluation import exact_match as exact_match
 from .learners.base import FlaxLearner as FlaxLearner
 from .learners.copying.align import AlignAndCopy as AlignAndCopy
 from .learners.copying.fit import FitLatent as FitLatent
+from .learners.fine_tuning.learner import T5Learner as T5Learner
 from .learners.grammar.grammar import Grammar as Grammar
 from .learners.grammar.induction import induce_grammar as induce_grammar
 from .learners.grammar.learner import GrammarLearner as GrammarLearner

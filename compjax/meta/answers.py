@@ -77,9 +77,12 @@ def _commonest_errors(items: Mapping[str, Any], tokens: Words) -> list[dict[str,
     """Counts wrong answers by their first wrong token. None stands for the end of a sequence."""
 
     def name(token: int) -> str | None:
+        if token >= pairs.SPELLED:
+            return "(a new word)"
         return None if token == END else tokens[token - 1]
 
-    counts = Counter(map(tuple, items["difference"][~items["right"]].tolist()))
+    differences = np.minimum(items["difference"][~items["right"]], pairs.SPELLED)
+    counts = Counter(map(tuple, differences.tolist()))
     return [
         {"expected": name(expected), "predicted": name(predicted), "count": count}
         for (expected, predicted), count in counts.most_common(_ERRORS)

@@ -18,10 +18,11 @@ from compjax.meta.learners import (
     DEFAULT_FOR_ONE_TASK,
     LEARNERS,
     LearnerSettings,
+    ModelSettings,
     best,
     readers_of,
 )
-from compjax.meta.learners.spec import ONE_TASK, LearnerSpec
+from compjax.meta.learners.spec import ONE_TASK, LearnerSpec, SharedSettings
 from compjax.meta.paper import ACCURACIES, HARD_ROWS, ROWS, Row
 from compjax.meta.tasks.kinds import HoldOut, Support
 from compjax.scoring import metrics
@@ -78,9 +79,9 @@ class MetaConfig(LearnerSettings, Config):
     )
     learner: str | None = setting(
         DEFAULT,
-        "the model to train. meta-seq2seq is the paper's model, seq2seq and transformer are "
-        "baselines, and align, fit and grammar are our models. best picks align if you set a row, "
-        "permuted words or supports, and grammar otherwise",
+        "the model to train. meta-seq2seq is the paper's model, seq2seq, transformer and "
+        "pretrained are baselines, and align, fit and grammar are our models. best picks align if "
+        "you set a row, permuted words or supports, and grammar otherwise",
         choices=[*LEARNERS, "best"],
     )
     dataset: str | None = setting(
@@ -221,7 +222,7 @@ class MetaConfig(LearnerSettings, Config):
     eval_samples: int | None = setting(
         None,
         "the number of queries to score for train accuracy, and for test accuracy (default: 2,000, "
-        "and the whole test set)",
+        "or 256 with --model, and the whole test set)",
         Role.EVALUATION,
         at_least=1,
     )
@@ -305,14 +306,14 @@ class MetaConfig(LearnerSettings, Config):
             defaults |= {"memory": False, **ONE_TASK}
         # 6. The learner's own defaults come last.
         defaults |= learner.defaults
-        return defaults | dict(learner.defaults_for(given["preset"], is_supervised))
+        return defaults | dict(learner.defaults_for(given, is_supervised))
 
     @classmethod
     def help_groups(cls) -> dict[str, list[str]]:
         groups = {title: names.split() for title, names in _HELP_GROUPS.items()}
         for name in LearnerSettings.names(*Role):
-            is_shared = len(readers_of(name)) == len(LEARNERS)
-            title = "all learners" if is_shared else _learners_with(name)
+            is_shared = name in SharedSettings.names(*Role)
+            title = "all learners without a pretrained model" if is_shared else _learners_with(name)
             groups.setdefault(title, []).append(name)
         return groups
 
@@ -392,6 +393,11 @@ class MetaConfig(LearnerSettings, Config):
         return bool(self.dev or self.dataset)
 
     @property
+    def writes_new_words(self) -> bool:
+        """Whether an answer may have words that no training target has."""
+        return self.copy or self.model is not None
+
+    @property
     def finds_groups(self) -> bool:
         """Whether some groups of permuted words are to be found from the training lines."""
         return AUTO in (self.command_words, self.target_words)
@@ -435,7 +441,9 @@ class MetaConfig(LearnerSettings, Config):
     @property
     def approach(self) -> str:
         added = "stored pairs" if self.augment == "stored" else self.augment
-        return " + ".join(filter(None, [self.learner, added]))
+        model = self.model and PurePath(self.model).name + f" (LoRA {self.lora})" * bool(self.lora)
+        learner = None if self.spec.settings is ModelSettings else self.learner
+        return " + ".join(filter(None, [learner, model, added]))
 
     @property
     def data_title(self) -> str:

@@ -41,6 +41,9 @@ _EXPERIMENT_SETTINGS = (
     *("learning_rate", "decay", "clip_norm", "dev_checks", "keep_best"),
     *("test_support", "mismatched_support"),
 )
+# A pretrained model's answer may have this many further ids, to spell out words that have no id.
+_SPELLING_ROOM = 64
+_PRETRAINED_TRAIN_SAMPLES = 256  # It decodes slowly, so its train accuracy uses fewer queries.
 
 
 def prepare(
@@ -65,6 +68,8 @@ def prepare(
     return Job(
         config,
         experiment,
+        chunk=10 if config.model else Job.chunk,
+        can_shard=experiment.line_groups is not None,
         describe=functools.partial(answers.describe, texts, illustrate, may_quote),
         answers=functools.partial(answers.answers, texts),
         remarks=functools.partial(notes_on_marks, config.tokenizer.ignores),
@@ -138,13 +143,18 @@ def _make_experiment(
         original_lines = make_examples(sorted(data.own_lines), *vocabularies)
         original_pool = make_pool(original_lines, corpus.sizes[0])
     writing: dict[str, Any] = {}
-    if config.copy or data.views.notation:
+    if config.writes_new_words or data.views.notation:
         words, tokens = corpus.all_words
         lines = [*sources.train, *sources.test, *sources.in_distribution]
         writing = {
             "writer": Writer(words, corpus.target_vocabulary, tokens, data.views.stored),
             "limit": max(len(target) for _, target in [*lines, *data.generated]) + 2,
         }
+    line_groups, train_samples = None, MetaExperiment.train_samples
+    if config.model:
+        writing["limit"] += _SPELLING_ROOM
+        learner, line_groups = _fit_to_text(learner, data)
+        train_samples = _PRETRAINED_TRAIN_SAMPLES
     return MetaExperiment.create(
         corpus,
         data.family,
@@ -154,19 +164,29 @@ def _make_experiment(
         parallel=kernels == "fused",
         pool=data.pool,
         own_pool=original_pool,
-        usual_widths=usual_widths(corpus.train) if config.learner else None,
+        line_groups=line_groups,
+        usual_widths=usual_widths(corpus.train) if config.learner and not config.model else None,
         learner_attributes=attributes,
         optimizer=parts.get("optimizer", optax.adam),
         decay_step=round(config.decay_after * config.steps),
         test_sizes=_test_sizes(data),
         reads_support=config.memory or config.learner is None,
         judge=None if config.metric == "exact" else text_metric,
-        train_samples=config.eval_samples or MetaExperiment.train_samples,
+        train_samples=config.eval_samples or train_samples,
         test_samples=config.eval_samples,
         **other_sets,
         **writing,
         **{name: getattr(config, name) for name in _EXPERIMENT_SETTINGS},
     )
+
+
+def _fit_to_text(learner: Learner, data: LoadedData) -> tuple[Learner, Any]:
+    """Sizes a pretrained model's arrays, and returns it with its groups of training lines."""
+    config, corpus, sources = data.config, data.corpus, data.sources
+    scored = [*sources.test, *sources.dev, *sources.in_distribution]
+    commands, targets = zip(*corpus.decode(corpus.train), *data.views.read(scored), strict=True)
+    learner = config.spec.for_lines(learner, corpus.all_words[0], commands, targets)
+    return config.spec.for_training(learner, corpus.train, config.query_size)
 
 
 def _test_sizes(data: LoadedData) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,10 +18,19 @@ VIEW_GROWTH = 2
 
 def copied_words(ids: np.ndarray, vocabulary: Words, command: Words) -> Words:
     """Returns the tokens of one output. An id beyond the vocabulary points into the command."""
-    size, row = len(vocabulary) + 1, [*ids.tolist(), END]
-    return tuple(
-        vocabulary[x - 1] if x < size else command[x - size] for x in row[: row.index(END)]
-    )
+    row = [*ids.tolist(), END]
+    return pairs.words_of(row[: row.index(END)], vocabulary + command)
+
+
+def output_ids(answer: Sequence[str], ids: Mapping[str, int], command: Words = ()) -> list[int]:
+    """Returns the ids that `copied_words` reads as this answer, given the vocabulary's `ids`."""
+
+    def of_word(word: str) -> list[int]:
+        if word in ids:
+            return [ids[word]]
+        return [len(ids) + 1 + command.index(word)] if word in command else pairs.spelled(word)
+
+    return [each for word in answer for each in of_word(word)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +60,7 @@ class Writer:
     def __call__(self, commands: np.ndarray, outputs: np.ndarray, limit: int) -> np.ndarray:
         """Returns `limit` ids for each output. An output that did not end gives no end either."""
         host_progress.report("writing the answers")
-        ids = {token: number for number, token in enumerate(self.tokens, start=1)}
+        ids = pairs.word_ids(self.tokens)
         rows = np.full((len(outputs), limit), END, np.int32)
         for row, command, output in zip(
             rows, pairs.to_sequences(commands, self.words), outputs, strict=True
@@ -58,5 +68,6 @@ class Writer:
             target = copied_words(output, self.outputs, command)
             if target and self._notation and END in output:
                 target = self._notation.write(command, target)
-            row[: len(target)] = [ids[token] for token in target[:limit]]
+            written = output_ids(target, ids)[:limit]
+            row[: len(written)] = written
         return rows

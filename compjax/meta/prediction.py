@@ -86,8 +86,15 @@ class MetaRun(StoredRun):
         self.notation = self._views.notation
         self._detokenizer = stored_detokenizer(config, arrays)
         vocabularies = self.command_vocabulary, self.target_vocabulary
-        learner, attributes = make_learner(config, vocabularies, "plain", stored.parts, arrays)
+        kernels = "plain"
+        if config.model:  # A folder's path may be relative to where the run was started.
+            there = Path(self._manifest["started_in"], config.model)
+            config = config.replace(model=there) if there.is_dir() else config
+            kernels = "auto"
+        learner, attributes = make_learner(config, vocabularies, kernels, stored.parts, arrays)
         self._learner: Any = with_attributes(learner, attributes)
+        # Prediction passes these as arguments, because a pretrained model is too large a constant.
+        self._bare_learner, self._attributes = learner, jax.device_put(attributes)
         self.grammar = getattr(learner, "grammar", None) if config.learner else None
         sides = (arrays[f"support_{side}"] for side in Examples._fields)
         lines = Examples(*(Sequences(x, (x != END).sum(axis=1, dtype=np.int32) + 1) for x in sides))
@@ -97,7 +104,7 @@ class MetaRun(StoredRun):
         self.params = stored.params(lambda key: self._learner.init(key, episode), config.steps)
         ratios = (lines.targets.lengths - 1) / (lines.commands.lengths - 1)
         self._tokens_per_word = int(np.ceil(ratios.max()))
-        self._jitted_decode = jax.jit(self._decode, static_argnums=4)
+        self._jitted_decode = jax.jit(self._decode, static_argnames=["limit", "learner"])
 
     def logits(self, params: PyTree, episode: Episode) -> Float[Array, "queries time tokens"]:
         """Returns the logits for each token of the queries' targets, given the tokens before it.
@@ -158,16 +165,21 @@ class MetaRun(StoredRun):
             raise InputError("`commands` must be a list of commands, not one string.")
         asked = {index: self._tokenize(text) for index, text in enumerate(commands) if text.strip()}
         context = self._context(support, list(asked.values()))
-        self._warn_of_unknown_words(asked, context.support_words)
+        if not self.config.model:  # A pretrained model can read any word.
+            self._warn_of_unknown_words(asked, context.support_words)
         # Unknown words get ids beyond the end of the vocabulary.
         unknown = sorted(set(pairs.vocabulary(asked.values())) - set(context.words))
         context = context._replace(words=(*context.words, *unknown))
 
         answers: list[Words] = [()] * len(commands)
+        learner = None
+        if asked and self.config.model:
+            lines = context.words, list(asked.values()), ()
+            learner = self.config.spec.for_lines(self._bare_learner, *lines)
         by_length = sorted(asked, key=lambda index: len(asked[index]))
         for start in range(0, len(by_length), _BATCH):
             indices = by_length[start : start + _BATCH]
-            rows = self._decode_batch([asked[index] for index in indices], context)
+            rows = self._decode_batch([asked[index] for index in indices], context, learner)
             for index, row in zip(indices, rows, strict=True):
                 answers[index] = copied_words(np.array(row), context.tokens, asked[index])
                 if self.grammar and not answers[index]:
@@ -218,7 +230,9 @@ class MetaRun(StoredRun):
                     did_you_mean(unknown[0], trained),
                 )
 
-    def _decode_batch(self, commands: list[Words], context: _Context) -> list[list[int]]:
+    def _decode_batch(
+        self, commands: list[Words], context: _Context, learner: Any
+    ) -> list[list[int]]:
         """Returns the predicted ids for up to `_BATCH` commands."""
         # The batch is padded to one of a few shapes, so that few programs are compiled.
         padded = commands + commands[-1:] * (_BATCH - len(commands))
@@ -227,7 +241,8 @@ class MetaRun(StoredRun):
         batch = Sequences(ids, lengths)  # type: ignore[arg-type]
         limit = self._limit(ids.shape[1], context)
         with jax.default_matmul_precision(self.config.matmul_precision):
-            rows = self._jitted_decode(self.params, self._pool, context.support, batch, limit)
+            arrays = self.params, self._attributes, self._pool, context.support, batch
+            rows = self._jitted_decode(*arrays, limit, learner)
         # Each answer is cut at its own limit, so that it does not depend on the other commands.
         return [
             row[: self._limit(len(command), context)]
@@ -306,18 +321,26 @@ class MetaRun(StoredRun):
         return words
 
     def _decode(
-        self, params: PyTree, pool: Pool, support: Examples | None, commands: Sequences, limit: int
+        self,
+        params: PyTree,
+        attributes: dict[str, Any],
+        pool: Pool,
+        support: Examples | None,
+        commands: Sequences,
+        limit: int,
+        learner: Any,
     ) -> Array:
         """Returns the predicted ids. Without a support, it draws one of the kind that tests use."""
         kind, size = self.config.test_support, self.config.support_size
+        predict = with_attributes(learner or self._bare_learner, attributes).predict
         draw = functools.partial(sample_support, stream(self.key, "test supports"), pool)
         if support is not None or kind != "safe":
             shared = support or draw(commands.tokens, kind, size)
-            return self.apply(params, shared, commands, limit).tokens
+            return predict(params, shared, commands, limit).tokens
 
         def decode_alone(command: Sequences) -> Array:
             """Draws a safe support for one command, so that other commands cannot affect it."""
-            return self.apply(params, draw(command.tokens, kind, size), command, limit).tokens[0]
+            return predict(params, draw(command.tokens, kind, size), command, limit).tokens[0]
 
         return jax.vmap(decode_alone)(jax.tree.map(lambda x: x[:, None], commands))
 

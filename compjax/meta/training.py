@@ -74,6 +74,8 @@ class MetaExperiment(Experiment, kw_only=True):
         pool: The training lines (command-target pairs), including any made by data augmentation.
         own_pool: The training lines before data augmentation. If it is given, `train_accuracy` is
             measured on these lines.
+        line_groups: Optional groups of the pool's lines, of shape `(groups, size)`. The queries
+            are then drawn as whole groups, which a learner can pack with little padding.
         family: The tasks that training draws from.
         test: The test lines, which only `score` reads.
         in_distribution: Optional test lines from the training distribution, which give
@@ -126,6 +128,7 @@ class MetaExperiment(Experiment, kw_only=True):
 
     pool: Pool
     own_pool: Pool | None = None
+    line_groups: Int[ArrayLike, "groups size"] | None = None
     family: Family
     test: Examples
     in_distribution: Examples | None = None
@@ -207,7 +210,13 @@ class MetaExperiment(Experiment, kw_only=True):
         """
         sizes = self.support_size, self.query_size
         return sample_episode(
-            key, self.pool, self.family, self.train_support, *sizes, parallel=self.parallel
+            key,
+            self.pool,
+            self.family,
+            self.train_support,
+            *sizes,
+            parallel=self.parallel,
+            line_groups=self.line_groups,
         )
 
     @compiled
@@ -283,7 +292,7 @@ class MetaExperiment(Experiment, kw_only=True):
 
     @compiled
     def score(self, key: PRNGKeyArray, params: PyTree, batch: Int[Array, ""] | int = 0) -> Scores:
-        without_generated = self.replace(pool=self.own_pool or self.pool)
+        without_generated = self.replace(pool=self.own_pool or self.pool, line_groups=None)
         on_queries, on_supports, finite = evaluation.score_episodes(
             functools.partial(self._predict, params),
             lambda predicted, x: self._match(

@@ -3,6 +3,7 @@
 On a CPU, a large batch is faster in small pieces, because their activations stay in the cache.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -78,3 +79,27 @@ def mean_and_grad(
     if size is None or size >= count:
         return contribution(batch, jnp.ones(count, bool))
     return _sum_over(contribution, _micro_batches(batch, size))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def sum_with_gradient(
+    f: Callable[[PyTree, PyTree, PyTree], Array], params: PyTree, fixed: PyTree, batch: PyTree
+) -> Array:
+    """Returns `f(params, fixed, batch)`, which must be a sum over the samples of the batch.
+
+    Its gradient in `params` is taken one sample at a time, so only one sample's activations are
+    ever in memory. No gradient reaches the other arguments.
+    """
+    return f(params, fixed, batch)
+
+
+def _sum_forward(f: Callable[..., Array], params: PyTree, fixed: PyTree, batch: PyTree) -> PyTree:
+    on_sample = functools.partial(jax.value_and_grad(f), params, fixed)
+    return _sum_over(on_sample, [jax.tree.map(lambda x: x[:, None], batch)])
+
+
+def _sum_backward(f: Callable[..., Array], gradient: PyTree, cotangent: Array) -> PyTree:
+    return jax.tree.map(lambda x: x * cotangent, gradient), None, None
+
+
+sum_with_gradient.defvjp(_sum_forward, _sum_backward)

@@ -1,4 +1,4 @@
-"""Pretrained models in Flax, loaded from the Hugging Face hub or from a folder.
+"""Pretrained models in JAX, loaded from the Hugging Face hub or from a folder.
 
 They need the extra `pretrained`, and never need PyTorch.
 """

@@ -1,3 +1,9 @@
 from .encoder import ImageEncoder as ImageEncoder
 from .encoder import load_encoder as load_encoder
+from .t5 import T5 as T5
+from .t5 import Rows as Rows
+from .t5_decoding import greedy as greedy
+from .t5_tokenizer import T5Tokenizer as T5Tokenizer
+from .t5_weights import PretrainedT5 as PretrainedT5
+from .t5_weights import load_t5 as load_t5
 from .vision import VisionTransformer as VisionTransformer

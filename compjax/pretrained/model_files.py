@@ -10,13 +10,16 @@ import numpy as np
 
 from compjax.errors import InputError
 
-_LIBRARIES = "huggingface_hub", "safetensors"
+_LIBRARIES = "huggingface_hub", "safetensors", "tokenizers"
 
 
-def find(name: str, revision: str | None = None) -> tuple[Path, str | None]:
+def find(
+    name: str, revision: str | None = None, example: str = "facebook/dinov2-small"
+) -> tuple[Path, str | None]:
     """Returns the folder with a model's files, and the commit of a model from the hub.
 
     `name` is a folder, or else a name on the hub, whose files are downloaded to the hub's cache.
+    `example` is a name to suggest in an error.
     """
     if not all(map(importlib.util.find_spec, _LIBRARIES)):
         raise InputError(
@@ -44,7 +47,7 @@ def find(name: str, revision: str | None = None) -> tuple[Path, str | None]:
         )
     except HFValidationError as error:
         raise InputError(
-            f"{name} is not a folder, nor a name on the hub such as facebook/dinov2-small."
+            f"{name} is not a folder, nor a name on the hub such as {example}."
         ) from error
     except OSError as error:
         cause = str(error).strip().partition("\n")[0]

@@ -59,6 +59,7 @@ def run(
     callback: Callback | None = None,
     kernels: Kernels = "auto",
     seeds_per_device: int | None = None,
+    shard: bool = False,
     checkpoint_seconds: float = RunOptions.checkpoint_seconds,
     progress: bool = True,
     tensorboard: bool = False,
@@ -93,6 +94,8 @@ def run(
             picks the one that suits the platform.
         seeds_per_device: The number of seeds that are vmapped together on each device. The default
             is as many as fit in an accelerator's memory, and one on a CPU.
+        shard: Whether to train one seed at a time on all devices, which divide its batch and its
+            optimizer's state. It needs a pretrained `model`.
         checkpoint_seconds: The number of seconds between checkpoints.
         progress: Whether to show progress on standard error.
         tensorboard: Whether to also write the learning curves for TensorBoard, under `out`.
@@ -131,6 +134,7 @@ def run(
     options = _options(
         kernels=kernels,
         seeds_per_device=seeds_per_device,
+        shard=shard,
         checkpoint_seconds=checkpoint_seconds,
         progress=progress,
         tensorboard=tensorboard,
@@ -333,6 +337,8 @@ def _with_arguments(
 def _options(**given: Any) -> RunOptions:
     """Checks the options of a run, and resolves `auto` to the kernels for this platform."""
     options = RunOptions(**given)
+    if options.shard and options.seeds_per_device:
+        raise InputError("--shard trains one seed at a time, so leave out --seeds-per-device.")
     if options.tensorboard:
         writer_class()  # fails early if the package is not installed
     return options.replace(kernels=choose_kernels(options.kernels))

@@ -28,6 +28,8 @@ MAX_LENGTH = 2_000
 MAX_TRAINED_LENGTH = {"command": 500, "target": 1_000}
 """The lower limits for training, whose backward pass keeps the attention of every position."""
 MAX_VOCABULARY = 100_000
+SPELLED = 2**28
+"""An answer's ids from this one on stand for the characters of a word that has no id."""
 MAX_PADDED_TOKENS = 50_000_000
 """The most entries in the padded array of all commands, or in that of all targets."""
 
@@ -159,9 +161,26 @@ def encode(sequences: Sequence[Words], words: Words) -> tuple[np.ndarray, np.nda
     return tokens, sizes + 1
 
 
+def spelled(word: str) -> list[int]:
+    """Returns ids for a word that no vocabulary has, with one id for each of its characters."""
+    return [SPELLED + 2 * ord(character) + (place > 0) for place, character in enumerate(word)]
+
+
+def words_of(ids: Iterable[int], words: Sequence[str]) -> Words:
+    """Returns the words of ids other than `END`. Some of the words may be `spelled`."""
+    found: list[str] = []
+    for each in ids:
+        if each < SPELLED:
+            found.append(words[each - 1])
+        else:
+            character, continues = divmod(each - SPELLED, 2)
+            found.append((found.pop() if continues else "") + chr(character))
+    return tuple(found)
+
+
 def to_sequences(tokens: np.ndarray, words: Sequence[str]) -> list[Words]:
     """Returns the words in each row of token ids, which is the inverse of `encode`."""
-    return [tuple(words[token - 1] for token in row[row != END].tolist()) for row in tokens]
+    return [words_of(row[row != END].tolist(), words) for row in tokens]
 
 
 def decode(tokens: Iterable[int], words: Words) -> str:

@@ -93,7 +93,7 @@ def load(
     fitted = defaults.fit_to_lines(config, split.train, commands.verbs)
     fitted = defaults.with_defaults(fitted, **prepared.defaults)
     corpus = _encode(split, sources, commands, targets, stored)
-    if config.copy or views.notation:
+    if config.writes_new_words or views.notation:
         corpus = _with_writable_tokens(corpus, sources, views)
     pool = make_pool(corpus.train, corpus.sizes[0])
 
@@ -151,7 +151,9 @@ def _prepare_training_lines(
     if config.augment == "stored" and not stored:
         stored = _run_with_pairs(earlier, sources.train)
     if stored:
-        arrays = {name: stored["arrays"][name] for name in config.spec.stored_arrays}
+        arrays = {
+            x: stored["arrays"][x] for x in config.spec.stored_arrays if x in stored["arrays"]
+        }
         arrays |= Views.from_arrays(stored["arrays"]).to_arrays()
         return Preparation(stored_training_pairs(stored), arrays)
     views, train = Views(), sources.train

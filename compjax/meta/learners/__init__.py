@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from compjax.meta.learners.copying import AlignSpec, FitSettings, FitSpec
+from compjax.meta.learners.fine_tuning import ModelSettings, PretrainedSpec
 from compjax.meta.learners.grammar import GrammarSettings, GrammarSpec
 from compjax.meta.learners.seq2seq import MetaSeq2SeqSpec, Seq2SeqSpec
 from compjax.meta.learners.spec import LearnerSpec
@@ -12,7 +13,10 @@ from compjax.meta.learners.transformer import TransformerSettings, TransformerSp
 
 LEARNERS: dict[str, LearnerSpec] = {
     spec.name: spec()
-    for spec in (MetaSeq2SeqSpec, Seq2SeqSpec, TransformerSpec, GrammarSpec, AlignSpec, FitSpec)
+    for spec in (
+        *(MetaSeq2SeqSpec, Seq2SeqSpec, TransformerSpec, PretrainedSpec),
+        *(GrammarSpec, AlignSpec, FitSpec),
+    )
 }
 
 DEFAULT = MetaSeq2SeqSpec.name
@@ -26,7 +30,7 @@ _SUPPORT_SETTINGS = (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class LearnerSettings(FitSettings, GrammarSettings, TransformerSettings):
+class LearnerSettings(FitSettings, GrammarSettings, TransformerSettings, ModelSettings):
     """The settings of all learners together. A meta config inherits them."""
 
 

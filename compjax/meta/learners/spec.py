@@ -32,7 +32,7 @@ ONE_TASK = {
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SharedSettings(Settings):
-    """The settings that every built-in learner has."""
+    """The settings of every learner that is trained from scratch."""
 
     width: int = setting(200, "the size of embeddings and hidden states", at_least=1, at_most=8_192)
     layers: int = setting(2, "the layers in each encoder and decoder", at_least=1, at_most=16)
@@ -94,7 +94,7 @@ class LearnerSpec:
         row_defaults: Further defaults for some of the paper's rows.
         is_baseline: Whether it trains on one task unless the user names words to permute.
         has_one_task_only: Whether it can neither read a support nor train on permuted tasks.
-        stored_arrays: The names of the arrays that its `prepare` returns.
+        stored_arrays: The names of the arrays that its `prepare` may return.
     """
 
     name: ClassVar[str]
@@ -110,8 +110,8 @@ class LearnerSpec:
         """Returns whether a setting is one of this learner's."""
         return name in self.settings.names(*Role)
 
-    def defaults_for(self, preset: str, is_supervised: bool) -> Mapping[str, Any]:
-        """Returns further defaults for a preset, and for training on one task or on a family."""
+    def defaults_for(self, given: Mapping[str, Any], is_supervised: bool) -> Mapping[str, Any]:
+        """Returns further defaults for the user's settings, and for one task or a family."""
         return {}
 
     def check(self, config: Any) -> None:
@@ -150,6 +150,19 @@ class LearnerSpec:
         They are arguments of the compiled program and not constants, so a sweep can vary them.
         """
         return {}
+
+    def for_lines(
+        self, learner: Any, words: "Words", commands: "Sequence[Words]", targets: "Sequence[Words]"
+    ) -> Any:
+        """Prepares a learner that reads text to answer these commands, whose words are `words`.
+
+        The `targets` may be left empty. They only tell how much room the answers need.
+        """
+        return learner
+
+    def for_training(self, learner: Any, train: Any, batch_size: int) -> tuple[Any, Any]:
+        """Returns the learner, and any groups of training lines that it wants drawn together."""
+        return learner, None
 
     def notes(self, config: Any, arrays: Arrays) -> list[str]:
         """Returns what a reader of the result should know about the outcome of `prepare`."""

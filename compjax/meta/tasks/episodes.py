@@ -232,6 +232,7 @@ def sample_episode(
     query_size: int = 20,
     *,
     parallel: bool = False,
+    line_groups: Int[ArrayLike, "groups size"] | None = None,
 ) -> Episode:
     """Draws a task, a support and queries, and returns the examples renamed by the task.
 
@@ -244,6 +245,8 @@ def sample_episode(
             `(support_size, time)`.
         query_size: The number of queries, whose tokens have the shape `(query_size, time)`.
         parallel: Whether to make all tries at once, as in `sample_task` and `sample_support`.
+        line_groups: Groups of line numbers, whose size divides `query_size`. If they are given,
+            the queries are whole groups.
 
     Examples:
         >>> import jax
@@ -257,7 +260,12 @@ def sample_episode(
     """
     task_key, query_key, support_key = jax.random.split(key, 3)
     task = sample_task(task_key, family, parallel=parallel)
-    queries = pool.examples.take(uniform_support(query_key, pool, query_size))
+    if line_groups is None:
+        queries = pool.examples.take(uniform_support(query_key, pool, query_size))
+    else:
+        count, size = jnp.shape(line_groups)
+        chosen = jax.random.randint(query_key, (query_size // size,), 0, count)
+        queries = pool.examples.take(jnp.asarray(line_groups)[chosen].ravel())
     support = sample_support(
         support_key, pool, queries.commands.tokens, kind, support_size, parallel=parallel
     )

@@ -116,7 +116,12 @@ class SeedBatch:
         read.
         """
         filled = [*trees, *[trees[-1]] * (self.size - len(trees))]
-        return jax.tree.map(lambda *leaves: self._place(np.stack(leaves), _SEEDS), *filled)
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *filled)
+        return jax.tree.map(self._place, stacked, self.layout(stacked))
+
+    def layout(self, stacked: PyTree) -> PyTree:
+        """Returns how each array of a stacked pytree is divided among the devices."""
+        return jax.tree.map(lambda _: _SEEDS, stacked)
 
     def unstack(self, tree: PyTree, count: int) -> list[PyTree]:
         """Brings a stacked pytree to the host, and returns the trees of its first `count` seeds."""
@@ -125,9 +130,11 @@ class SeedBatch:
 
     def stacked_shapes(self, tree: PyTree) -> PyTree:
         """Returns the shapes and shardings that `stack` would produce from one seed's pytree."""
-        sharding = NamedSharding(self.mesh, _SEEDS)
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype), tree)
         return jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct((self.size, *x.shape), x.dtype, sharding=sharding), tree
+            lambda x, spec: x.update(sharding=NamedSharding(self.mesh, spec)),
+            shapes,
+            self.layout(shapes),
         )
 
     def place(self, experiments: Sequence[Experiment], shared: Experiment) -> Placed:
@@ -147,6 +154,11 @@ class SeedBatch:
         The result takes a `Placed`, followed by the stacked `per_seed` arguments.
         """
         return _spread(self, function, *static)
+
+    def on_devices(self, function: Callable[[Experiment, tuple], PyTree]) -> Callable[..., PyTree]:
+        """Spreads a function of the shared arrays and of some seeds' arrays over the devices."""
+        specs = {"in_specs": (_SHARED, _SEEDS), "out_specs": _SEEDS}
+        return jax.shard_map(function, mesh=self.mesh, check_vma=False, **specs)  # type: ignore[call-overload]
 
 
 # The next four functions are the ones that `SeedBatch.program` compiles. Each handles one seed, and
@@ -185,17 +197,15 @@ def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -
 
         return map_over(one_seed, *per_seed)
 
-    sharded = jax.shard_map(
-        on_device, mesh=seeds.mesh, in_specs=(_SHARED, _SEEDS), out_specs=_SEEDS, check_vma=False
-    )
+    sharded = seeds.on_devices(on_device)
 
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
         return sharded(placed.shared, (placed.varying, *per_seed))
 
-    return jax.jit(spread, compiler_options=_compiler_options(len(seeds.mesh.local_devices)))
+    return jax.jit(spread, compiler_options=compiler_options(len(seeds.mesh.local_devices)))
 
 
-def _compiler_options(devices: int) -> dict[str, Any]:
+def compiler_options(devices: int) -> dict[str, Any]:
     """Returns XLA's options for this many local devices, except any that `XLA_FLAGS` sets."""
     options: dict[str, Any] = {}
     if jax.default_backend() == "cpu":

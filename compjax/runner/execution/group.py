@@ -17,6 +17,7 @@ from compjax.runner.execution import devices, hosts, loop, progress, stopping
 from compjax.runner.execution.devices import Placed, SeedBatch
 from compjax.runner.execution.loop import Training
 from compjax.runner.execution.options import RunOptions
+from compjax.runner.execution.sharded_seed import ShardedSeed
 from compjax.runner.store import checkpoints
 from compjax.runner.store.checkpoints import Snapshot
 from compjax.runner.store.directory import RunDir
@@ -62,11 +63,12 @@ class Group:
         # The batch size also counts the seeds that an interrupted run had finished. A resumed run
         # then compiles the same programs as the first attempt, and so it rounds in the same way.
         count = len(self.trainings)
-        self.training_batch = (
-            SeedBatch.plan(count, self.options.seeds_per_device)
-            if self.source
-            else self._largest_batch(count, self._lower_training)
-        )
+        if self.source:
+            self.training_batch = SeedBatch.plan(count, self.options.seeds_per_device)
+        elif self.options.shard:
+            self.training_batch = ShardedSeed.on_all_devices()
+        else:
+            self.training_batch = self._largest_batch(count, self._lower_training)
         scored = sum(len(each.cells) for each in self.trainings[: self.training_batch.size])
         self.scoring_batch = self._largest_batch(scored, self._lower_scoring)
         for indexes in self.training_batch.split(waiting):

@@ -21,6 +21,11 @@ class RunOptions(Settings):
         "and 1 on a CPU)",
         at_least=1,
     )
+    shard: bool = setting(
+        False,
+        "train one seed at a time on all devices, which divide its batch and its optimizer's state "
+        "(only with a pretrained --model)",
+    )
     checkpoint_seconds: float = setting(20.0, "the number of seconds between checkpoints")
     progress: bool = setting(True, "show progress on standard error")
     tensorboard: bool = setting(False, "also write TensorBoard logs in the run's folder")

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from compjax.config import no_effect
 from compjax.errors import InputError
 from compjax.interface.job import Choice
 from compjax.runner.execution import hosts, progress
@@ -38,6 +39,8 @@ def execute(
         source: For `evaluate`, the folder of the stored training. Its final checkpoints are scored,
             and nothing is trained.
     """
+    if options.shard and not all(cell.job.can_shard for cell in cells):
+        raise InputError(no_effect("shard", "a run that fine-tunes a pretrained --model"))
     _check_processes_agree(cells, seeds)
     with contextlib.ExitStack() as stack:
 

@@ -26,6 +26,8 @@ _IMPLIED_SETTINGS: dict[str, dict[str, Any]] = {
     "meta": {
         "columns": None,
         "dataset": None,
+        "model": None,
+        "lora": None,
         "dev": None,
         "dev_checks": 10,
         "keep_best": False,

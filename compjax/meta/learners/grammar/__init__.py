@@ -15,6 +15,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from compjax.meta.learners.fine_tuning import TRAINING, ModelSettings, PretrainedSpec
 from compjax.meta.learners.seq2seq import CopyingSeq2SeqSettings, Seq2SeqSpec
 from compjax.meta.learners.spec import ONE_TASK, Arrays, LearnerSpec, Preparation, QuickEpisodes
 from compjax.settings import flag, setting
@@ -27,8 +28,8 @@ _SHOWN_RULES = 30
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GrammarSettings(CopyingSeq2SeqSettings):
-    """The settings of `grammar`, including those of the LSTM that backs up the grammar."""
+class GrammarSettings(CopyingSeq2SeqSettings, ModelSettings):
+    """The settings of `grammar`, including those of the network that backs up the grammar."""
 
     phrases: bool = setting(True, "let whole phrases replace each other, and not only words")
     skipping: bool = setting(
@@ -45,11 +46,11 @@ class GrammarSettings(CopyingSeq2SeqSettings):
     )
     recombined: int = setting(
         3_000,
-        "the number of extra training pairs that an approximate grammar makes for its LSTM",
+        "the number of extra training pairs that an approximate grammar makes for its network",
         at_most=100_000,
     )
     candidates: int = setting(
-        8, "the number of answers that an approximate grammar offers its LSTM", at_most=64
+        8, "the number of answers that an approximate grammar offers its network", at_most=64
     )
 
 
@@ -73,14 +74,29 @@ class GrammarSpec(LearnerSpec):
         **ONE_TASK,
     }
     has_one_task_only = True
-    stored_arrays = ("grammar",)
+    stored_arrays = "grammar", *PretrainedSpec.stored_arrays
+
+    def defaults_for(self, given: Mapping[str, Any], is_supervised: bool) -> Mapping[str, Any]:
+        return TRAINING if given.get("model") else {}
+
+    def unused(self, config: Any) -> dict[str, str]:
+        if not config.model:
+            return {"lora": "a pretrained model, from --model"}
+        of_lstm = "width", "layers", "attention", "support_loss"
+        return dict.fromkeys(of_lstm, "the grammar's LSTM, which --model replaces")
 
     def prepare(
         self, config: Any, lines: Any, own_count: int, earlier: Mapping[str, Any] | None
     ) -> Preparation:
         from compjax.meta.learners.grammar.preparing import prepare
 
-        return prepare(config, lines, own_count, earlier, Seq2SeqSpec.quick_episodes.usual)
+        prepared = prepare(config, lines, own_count, earlier, Seq2SeqSpec.quick_episodes.usual)
+        if not config.model or _grammar(prepared.arrays).is_complete:
+            return prepared
+        # The network makes its passes over the real lines, which are about half of all.
+        count = own_count * (1 + (len(prepared.lines) > len(lines)))
+        _, arrays, _, defaults = PretrainedSpec().prepare(config, prepared.lines, count, earlier)
+        return prepared._replace(arrays={**prepared.arrays, **arrays}, defaults=defaults)
 
     def make(self, config: GrammarSettings, vocabularies: Any, kernels: Any, arrays: Arrays) -> Any:
         from compjax.meta.learners.grammar.learner import GrammarLearner
@@ -88,23 +104,36 @@ class GrammarSpec(LearnerSpec):
         grammar, (commands, targets) = _grammar(arrays), vocabularies
         network = None
         if not grammar.is_complete:
-            network = Seq2SeqSpec().make(config, vocabularies, kernels, {})
+            spec = PretrainedSpec() if config.model else Seq2SeqSpec()
+            network = spec.make(config, vocabularies, kernels, arrays)
         sizes = config.subcategories, config.candidates
         return GrammarLearner(grammar, commands, targets, network, *sizes, copy=config.copy)
 
     def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
-        return {"trees": _grammar(arrays).trees}
+        network = {"network": PretrainedSpec().leaves(config, arrays)} if "model" in arrays else {}
+        return {"trees": _grammar(arrays).trees, **network}
+
+    def for_lines(self, learner: Any, words: Any, commands: Any, targets: Any) -> Any:
+        network = learner.network and learner.network.for_lines(words, commands, targets)
+        return dataclasses.replace(learner, network=network)
+
+    def for_training(self, learner: Any, train: Any, batch_size: int) -> tuple[Any, Any]:
+        if not learner.network:
+            return learner, None
+        network, groups = learner.network.for_training(train, batch_size)
+        return dataclasses.replace(learner, network=network), groups
 
     def notes(self, config: Any, arrays: Arrays) -> list[str]:
         grammar, usual = _grammar(arrays), config.usual()
         unused = [] if grammar.is_loose else ["recombined", "candidates"]
         if grammar.is_complete:
             unused += ["width", "layers", "dropout", "attention", "support_loss", "train_support"]
-            unused += ["matmul_precision"]
+            unused += ["matmul_precision", "model", "lora"]
         chosen = (x for x in unused if x in (config.given or {}) and getattr(config, x) != usual[x])
+        notes = [grammar.summary]
         if flags := ", ".join(map(flag, chosen)):
-            return [grammar.summary, f"With this grammar, these settings have no effect: {flags}."]
-        return [grammar.summary]
+            notes.append(f"With this grammar, these settings have no effect: {flags}.")
+        return notes + (PretrainedSpec().notes(config, arrays) if "model" in arrays else [])
 
     def rules(self, arrays: Arrays) -> str:
         return str(_grammar(arrays))

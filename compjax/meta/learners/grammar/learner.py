@@ -20,7 +20,7 @@ from compjax import host_progress
 from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.datasets.text.pairs import END, Words
 from compjax.errors import InputError
-from compjax.meta.learners.base import ANSWERERS, FlaxLearner, Prediction
+from compjax.meta.learners.base import ANSWERERS, Prediction, with_attributes
 from compjax.meta.learners.grammar.candidates import Candidate, Proposer
 from compjax.meta.learners.grammar.diagnosis import Diagnosis, diagnose
 from compjax.meta.learners.grammar.estimation import Forest, estimate
@@ -33,7 +33,7 @@ from compjax.meta.learners.grammar.weights import (
     from_distributions,
     inside,
 )
-from compjax.meta.outputs import copied_words
+from compjax.meta.outputs import copied_words, output_ids
 from compjax.meta.tasks.episodes import Episode
 from compjax.ops.host import call_on_host
 
@@ -76,8 +76,8 @@ class GrammarLearner:
         grammar: The grammar, as `induce_grammar` returns it.
         command_vocabulary: The words of commands. The word with the id `i` is at index `i - 1`.
         target_vocabulary: The tokens of targets, numbered in the same way.
-        network: An optional learner that has the method `logits`. Without it, a command with no
-            derivation gets an empty answer.
+        network: An optional learner that has the method `logits` or `log_probability`. Without it,
+            a command with no derivation gets an empty answer.
         subcategories: The number of latent subcategories in each category of the grammar.
         candidates: The largest number of answers that an approximate grammar proposes.
         trees: The training derivations, if you want to pass them as traced arrays. The default is
@@ -100,7 +100,7 @@ class GrammarLearner:
     grammar: Grammar
     command_vocabulary: Words
     target_vocabulary: Words
-    network: FlaxLearner | None = None
+    network: Any = None
     subcategories: int = 20
     candidates: int = 8
     trees: Trees | None = dataclasses.field(default=None, compare=False, repr=False)
@@ -140,6 +140,8 @@ class GrammarLearner:
         """Returns the network's logits for the queries' targets, under teacher forcing."""
         if not self.network:
             raise InputError("This learner has no logits, because its grammar needs no network.")
+        if not hasattr(self.network, "logits"):
+            raise InputError("This learner's network has no logits over whole words.")
         return self.network.logits(params["network"], episode)
 
     def predict(
@@ -170,8 +172,12 @@ class GrammarLearner:
         )
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
-        """Returns a copy in which these attributes are replaced. They may be traced."""
-        return dataclasses.replace(self, **attributes)
+        """Returns a copy in which these attributes are replaced. They may be traced.
+
+        The entry `network` holds attributes of the network.
+        """
+        network = with_attributes(self.network, attributes.get("network", {}))
+        return dataclasses.replace(self, **{**attributes, "network": network})
 
     def derive(
         self, params: PyTree, words: Sequence[str], target: Words | None = None
@@ -235,8 +241,7 @@ class GrammarLearner:
             else:
                 candidates = proposer.candidates(command, 1) or [Candidate(answer, 0)]
             for rank, (target, score, root) in enumerate(candidates):
-                kept = target[: targets.shape[2]]
-                tokens = [ids.get(x) or len(ids) + 1 + command.index(x) for x in kept]
+                tokens = output_ids(target, ids, command)[: targets.shape[2]]
                 targets[rank, line, : len(tokens)], scores[rank, line] = tokens, score
                 if root:
                     answerers[rank, line] = ANSWERERS.index("grammar")
@@ -257,6 +262,8 @@ class GrammarLearner:
         tokens: Int[Array, "batch time"],
     ) -> Float[Array, " batch"]:
         """Returns the network's log-probability of one candidate target for each command."""
+        if hasattr(self.network, "log_probability"):
+            return self.network.log_probability(params["network"], commands, tokens)
         lengths = jnp.minimum((tokens != END).sum(axis=1) + 1, tokens.shape[1])
         targets = Sequences(tokens, lengths)
         logits = self.logits(params, Episode(support, Examples(commands, targets)))

@@ -94,8 +94,8 @@ class TransformerSpec(LearnerSpec):
     }
     is_baseline = True
 
-    def defaults_for(self, preset: str, is_supervised: bool) -> Mapping[str, Any]:
-        return _SUPERVISED[preset] if is_supervised else {}
+    def defaults_for(self, given: Mapping[str, Any], is_supervised: bool) -> Mapping[str, Any]:
+        return _SUPERVISED[given["preset"]] if is_supervised else {}
 
     def prepare(
         self, config: Any, lines: Any, own_count: int, earlier: Mapping[str, Any] | None

@@ -1,0 +1,195 @@
+"""Greedy decoding with T5, which spends little work on padding and on answers that have ended."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Int, PyTree
+
+from compjax.ops.packing import round_up, shared_max
+from compjax.pretrained.t5 import END, MASKED, START, T5, Rows, Weights
+
+_BLOCK = 32  # `by_length` handles this many lines together.
+_POSITIONS = 8  # Self-attention reads the cache this many positions at a time.
+_SMALLEST_BATCH = 12  # Below this size, a step's time goes into reading the weights.
+
+
+class _Decoding(NamedTuple):
+    """The lines that are still being decoded. In every array but `cache`, lines come first."""
+
+    lines: Int[Array, " batch"]
+    token: Int[Array, " batch"]
+    bias: Array  # the mask of each source's padding
+    memory: dict[str, Array]  # the keys and values of the sources, of shape (batch, time, heads, _)
+    cache: dict[str, Array]  # those of the answers so far, of shape (time, batch, heads, _)
+
+
+def by_length(
+    f: Callable[[PyTree, int], PyTree], lines: PyTree, lengths: Array, widths: list[int]
+) -> PyTree:
+    """Maps `f(block, width)` over blocks of lines of similar length, and keeps the lines' order.
+
+    Each block gets the first of the ascending `widths` that fits it, or else the last. The results
+    must have the same shape for all widths.
+    """
+    count = len(lengths)
+    size, order = -(-count // -(-count // _BLOCK)), jnp.argsort(lengths)
+    blocks = jnp.pad(order, (0, -count % size), mode="edge").reshape(-1, size)
+    branches = [lambda block, width=width: f(block, width) for width in widths]
+
+    def on_block(chosen: Array) -> PyTree:
+        index = shared_max((lengths[chosen].max() > np.array(widths)).sum())
+        return lax.switch(index, branches, jax.tree.map(lambda x: x[chosen], lines))
+
+    places = jnp.argsort(order)
+    return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[places], lax.map(on_block, blocks))
+
+
+@functools.partial(jax.jit, static_argnames=["model", "limit", "kernels"])
+def greedy(
+    model: T5, weights: Weights, sources: Rows, limit: int, kernels: str = "tuned"
+) -> tuple[Int[Array, "rows limit"], Bool[Array, ""]]:
+    """Writes an answer to each source, by always choosing the likeliest next token.
+
+    Keys and values are cached, and the batch shrinks by half whenever enough answers have ended.
+
+    Args:
+        model: The architecture.
+        weights: Its weights, with any adapters and added tokens.
+        sources: One source in each row, followed by its padding.
+        limit: The most tokens in an answer, including its end token.
+        kernels: `plain` selects the reference, which runs the whole model again for every token.
+
+    Returns:
+        The answers, which end with the id 1 and are padded with 0, and whether all logits were
+            finite.
+
+    Examples:
+        >>> from compjax import pretrained
+        >>> t5 = pretrained.load_t5("google-t5/t5-small")  # doctest: +SKIP
+        >>> text = "translate English to German: Thank you."
+        >>> sources = t5.tokenizer.rows([text])  # doctest: +SKIP
+        >>> ids, _ = pretrained.greedy(t5.model, t5.weights, sources, 20)  # doctest: +SKIP
+        >>> t5.tokenizer.decode(ids[0])  # doctest: +SKIP
+        'Danke.'
+    """
+    if kernels == "plain":
+        return _reference(model, weights, sources, limit)
+    now = _start(model, weights, sources, limit)
+    batch = len(now.lines)
+    step, answers, finite = jnp.array(0), jnp.full((batch, limit), START), jnp.array(True)
+
+    def advance(carry: tuple) -> tuple:
+        now, step, answers, finite = carry
+        logits, cache = _next_logits(model, weights, now, step)
+        has_ended = now.token == END
+        token = jnp.where(has_ended, END, logits.argmax(axis=1))
+        answers = answers.at[now.lines, step].set(jnp.where(has_ended, START, token))
+        finite &= jnp.isfinite(logits.sum())
+        return now._replace(token=token, cache=cache), step + 1, answers, finite
+
+    while batch:
+        batch = batch // 2 if batch >= 2 * _SMALLEST_BATCH else 0
+
+        def is_needed(carry: tuple, smaller: int = batch) -> Array:
+            now, step, *_ = carry
+            return (step < limit) & (shared_max((now.token != END).sum()) > smaller)
+
+        now, step, answers, finite = lax.while_loop(
+            is_needed, advance, (now, step, answers, finite)
+        )
+        kept = jnp.argsort(now.token == END)[:batch]
+        cache = {name: x[:, kept] for name, x in now.cache.items()}
+        now = jax.tree.map(lambda x, kept=kept: x[kept], now._replace(cache={}))
+        now = now._replace(cache=cache)
+    return answers, finite
+
+
+def _start(model: T5, weights: Weights, sources: Rows, limit: int) -> _Decoding:
+    """Encodes the sources, and projects them to each layer's keys and values once."""
+    (batch, time), layers = np.shape(sources.ids), range(model.decoder_layers)
+    names = [f"decoder/{layer}/{{}}/{kind}" for layer in layers for kind in ("key", "value")]
+
+    def project(block: Rows, width: int) -> dict[str, Array]:
+        encoded = model.encode(weights, jax.tree.map(lambda x: x[:, :width], block))
+        padding = (0, 0), (0, time - width), (0, 0), (0, 0)
+        cross = (name.format("cross") for name in names)
+        return {x: jnp.pad(model.split_heads(weights, x, encoded), padding) for x in cross}
+
+    is_real = jnp.asarray(sources.segments) > 0
+    widths = [time] if batch <= _BLOCK else sorted({-(-time * x // 10) for x in (4, 6, 10)})
+    memory = by_length(project, sources, is_real.sum(axis=1), widths)
+    empty = jnp.zeros((round_up(limit, _POSITIONS), batch, model.heads, model.head_width))
+    cache = {name.format("self"): empty for name in names}
+    bias = jnp.where(is_real, 0.0, MASKED)
+    return _Decoding(jnp.arange(batch), jnp.full(batch, START), bias, memory, cache)
+
+
+def _next_logits(
+    model: T5, weights: Weights, now: _Decoding, step: Array
+) -> tuple[Array, dict[str, Array]]:
+    """Runs the decoder on the latest tokens, and returns the logits and the extended cache."""
+    cache = dict(now.cache)
+    places = np.arange(len(cache["decoder/0/self/key"]))
+    classes = jnp.asarray(model.position_classes("decoder", -places))[jnp.maximum(step - places, 0)]
+    own_bias = jnp.where((places <= step)[:, None], weights["decoder/positions"][classes], MASKED)
+
+    def attend(name: str, x: Array) -> Array:
+        query = model.split_heads(weights, f"{name}/query", x)
+        names = f"{name}/key", f"{name}/value"
+        if name.endswith("cross"):
+            keys, values = (now.memory[each] for each in names)
+            scores = (query[:, None] * keys).sum(axis=-1) + now.bias[..., None]
+            heads = (jax.nn.softmax(scores, axis=1)[..., None] * values).sum(axis=1)
+        else:
+            for each in names:
+                cache[each] = cache[each].at[step].set(model.split_heads(weights, each, x))
+            heads = _attend_to_cache(query, cache[names[0]], cache[names[1]], own_bias, step)
+        return heads.reshape(len(x), -1)
+
+    return model.output(weights, model.stack(weights, "decoder", now.token, attend)), cache
+
+
+def _attend_to_cache(query: Array, keys: Array, values: Array, bias: Array, step: Array) -> Array:
+    """Attends to the positions up to `step`, with a running softmax that reads no later block."""
+
+    def add_block(block: Array, sums: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        peak, total, weighted = sums
+        key, value, offset = (
+            lax.dynamic_slice_in_dim(x, block * _POSITIONS, _POSITIONS)
+            for x in (keys, values, bias)
+        )
+        scores = (query[None] * key).sum(axis=-1) + offset[:, None]
+        new_peak = jnp.maximum(peak, scores.max(axis=0))
+        shares, earlier = jnp.exp(scores - new_peak[None]), jnp.exp(peak - new_peak)
+        weighted = weighted * earlier[..., None]
+        for share, each in zip(shares, value, strict=True):
+            weighted += share[..., None] * each
+        return new_peak, total * earlier + shares.sum(axis=0), weighted
+
+    start = (
+        jnp.full(query.shape[:2], MASKED, "f"),
+        jnp.zeros(query.shape[:2]),
+        jnp.zeros_like(query),
+    )
+    _, total, weighted = lax.fori_loop(0, step // _POSITIONS + 1, add_block, start)
+    return weighted / total[..., None]
+
+
+def _reference(model: T5, weights: Weights, sources: Rows, limit: int) -> tuple[Array, Array]:
+    def is_needed(carry: tuple) -> Array:
+        step, answers, _ = carry
+        return (step < limit) & ~(answers == END).any(axis=1).all()
+
+    def advance(carry: tuple) -> tuple:
+        step, answers, finite = carry
+        logits = model.logits(weights, sources, Rows(answers, jnp.ones_like(answers)))[:, step]
+        token = jnp.where((answers == END).any(axis=1), START, logits.argmax(axis=1))
+        return step + 1, answers.at[:, step].set(token), finite & jnp.isfinite(logits).all()
+
+    answers = jnp.full((np.shape(sources.ids)[0], limit), START)
+    return lax.while_loop(is_needed, advance, (0, answers, True))[1:]
