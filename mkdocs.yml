@@ -37,6 +37,7 @@ nav:
       - "meta: grammar": grammar.md
       - "meta: notations and tree views": notations.md
       - "meta: baselines": baselines.md
+      - "meta: pretrained T5": pretrained.md
       - "transfer: the paper's method": transfer.md
       - "transfer: best and recombine": recombine.md
       - "transfer: ridge": ridge.md

@@ -2,10 +2,10 @@
 
     python experiments/benchmark.py [--rounds 5] [--only WORK ...] [--against CHECKOUT] [--out FILE]
 
-It takes about 20 minutes on two cores, and needs MNIST, the `benchmark` extra and an idle machine.
-It downloads DINOv2-small.
+It takes about 30 minutes on two cores, and needs MNIST, GeoQuery, the `benchmark` extra and an idle
+machine. It downloads DINOv2-small and T5-small.
 With --gpu-target and --cuda-plugin, it instead counts the kernels that a GPU would launch, which
-needs no GPU.
+needs no GPU. Add --only t5 to count those of T5 on two GPUs.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from benchmarking import command_line, launches, tables
+from benchmarking import command_line, fine_tuning, launches, tables
 from benchmarking.harness import Contender, race, spread
 
 from compjax import meta_config, transfer_config
@@ -132,6 +132,34 @@ def encoding(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def t5(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
+    """Times T5-small's fine-tuning and decoding beside `transformers`, and measures LoRA's memory.
+
+    Each core has one seed, so neither library loses time to threads.
+    """
+    on_cpu = machine["device_kind"] == "cpu"
+    seeds, steps = range(min(machine["cores"], len(SEEDS)) if on_cpu else 1), 6 if on_cpu else 24
+
+    def ours(work: str, steps: int, seeds: range = seeds, **options: Any) -> Contender:
+        return Contender("fine_tuning", f"our {work}", [seeds], steps, options)
+
+    def theirs(work: str, steps: int, **options: Any) -> Contender:
+        shares = [seeds[i : i + 1] for i in seeds]
+        return Contender("fine_tuning", f"their {work}", shares, steps, {"threads": 1, **options})
+
+    works = {
+        "training": {"compjax": ours("training", steps), "transformers": theirs("training", steps)},
+        "decoding": {"compjax": ours("decoding", 1)}
+        | {f"transformers, batches of {x}": theirs("decoding", 1, batch=x) for x in (32, 128)},
+        "lora": {
+            name: ours("training", 1, range(count), lora=fine_tuning.RANK, vmapped=True)
+            for name, count in (("one seed", 1), ("five seeds, vmapped", 5))
+        },
+    }
+    results = {name: race(contenders, rounds) for name, contenders in works.items()}
+    return {"works": results, "transformers": metadata.version("transformers")}
+
+
 def describe_machine() -> dict[str, Any]:
     """Describes the machine from a child process, so that this process never starts JAX."""
     script = (
@@ -144,21 +172,21 @@ def describe_machine() -> dict[str, Any]:
     return machine
 
 
-def count_launches(target: Path, plugin: Path, out: Path) -> None:
+def count_launches(target: Path, plugin: Path, out: Path, only_t5: bool) -> None:
     """Counts and prints the kernels that a GPU would launch, saving after each case."""
-    device = launches.absent_device(target, plugin)
+    devices = launches.absent_devices(target, plugin)
     from compjax.runner.store import environment, formats
 
     report = {"environment": environment.describe(), "target": target.stem, "counts": {}}
     counts: dict[str, Any] = {}
-    for name, found in launches.measure(device):
+    for name, found in launches.sharded_t5(devices) if only_t5 else launches.measure(devices[0]):
         counts[name] = found
         formats.write_json(out, report | {"counts": counts})
     print(tables.launches(report | {"counts": counts}))
 
 
 def main() -> None:
-    works = [*STEPS, "decoding", "encoding", "command_line"]
+    works = [*STEPS, "decoding", "encoding", "t5", "command_line"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
@@ -166,7 +194,7 @@ def main() -> None:
         "--rounds",
         type=int,
         default=5,
-        help="timed rounds (decoding and command_line take at most 3)",
+        help="timed rounds (decoding, t5 and command_line take at most 3)",
     )
     parser.add_argument(
         "--only", nargs="+", choices=works, default=works, help="the workloads to time"
@@ -179,9 +207,8 @@ def main() -> None:
     if bool(flags.gpu_target) != bool(flags.cuda_plugin):
         parser.error("--gpu-target and --cuda-plugin go together")
     if flags.gpu_target:
-        count_launches(
-            flags.gpu_target, flags.cuda_plugin, flags.out or Path("runs", "launches.json")
-        )
+        out = flags.out or Path("runs", "launches.json")
+        count_launches(flags.gpu_target, flags.cuda_plugin, out, flags.only == ["t5"])
         return
     flags.out, machine = flags.out or Path("runs", "benchmark.json"), describe_machine()
     report: dict[str, Any] = {"format": 1, "environment": machine, "seeds": len(SEEDS)}
@@ -194,6 +221,8 @@ def main() -> None:
             report[work] = decoding(min(flags.rounds, 3), machine)
         elif work == "encoding":
             report[work] = encoding(flags.rounds, machine)
+        elif work == "t5":
+            report[work] = t5(min(flags.rounds, 3), machine)
         elif work == "command_line":
             report[work] = command_line.compare(
                 flags.against, min(flags.rounds, 3), machine["cores"]

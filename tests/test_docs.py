@@ -22,8 +22,9 @@ from compjax.runner.derived_configs import for_evaluation
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Their commands need a cluster, or train a learner that other tests train.
-PARSED = {"scaling": 4, "learners": 2, "baselines": 3, "grammar": 1, "meta": 3, "differences": 1}
+PARSED = {"scaling": 5, "learners": 2, "baselines": 3, "grammar": 1, "meta": 3, "differences": 1}
 PARSED["pictures"] = 3  # Its commands need photographs.
+PARSED["pretrained"] = 3  # Its commands download a model, and `test_t5.py` runs its program.
 TINY_OTHERS = "--steps=2 --batch-size=2 --eval-samples=2 --inference-steps=1 --kernels=plain"
 
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarking import fine_tuning
+
 SEEDS = 5
 # Fixing these settings stops `best` from running trial trainings to choose them.
 _BEST = {"variant": "best", "real_share": 0.1, "jitter": True}
@@ -38,8 +40,8 @@ SCORED = ("meta-seq2seq, row A", "meta-seq2seq, row I")
 _LAUNCH = re.compile(r" (fusion|custom-call|sort|copy)\(")
 
 
-def absent_device(target: Path, plugin: Path) -> Any:
-    """Returns a GPU device that can be compiled for but not run. Call it before JAX starts."""
+def absent_devices(target: Path, plugin: Path) -> list[Any]:
+    """Returns two GPUs that can be compiled for but not run. Call it before JAX starts."""
     os.environ["JAX_PLATFORMS"] = "cpu"
     flags = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = f"{flags} --xla_gpu_cuda_data_dir={plugin / 'nvidia' / 'cuda_nvcc'}"
@@ -50,8 +52,8 @@ def absent_device(target: Path, plugin: Path) -> Any:
     (library,) = plugin.glob("jax_plugins/*/xla_cuda_plugin.so")
     xla_bridge.register_plugin("cuda", library_path=str(library))
     xla_client.initialize_pjrt_plugin("cuda")
-    description = {"target_config": target.read_text(), "topology": "1x1x1"}
-    return topologies.get_topology_desc(platform="cuda", **description).devices[0]
+    description = {"target_config": target.read_text(), "topology": "1x1x2"}
+    return list(topologies.get_topology_desc(platform="cuda", **description).devices)
 
 
 def count(hlo: str) -> dict[str, int]:
@@ -106,3 +108,31 @@ def measure(device: Any) -> Iterator[tuple[str, dict[str, int]]]:
             score = compiled(lambda each, s: each.score(s.key, s.params, 0), experiment, states)
             found["decoding_loops"] = count(score.as_text())["host_loops"]
         yield name, found
+
+
+def sharded_t5(gpus: list[Any]) -> Iterator[tuple[str, dict[str, int]]]:
+    """Yields the counts on each GPU for a step of one seed of T5-small under `--shard`."""
+    import jax
+    import numpy as np
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    import compjax
+    from compjax.keys import seed_data
+    from compjax.ops.sharding import AXIS
+    from compjax.runner.execution import devices
+    from compjax.runner.execution.sharded_seed import ShardedSeed
+
+    here, there = ShardedSeed.on_all_devices(), ShardedSeed(Mesh(np.array(gpus), (AXIS,)), 1)
+    copied = NamedSharding(there.mesh, PartitionSpec())
+    for name, lora in (("all weights", None), ("LoRA", fine_tuning.RANK)):
+        settings = {"model": fine_tuning.MODEL, "dataset": fine_tuning.DATASET, "lora": lora}
+        config = compjax.meta_config(learner="pretrained", **settings)
+        experiment = compjax.build(config, platform="gpu").replace(dev=None)  # type: ignore[call-arg]
+        placed = jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=copied),
+            here.place([experiment], here.share(devices.common([experiment]))),
+        )
+        state = there.stacked_shapes(jax.eval_shape(devices.init, experiment, seed_data(0)))
+        step = there.program(devices.advance, 1).lower(placed, state).compile()
+        memory = round(step.memory_analysis().temp_size_in_bytes / 1e6)
+        yield f"T5-small, {name}", count(step.as_text()) | {"temporary_mb": memory}

@@ -71,6 +71,17 @@ def _encoding(timed: Mapping[str, Any]) -> str:
     return markdown([title, "ms for a picture", "Memory, MiB"], rows)
 
 
+def _t5(timed: Mapping[str, Any]) -> str:
+    titles = {"training": "a step of fine-tuning", "decoding": "decoding", "lora": "a step of LoRA"}
+    rows = (
+        [titles[work], name, _spread(x["seconds_per_step"], digits=2), f"{x['peak_memory_mib']:,}"]
+        for work, contenders in timed["works"].items()
+        for name, x in contenders.items()
+    )
+    title = f"T5-small, beside transformers {timed['transformers']}"
+    return markdown([title, "Contender", "Seconds for each seed", "Memory, MiB"], rows)
+
+
 def benchmark(report: Mapping[str, Any]) -> str:
     """Formats each workload that the benchmark's report contains."""
     parts = []
@@ -86,6 +97,8 @@ def benchmark(report: Mapping[str, Any]) -> str:
         )
     if timed := report.get("encoding"):
         parts.append(_encoding(timed))
+    if timed := report.get("t5"):
+        parts.append(_t5(timed))
     if timed := report.get("command_line"):
         parts.append(_command_line(timed))
     return "\n\n".join(parts)

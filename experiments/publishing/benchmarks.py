@@ -47,6 +47,8 @@ _LEARNERS = {
     "transformer": "`transformer`",
     "geca": "`seq2seq` + GECA",
     "grammar": "`grammar`",
+    "t5": "T5-small",
+    "grammar-t5": "`grammar` + T5-small",
 }
 _STRUCTURAL = {
     "obj_pp_to_subj_pp": "a prepositional phrase on the subject",
@@ -68,7 +70,9 @@ Runs = Mapping[str, Mapping[str, Run]]
 
 def _runs() -> Runs:
     found: dict[str, dict[str, Run]] = {benchmark: {} for benchmark in NAMES}
-    for cell in study("baselines") + study("baseline-checks") + study("grammar"):
+    for cell in (
+        study("baselines") + study("baseline-checks") + study("grammar") + study("pretrained")
+    ):
         learner, benchmark = cell.title.split(", ")
         if run := cell.run():
             found[benchmark][learner] = run

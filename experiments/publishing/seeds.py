@@ -26,6 +26,7 @@ _SECTIONS = {
     "rare-words": ("The Transformer with other defaults", "baselines.md#rare-words"),
     "grammar": ("The grammar learner", "our-results.md#grammar-and-the-baselines"),
     "grammar-ablations": ("Ablations of `grammar`", "our-results.md#ablations-of-grammar"),
+    "pretrained": ("T5, alone and with a grammar", "pretrained.md#results"),
     "several-tasks": ("Rows D and G with four tasks per step", "differences.md#row-g"),
     "hold-out": (
         "The meta rows when training excludes only the identity permutation",

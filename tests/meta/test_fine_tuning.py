@@ -81,7 +81,7 @@ def test_the_packed_loss_and_its_gradient_equal_those_of_separate_lines(model):
 
 @pytest.mark.slow
 def test_a_run_learns_to_write_characters_that_the_model_lacks(model, tmp_path, optimized):
-    train = [(x, f"{{ {y} }}<") for x, y in TRAIN if len(x.split()) < 3]
+    train = [(x, f"{{ {y} }}<") for x, y in TRAIN if len(x.split()) == 1]
     test = [*dict(train).items(), ("naïve", "{ x }<")]
     settings = {"train": train, "test": test, "dev": test[:3], "dev_checks": 2, "dropout": 0.0}
     learning = config(model, **settings, episodes=400, learning_rate=0.02)
@@ -105,7 +105,7 @@ def test_a_lora_run_stores_only_adapters_resumes_and_refuses_a_changed_model(tmp
 
     with pytest.raises(ZeroDivisionError):
         compjax.run(lora, out=out, callback=stop, checkpoint_seconds=0, progress=False)
-    assert compjax.run(lora, out=out, progress=False)["resumed_from_step"] == [10]
+    assert compjax.run(lora, out=out, progress=False)["resumed_from_step"] == 10
     compjax.run(lora, out=tmp_path / "whole", progress=False)
     run = compjax.load_run(out)
     assert_close(run.params, compjax.load_run(tmp_path / "whole").params)

@@ -1,6 +1,9 @@
 """T5 computes what `transformers` does, and its packing and decoding change no value."""
 
+import dataclasses
 import json
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -49,7 +52,7 @@ def test_logits_gradients_and_answers_equal_those_of_transformers(name):
         return loss, model.logits(weights, sources, targets)
 
     (loss, logits), gradients = jax.jit(jax.value_and_grad(loss_and_logits, has_aux=True))(weights)
-    assert_close(loss, output.loss.item())
+    assert_close(loss, output.loss.detach().numpy())
     assert_close(logits[is_real], output.logits.detach().numpy()[is_real])
     for path, gradient in gradients.items():
         expected = theirs.get_parameter(stored_name(path, model.gated)).grad.numpy()
@@ -85,6 +88,14 @@ def test_odd_targets_survive_the_real_tokenizer():
     covering = tokenizer.covering(texts)
     assert [covering.decode(covering.encode(text)) for text in texts] == texts
     assert {"{", "<"} <= set(covering.added)
+
+
+@pytest.mark.slow
+def test_the_manuals_program_prints_what_it_shows(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "pretrained.md").read_text("utf-8")
+    program, shown = re.findall(r"(?ms)^```(?:python|text)\n(.*?)^```", page)
+    exec(program, {})
+    assert capsys.readouterr().out == shown
 
 
 @given(st.lists(st.text() | st.sampled_from(["</s>", "a▁b", "<pad>x"]), min_size=1, max_size=5))
@@ -125,17 +136,17 @@ def test_greedy_decoding_equals_its_reference_for_each_vmapped_seed(tiny):
     lengths = rng.integers(1, 12, 50)
     segments = (np.arange(11) < lengths[:, None]).astype(np.int32)
     sources = Rows(rng.integers(2, 60, segments.shape) * segments, segments)
-    # Strong layers make answers depend on their sources, and a large end token makes them end.
-    weights = {name: x * (4 if name.count("/") == 3 else 1) for name, x in tiny.weights.items()}
-    ends = np.stack([weights["embedding"]] * 2)
-    ends[:, t5.END] = rng.normal(0, 2, (2, tiny.model.width))
+    # This output layer tends to count down to the end token, from an id that the source decides.
+    model, table = dataclasses.replace(tiny.model, tied=False), tiny.weights["embedding"].copy()
+    table[t5.START] = 0
+    weights, outputs = tiny.weights | {"embedding": table}, np.zeros((2, *table.shape), "f")
+    outputs[:, 1:20] = table[2:21] + rng.normal(0, 0.2, (2, 19, model.width))
 
     def decode(kernels):
         def one_seed(table):
-            each = weights | {"embedding": table}
-            return pretrained.greedy(tiny.model, each, sources, 19, kernels)[0]
+            return pretrained.greedy(model, weights | {"output": table}, sources, 19, kernels)[0]
 
-        return np.asarray(jax.vmap(one_seed)(ends))
+        return np.asarray(jax.vmap(one_seed)(outputs))
 
     expected = decode("plain")
     np.testing.assert_array_equal(decode("tuned"), expected)

@@ -25,14 +25,21 @@ _SAMPLES = 8  # If the likeliest derivation has another target, this many more a
 _SUBCATEGORIES, _ROUNDS = 8, 15  # These size the weights that propose the derivations.
 # The pass ends if it changes fewer than this share of the first so many pairs that it tries.
 _SETTLED_SHARE, _PROBED_PAIRS = 0.01, 500
+# With more than this many pairs, the rounds run on a sample of this size, and then once on all.
+_MANY_PAIRS, _SAMPLED_PAIRS = 40_000, 8_000
 
 
 def reparse(derivations: Mapping[Pair, Node], rounds: int) -> dict[Pair, Node]:
     """Returns derivations of the same pairs, after up to this many rounds of parsing them again."""
     current, rng = dict(derivations), np.random.default_rng(0)
-    pairs = list(current)
+    pairs = sample = list(current)
+    if rounds > 1 and len(pairs) > _MANY_PAIRS:
+        sample = [pairs[index] for index in rng.permutation(len(pairs))[:_SAMPLED_PAIRS]]
+        current |= reparse({pair: current[pair] for pair in sample}, rounds)
+        rounds = 1
     for _ in range(rounds if pairs else 0):
-        parser = fitted_parser(list(current.values()), max(2, _COMMON_SHARE * len(pairs)), rng)
+        roots = [current[pair] for pair in sample]
+        parser = fitted_parser(roots, max(2, _COMMON_SHARE * len(sample)), rng)
         changed = 0
         for count, index in enumerate(rng.permutation(len(pairs)).tolist(), start=1):
             host_progress.report(f"inducing a grammar, parsing line {count:,} of {len(pairs):,}")
