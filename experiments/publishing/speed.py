@@ -7,7 +7,7 @@ from benchmarking import tables as benchmark_tables
 from benchmarking.tables import markdown
 from cells import RESULTS
 
-from publishing.columns import read
+from publishing.columns import NOTHING_YET, read
 
 
 def _memory() -> str:
@@ -32,6 +32,8 @@ def _data_size() -> str:
 
 
 def _grammar_cost() -> str:
+    if not (RESULTS / "grammar-cost.json").exists():
+        return NOTHING_YET
     rows = (
         [
             f"`{name}`",

@@ -23,7 +23,7 @@ from compjax import InputError, datasets, meta
 from compjax.datasets.named import scan_splits
 from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.meta.learners.base import ANSWERERS
-from compjax.meta.learners.grammar import chart, estimation
+from compjax.meta.learners.grammar import chart, estimation, reparsing
 from compjax.meta.learners.grammar.candidates import Proposer
 from compjax.meta.learners.grammar.chart import Parser
 from compjax.meta.learners.grammar.diagnosis import diagnose
@@ -64,6 +64,30 @@ def accuracy(proposer, lines):
     return np.mean(
         [[x.target for x in proposer.candidates(command, 1)] == [y] for command, y in lines]
     )
+
+
+def test_an_ill_formed_answer_gives_way_to_a_well_formed_one():
+    words = ["ka", "lo", "mi", "zu"]
+    lines = [(x, x.upper()) for x in words]
+    for number, (x, y) in enumerate(itertools.permutations(words, 2)):
+        lines.append((f"{x} so {y}", (f"{x} {y}" if number % 3 else f"{y} {x}").upper()))
+    grammar = meta.induce_grammar(lines, exceptions=False)
+
+    def answer(check):
+        proposer = Proposer(grammar, *one_subcategory(grammar), False, check)
+        return " ".join(proposer.candidates(("ka", "so", "mi"), 1)[0].target)
+
+    assert answer(None) == answer(lambda command, target: False) == "KA MI"
+    assert answer(lambda command, target: target[0] == "MI") == "MI KA"
+
+
+def test_many_pairs_are_reparsed_on_a_sample_first(monkeypatch):
+    monkeypatch.setattr(reparsing, "_MANY_PAIRS", 300)
+    monkeypatch.setattr(reparsing, "_SAMPLED_PAIRS", 200)
+    train = draw(languages.kinship, 600, range(4))
+    grammar = meta.induce_grammar(train)
+    assert {root.pair() for root in grammar.derivations} == set(train)
+    assert accuracy(trained(grammar), draw(languages.kinship, 20, range(5, 9), seed=1)) >= 0.9
 
 
 @pytest.mark.parametrize("name", ["postfix", "kinship", "head_final", "infix"])

@@ -344,3 +344,19 @@ def test_real_training_sets(name, metric, share):
         assert notation is None
     else:
         assert round_trip_share(notation, sample(pairs, 100), metric) >= share
+
+
+def test_a_view_with_two_names_for_one_node_is_not_well_formed():
+    names = ["Bo", "Ada", "Cy", "Di"]
+    lines = [
+        (f"who {verb} {x} and {y}", f"ASK $0 {{ $0 {verb} {x} . $0 {verb} {y} }}")
+        for verb in ("greets", "wakes")
+        for x in names
+        for y in names
+        if x < y
+    ]
+    notation = meta.find_notation(lines)
+    command, target = (tuple(side.split()) for side in lines[0])
+    view = notation.read(command, target)
+    assert notation.is_well_formed(command, view)
+    assert not notation.is_well_formed(command, tuple(x for x in view if x != ";"))

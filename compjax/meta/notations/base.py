@@ -56,6 +56,13 @@ class Notation:
         """
         raise NotImplementedError
 
+    def is_well_formed(self, command: Words, view: Words) -> bool:
+        """Returns whether a view stands for a target that the notation could read again.
+
+        A view with two names for one node is not well formed, for example.
+        """
+        return VERBATIM in view or VERBATIM not in self.read(command, self.write(command, view))
+
     def variable_tokens(self, count: int) -> Words:
         """Returns every token that `write` can produce for the first `count` variables."""
         return ()

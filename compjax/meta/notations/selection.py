@@ -1,5 +1,6 @@
 """Finds the notation that a training set uses, and stores a fitted notation as JSON."""
 
+import functools
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -103,6 +104,7 @@ def to_json(notation: Notation) -> str:
     return json.dumps({"format": _FORMAT, **stored}, sort_keys=True, separators=(",", ":"))
 
 
+@functools.lru_cache(8)  # Learners with one notation object share their compiled programs.
 def from_json(text: str) -> Notation:
     """Returns the notation that `to_json` stored."""
     try:

@@ -99,6 +99,7 @@ class GrammarSpec(LearnerSpec):
         return prepared._replace(arrays={**prepared.arrays, **arrays}, defaults=defaults)
 
     def make(self, config: GrammarSettings, vocabularies: Any, kernels: Any, arrays: Arrays) -> Any:
+        from compjax.meta.data.views import Views
         from compjax.meta.learners.grammar.learner import GrammarLearner
 
         grammar, (commands, targets) = _grammar(arrays), vocabularies
@@ -107,7 +108,11 @@ class GrammarSpec(LearnerSpec):
             spec = PretrainedSpec() if config.model else Seq2SeqSpec()
             network = spec.make(config, vocabularies, kernels, arrays)
         sizes = config.subcategories, config.candidates
-        return GrammarLearner(grammar, commands, targets, network, *sizes, copy=config.copy)
+        notation = Views.from_arrays(arrays).notation
+        check = notation.is_well_formed if notation else None
+        return GrammarLearner(
+            grammar, commands, targets, network, *sizes, copy=config.copy, is_well_formed=check
+        )
 
     def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
         network = {"network": PretrainedSpec().leaves(config, arrays)} if "model" in arrays else {}

@@ -1,8 +1,8 @@
 """The candidate answers that a grammar proposes for a command, with their scores.
 
-An exact grammar needs only its best candidate. An approximate grammar proposes several, and the
-network's own answer competes with them. Each answer `y` then has this score, to which
-`GrammarLearner` adds the network's log-probability:
+An exact grammar needs only its best candidate that is well formed. An approximate grammar proposes
+several, and the network's own answer competes with them. Each answer `y` then has this score, to
+which `GrammarLearner` adds the network's log-probability:
 
 ```
 log p_grammar(y | command) + OMISSION_WEIGHT * sum_w log p(w has no token of its own)
@@ -15,6 +15,7 @@ no token in `y`. It penalizes an answer for ignoring a word that usually produce
 import functools
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ import numpy as np
 from compjax.datasets.text.pairs import MAX_LENGTH, Words
 from compjax.meta.learners.grammar.chart import Chart, Parser
 from compjax.meta.learners.grammar.estimation import normalized
+from compjax.meta.learners.grammar.exceptions import RARE_SHARE
 from compjax.meta.learners.grammar.grammar import Grammar
 from compjax.meta.learners.grammar.rules import Node
 from compjax.meta.learners.grammar.scores import Scores
@@ -30,6 +32,12 @@ OMISSION_WEIGHT = 8.0
 _SAMPLES = 8  # This many derivations are sampled for each candidate that is asked for.
 _UNDERIVED_SCORE = -5.0  # This is the first term for an answer that only the network gives.
 _CACHED_COMMANDS = 20_000
+# After an ill-formed answer, this many derivations are sampled, in which this share of each slot's
+# probability ignores the subcategory of the parent.
+_RELAXED_SAMPLES, _RELAXED_SHARE = 32, 0.3
+
+Check = Callable[[Words, Words], bool]
+"""A function that says whether a command's answer is well formed."""
 
 
 class Candidate(NamedTuple):
@@ -48,11 +56,17 @@ class Proposer:
     """
 
     def __init__(
-        self, grammar: Grammar, shares: np.ndarray, transitions: np.ndarray, copies: bool
+        self,
+        grammar: Grammar,
+        shares: np.ndarray,
+        transitions: np.ndarray,
+        copies: bool,
+        is_well_formed: Check | None = None,
     ) -> None:
         """Takes the two arrays that `weights.distributions` returns, as `Scores` does."""
         self._grammar, self._weights, self._copies = grammar, (shares, transitions), copies
         self._parser = Parser(grammar, Scores(grammar, shares, transitions, copies))
+        self._is_well_formed = None if grammar.is_loose else is_well_formed
         self.candidates = functools.lru_cache(_CACHED_COMMANDS)(self._candidates)
         # These count how often each word began a translation with each token, or had none.
         self._translated: dict[str, Counter[str]] = defaultdict(Counter)
@@ -74,6 +88,15 @@ class Proposer:
             self._grammar, Scores(self._grammar, shares, transitions[:, :1], self._copies)
         )
 
+    @functools.cached_property
+    def _relaxed_parser(self) -> Parser:
+        """A parser without rare rules, whose slots accept more of the fillers seen elsewhere."""
+        shares, transitions = self._weights
+        mean = transitions.mean(axis=1, keepdims=True)
+        mixed = _RELAXED_SHARE * mean + (1 - _RELAXED_SHARE) * transitions
+        scores = Scores(self._grammar, shares, mixed, self._copies)
+        return Parser(self._grammar, scores, RARE_SHARE * len(self._grammar.steps))
+
     def _chart(self, command: Words) -> Chart | None:
         return self._parser.chart(command) or self._coarse_parser.chart(command)
 
@@ -81,16 +104,13 @@ class Proposer:
         """Returns up to `count` candidates with different targets, the best first."""
         if not (count and (chart := self._chart(command))):
             return []
-        rng = np.random.default_rng(0)
-        roots = [
-            chart.derivation(),
-            *(chart.derivation(rng) for _ in range(_SAMPLES * (count - 1))),
-        ]
-        by_target = defaultdict(list)
-        for root in roots:
-            by_target[root.pair(MAX_LENGTH + 1)[1]].append(root)
-        found = [Candidate(y, math.log(len(x) / len(roots)), x[0]) for y, x in by_target.items()]
-        return sorted(found, key=lambda each: -each.score)[:count]
+        found = _sampled(chart, _SAMPLES * (count - 1))[:count]
+        check = self._is_well_formed
+        if not check or check(command, found[0].target):
+            return found
+        relaxed = self._relaxed_parser.chart(command)
+        others = _sampled(relaxed, _RELAXED_SAMPLES) if relaxed else []
+        return next(([each] for each in others if check(command, each.target)), found)
 
     def with_network_answer(self, answer: Words, command: Words, count: int) -> list[Candidate]:
         """Returns the network's answer and up to `count` others, penalized for ignored words."""
@@ -115,3 +135,13 @@ class Proposer:
             else:
                 total += log_untranslated(word)
         return total
+
+
+def _sampled(chart: Chart, samples: int) -> list[Candidate]:
+    """Returns the targets of the best derivation and of some samples, the commonest first."""
+    rng, by_target = np.random.default_rng(0), defaultdict(list)
+    roots = [chart.derivation(), *(chart.derivation(rng) for _ in range(samples))]
+    for root in roots:
+        by_target[root.pair(MAX_LENGTH + 1)[1]].append(root)
+    found = [Candidate(y, math.log(len(x) / len(roots)), x[0]) for y, x in by_target.items()]
+    return sorted(found, key=lambda each: -each.score)

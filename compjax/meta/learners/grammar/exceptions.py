@@ -21,7 +21,8 @@ from compjax.meta.learners.grammar.skipping import SYMBOL_PRICE
 
 EDIT_PRICE = 6.0
 """The nats that it costs to correct one token of a derived target."""
-_RARE_SHARE = 0.005  # A rule is rare if it has at most this many uses for each line, or two.
+RARE_SHARE = 0.005
+"""A rule is rare if it has at most this many uses for each line."""
 _SAMPLES = 12  # This many derivations of a line are tried.
 
 
@@ -34,7 +35,7 @@ def rederive(trusted: Mapping[Pair, Node], doubtful: Mapping[Pair, Node]) -> dic
     """
     uses = Counter(node.rule for root in trusted.values() for node in root.walk())
     skipped = Counter(word for root in trusted.values() for word in root.skipped_words)
-    rare = max(2, _RARE_SHARE * len(trusted))
+    rare = max(2, RARE_SHARE * len(trusted))
     suspects = {
         pair: root
         for pair, root in trusted.items()

@@ -21,7 +21,7 @@ from compjax.datasets.text.corpus import Examples, Sequences
 from compjax.datasets.text.pairs import END, Words
 from compjax.errors import InputError
 from compjax.meta.learners.base import ANSWERERS, Prediction, with_attributes
-from compjax.meta.learners.grammar.candidates import Candidate, Proposer
+from compjax.meta.learners.grammar.candidates import Candidate, Check, Proposer
 from compjax.meta.learners.grammar.diagnosis import Diagnosis, diagnose
 from compjax.meta.learners.grammar.estimation import Forest, estimate
 from compjax.meta.learners.grammar.grammar import Grammar
@@ -85,6 +85,8 @@ class GrammarLearner:
         copy: Whether the answer may copy a word that no rule reads. With `size` for the length of
             `target_vocabulary` plus one, the id `size + p` then stands for the command's word at
             position `p`. A network must then have a pointer.
+        is_well_formed: A function of a command and an answer, such as that method of a `Notation`.
+            If it rejects an exact grammar's best answer, the parser looks for one that it accepts.
 
     Examples:
         >>> import compjax, jax
@@ -105,6 +107,7 @@ class GrammarLearner:
     candidates: int = 8
     trees: Trees | None = dataclasses.field(default=None, compare=False, repr=False)
     copy: bool = False
+    is_well_formed: Check | None = None
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
         """Returns the weights under the key `grammar`, and those of any network under `network`.
@@ -209,7 +212,9 @@ class GrammarLearner:
 
     def _proposer(self, weights: Weights) -> Proposer:
         rules, slots = (np.asarray(x, np.float32).tobytes() for x in weights)
-        return _proposer(self.grammar, self.subcategories, rules, slots, self.copy)
+        return _proposer(
+            self.grammar, self.subcategories, rules, slots, self.copy, self.is_well_formed
+        )
 
     def _empty_candidates(self, commands: Any, network_tokens: Any) -> tuple[np.ndarray, ...]:
         """Returns arrays of padding for the candidates' targets, scores, derivations and sources.
@@ -273,7 +278,12 @@ class GrammarLearner:
 
 @functools.lru_cache(8)
 def _proposer(
-    grammar: Grammar, subcategories: int, rules: bytes, slots: bytes, copies: bool
+    grammar: Grammar,
+    subcategories: int,
+    rules: bytes,
+    slots: bytes,
+    copies: bool,
+    check: Check | None,
 ) -> Proposer:
     """Returns a proposer for these weights, which are passed as bytes so that they can be hashed.
 
@@ -282,4 +292,4 @@ def _proposer(
     each = np.frombuffer(rules, np.float32), np.frombuffer(slots, np.float32)
     shapes = (-1, subcategories), (-1, subcategories, subcategories)
     shares, transitions = map(np.reshape, each, shapes)
-    return Proposer(grammar, shares, transitions, copies)
+    return Proposer(grammar, shares, transitions, copies, check)
