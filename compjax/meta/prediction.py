@@ -22,10 +22,10 @@ from compjax.interface.stored_run import StoredRun, StoredSeed
 from compjax.keys import stream
 from compjax.meta.config import MetaConfig
 from compjax.meta.data.sources import stored_detokenizer
-from compjax.meta.data.views import Views
 from compjax.meta.job import episode_like, make_learner, trace_learner
 from compjax.meta.learners import BEST_WITH_SUPPORT
 from compjax.meta.learners.base import Prediction, with_attributes
+from compjax.meta.notations.views import Views
 from compjax.meta.outputs import copied_words
 from compjax.meta.tasks.episodes import Episode, Pool, make_pool, sample_support
 

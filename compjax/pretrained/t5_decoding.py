@@ -192,4 +192,4 @@ def _reference(model: T5, weights: Weights, sources: Rows, limit: int) -> tuple[
         return step + 1, answers.at[:, step].set(token), finite & jnp.isfinite(logits).all()
 
     answers = jnp.full((np.shape(sources.ids)[0], limit), START)
-    return lax.while_loop(is_needed, advance, (0, answers, True))[1:]
+    return lax.while_loop(is_needed, advance, (0, answers, jnp.array(True)))[1:]

@@ -127,7 +127,7 @@ def sharded_t5(gpus: list[Any]) -> Iterator[tuple[str, dict[str, int]]]:
     for name, lora in (("all weights", None), ("LoRA", fine_tuning.RANK)):
         settings = {"model": fine_tuning.MODEL, "dataset": fine_tuning.DATASET, "lora": lora}
         config = compjax.meta_config(learner="pretrained", **settings)
-        experiment = compjax.build(config, platform="gpu").replace(dev=None)  # type: ignore[call-arg]
+        experiment = compjax.build(config, platform="gpu").replace(dev=None)
         placed = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=copied),
             here.place([experiment], here.share(devices.common([experiment]))),

@@ -19,8 +19,8 @@ from compjax.meta.data import defaults, notes
 from compjax.meta.data.overlap import Overlap
 from compjax.meta.data.permuted_words import PermutedWords, Vocabulary, vocabularies_of
 from compjax.meta.data.sources import Sources, Stored, read_sources, stored_training_pairs
-from compjax.meta.data.views import Views, find_views
 from compjax.meta.learners.spec import Arrays, Preparation
+from compjax.meta.notations.views import Views, find_views
 from compjax.meta.tasks.episodes import Pool, check_support, make_pool
 from compjax.meta.tasks.families import Family, count_tasks, make_family
 from compjax.scoring import metrics

@@ -73,7 +73,8 @@ class PretrainedSpec(LearnerSpec):
         from compjax.meta.learners.fine_tuning.preparing import stored_model
 
         model, _, tokenizer, *_ = stored_model(config, arrays)
-        return T5Learner(model, tokenizer, *vocabularies, config.lora, config.dropout, kernels)
+        words, tokens = vocabularies
+        return T5Learner(model, tokenizer, words, tokens, config.lora, config.dropout, kernels)
 
     def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
         from compjax.meta.learners.fine_tuning.preparing import stored_model

@@ -129,7 +129,8 @@ class T5Learner:
             return self.model.token_losses(weights, sources, targets, keys, self.dropout).sum()
 
         frozen = self.weights if self.lora else {}
-        batch = *sharding.split_batch((sources, targets)), jax.random.split(key, len(sources.ids))  # type: ignore[arg-type]
+        sources, targets = sharding.split_batch((sources, targets))
+        batch = sources, targets, jax.random.split(key, np.shape(sources.ids)[0])
         if self.lora and choose_kernels(self.kernels) == "tuned" and not sharding.is_active():
             total = sum_with_gradient(summed, params, frozen, batch)
         else:

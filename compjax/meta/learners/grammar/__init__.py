@@ -99,8 +99,8 @@ class GrammarSpec(LearnerSpec):
         return prepared._replace(arrays={**prepared.arrays, **arrays}, defaults=defaults)
 
     def make(self, config: GrammarSettings, vocabularies: Any, kernels: Any, arrays: Arrays) -> Any:
-        from compjax.meta.data.views import Views
         from compjax.meta.learners.grammar.learner import GrammarLearner
+        from compjax.meta.notations.views import Views
 
         grammar, (commands, targets) = _grammar(arrays), vocabularies
         network = None
