@@ -9,11 +9,8 @@ import numpy as np
 from compjax import host_progress
 from compjax.datasets.text import pairs
 from compjax.datasets.text.pairs import END, Words
-from compjax.meta.notations.base import Notation
+from compjax.meta.notations.base import VIEW_GROWTH, Notation
 from compjax.meta.notations.selection import from_json
-
-VIEW_GROWTH = 2
-"""A learner may write this many times as many tokens of a tree view as a target may have."""
 
 
 def copied_words(ids: np.ndarray, vocabulary: Words, command: Words) -> Words:

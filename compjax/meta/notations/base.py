@@ -7,6 +7,8 @@ from compjax.datasets.text.pairs import Pair, Words
 
 T = TypeVar("T")
 
+VIEW_GROWTH = 2
+"""A learner may write this many times as many tokens of a tree view as a target may have."""
 VERBATIM = "≡"
 """The first token of a view that is its target unchanged, because the notation cannot read it."""
 

@@ -11,8 +11,7 @@ from compjax import host_progress
 from compjax.datasets.text import pairs
 from compjax.datasets.text.pairs import Pair, Words
 from compjax.meta.notations import selection
-from compjax.meta.notations.base import Notation
-from compjax.meta.outputs import VIEW_GROWTH
+from compjax.meta.notations.base import VIEW_GROWTH, Notation
 from compjax.scoring.metrics import Metric
 
 
