@@ -100,6 +100,9 @@ def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     config = _IMPLIED_SETTINGS.get(stored["method"], {}) | dict(stored)
     if config.get("augment") == "geca" and "generated_share" not in stored:
         config["augment"] = "stored"  # the pairs came from another method, which is gone
+    if stored["method"] == "meta" and config["learner"] != "grammar" and "reparsing" not in stored:
+        # The grammar's settings had no effect on this run, so it takes their current defaults.
+        config |= {"reparsing": True, "exceptions": True, "subcategories": 20}
     if stored["method"] == "meta" and "metric" not in stored:
         config["metric"] = _IMPLIED_METRICS.get(config["dataset"], "exact")
         if config["learner"] in ("seq2seq", "grammar"):

@@ -179,7 +179,7 @@ class GrammarLearner:
 
         The entry `network` holds attributes of the network.
         """
-        network = with_attributes(self.network, attributes.get("network", {}))
+        network = self.network and with_attributes(self.network, attributes.get("network", {}))
         return dataclasses.replace(self, **{**attributes, "network": network})
 
     def derive(
