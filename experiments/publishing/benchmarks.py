@@ -131,7 +131,7 @@ def _accuracy(run: Run, metric: str) -> str:
     """Returns a metric, with the number of seeds unless that is the usual one."""
     seeds = len(run.result["seeds"])
     count = "" if seeds == _USUAL_SEEDS else f" ({seeds} seed{'s' * (seeds > 1)})"
-    return summaries.result_cell(run, metric) + count
+    return (text := summaries.result_cell(run, metric)) and text + count
 
 
 def _by_learner(runs: Runs, text: Callable[[Run], str], with_notes: bool = False) -> str:
