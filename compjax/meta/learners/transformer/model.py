@@ -284,7 +284,11 @@ class Transformer(nn.Module):
         return self._read_out(self._decode(self._encode(support, commands), commands, targets))
 
     def _decode(
-        self, encoded: States, commands: TokenRows, targets: TokenRows, read: States | None = None
+        self,
+        encoded: Float[Array, "batch words width"],
+        commands: TokenRows,
+        targets: TokenRows,
+        read: States | None = None,
     ) -> States:
         """Runs the decoder under teacher forcing. What a pointer has `read` joins its input."""
         drop = TokenDropout(targets.seeds, self.dropout)
