@@ -75,7 +75,7 @@ def greedy(
         >>> sources = t5.tokenizer.rows([text])  # doctest: +SKIP
         >>> ids, _ = pretrained.greedy(t5.model, t5.weights, sources, 20)  # doctest: +SKIP
         >>> t5.tokenizer.decode(ids[0])  # doctest: +SKIP
-        'Danke.'
+        'Vielen Dank.'
     """
     if kernels == "plain":
         return _reference(model, weights, sources, limit)

@@ -120,7 +120,7 @@ def test_a_lora_run_stores_only_adapters_resumes_and_refuses_a_changed_model(tmp
     write_t5(tmp_path / "model", seed=1)
     with pytest.raises(InputError, match="has changed since this run was trained"):
         compjax.load_run(out)
-    with pytest.raises(InputError, match="model"):
+    with pytest.raises(InputError, match="read its data differently"):
         compjax.run(lora, out=out, seeds=2, progress=False)
 
 
