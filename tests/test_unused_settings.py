@@ -27,6 +27,8 @@ TRANSFER = {"steps": 20, "batch_size": 12, "latent_size": 4}
 CHOOSERS = {"preset", "row", "learner", "variant", "task", "dataset", "split", "train", "test"}
 CHOOSERS |= {"data", "images", "factors", "thresholds", "tokenize", "lowercase", "metric"}
 CHOOSERS |= {"classifier", "loss"}
+# These act only on data that needs them, which the toy language does not.
+CHOOSERS |= {"tree_view", "skipping", "reparsing", "exceptions"}
 # A variant turns these off by a weight of zero, so its program still holds their terms.
 WEIGHTED = {"hidden_l2", "manifold_l2", "memory_size"}
 OTHER_VALUES = {

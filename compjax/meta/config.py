@@ -395,7 +395,7 @@ class MetaConfig(LearnerSettings, Config):
     @property
     def writes_new_words(self) -> bool:
         """Whether an answer may have words that no training target has."""
-        return self.copy or self.model is not None
+        return (self.copy and "copy" not in self.unused()) or self.model is not None
 
     @property
     def finds_groups(self) -> bool:

@@ -128,7 +128,7 @@ def test_demo_prints_both_methods_and_reports_them(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "transfer_config", tiny_words)
     status, output, _ = cli("demo --out shown --kernels plain")
     assert status == 0
-    for expected in ("row B", "rules and is exact", "recombine", "proposed", "jump", "->"):
+    for expected in ("row B", "The induced grammar has", "recombine", "proposed", "jump", "->"):
         assert expected in output
     assert "shown/report.html" in output
     page = (tmp_path / "shown" / "report.html").read_text("utf-8")
