@@ -345,7 +345,8 @@ class MetaConfig(LearnerSettings, Config):
             ),
             (
                 reads_support or self.support_loss,
-                ["train_support", "support_size"],
+                # With a pretrained model, the size of the support still shapes the random draws.
+                ["train_support"] if self.model else ["train_support", "support_size"],
                 "a learner that reads a support or trains on it",
             ),
         ]:
