@@ -90,3 +90,13 @@ def write_idx(folder, pixels, labels, suffix="-ubyte"):
         content = head + x.astype(np.uint8).tobytes()
         packed = gzip.compress(content) if suffix.endswith(".gz") else content
         (folder / f"{half}-{kind}-idx{x.ndim}{suffix}").write_bytes(packed)
+
+
+def damage(path, content):
+    """Deletes a file if `content` is None, merges a dictionary into its JSON, or writes bytes."""
+    if content is None:
+        path.unlink()
+    elif isinstance(content, dict):
+        path.write_text(json.dumps(read_json(path) | content))
+    else:
+        path.write_bytes(content)

@@ -188,7 +188,7 @@ def test_a_chart_that_would_be_too_large_is_not_made(monkeypatch):
 
 
 def test_the_chart_samples_each_derivation_by_its_probability():
-    """With one subcategory, the two bracketings of `a x b x c` differ only in where they nest."""
+    """The command `a x b x c` has two parses, `(a x b) x c` and `a x (b x c)`."""
     atoms = [(f"n{n}", f"N{n}") for n in range(4)]
     twos = [(f"{a} x {b}", f"X {c} {d}") for (a, c), (b, d) in itertools.permutations(atoms, 2)]
     left = [

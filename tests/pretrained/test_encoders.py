@@ -1,10 +1,8 @@
 """The encoders give the features of `transformers`, and refuse a model that they cannot read."""
 
-import json
-
 import numpy as np
 import pytest
-from helpers import assert_close
+from helpers import assert_close, damage
 from PIL import Image
 from toy_pictures import write_encoder
 
@@ -78,13 +76,7 @@ def test_dinov2_from_the_hub_gives_the_same_features():
     ],
 )
 def test_a_bad_folder_is_refused_with_its_cause(file, content, message, tmp_path):
-    path = write_encoder(tmp_path) / file
-    if content is None:
-        path.unlink()
-    elif isinstance(content, dict):
-        path.write_text(json.dumps(json.loads(path.read_text()) | content))
-    else:
-        path.write_bytes(content)
+    damage(write_encoder(tmp_path) / file, content)
     with pytest.raises(InputError, match=message):
         pretrained.load_encoder(str(tmp_path))
 

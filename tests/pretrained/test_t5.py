@@ -1,14 +1,13 @@
 """T5 computes what `transformers` does, and its packing and decoding change no value."""
 
 import dataclasses
-import json
 import re
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from helpers import assert_close
+from helpers import assert_close, damage
 from hypothesis import given
 from hypothesis import strategies as st
 from toy_models import write_t5
@@ -166,13 +165,7 @@ def test_greedy_decoding_equals_its_reference_for_each_vmapped_seed(tiny):
 )
 def test_a_bad_folder_is_refused_with_its_cause(file, content, message, tmp_path):
     write_t5(tmp_path)
-    path = tmp_path / file
-    if content is None:
-        path.unlink()
-    elif isinstance(content, dict):
-        path.write_text(json.dumps(json.loads(path.read_text()) | content))
-    else:
-        path.write_bytes(content)
+    damage(tmp_path / file, content)
     with pytest.raises(InputError, match=message):
         pretrained.load_t5(str(tmp_path))
 
