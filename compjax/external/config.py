@@ -190,8 +190,8 @@ class ScoreConfig(DataConfig):
     answers: Groups = setting((), "the file or the function that gave each seed's answers")
     metric: str | None = setting(
         None,
-        "how to decide whether an answer is right: exact, recogs, slog, conjuncts, or your own "
-        "module:function (default: the benchmark's official metric, or else exact)",
+        "how to decide whether an answer is right: exact, recogs, slog, okapi, conjuncts, or your "
+        "own module:function (default: the benchmark's official metric, or else exact)",
         Role.EVALUATION,
     )
 

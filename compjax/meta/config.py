@@ -203,9 +203,9 @@ class MetaConfig(LearnerSettings, Config):
 
     metric: str | None = setting(
         None,
-        "how to decide whether an answer is right: exact, recogs, slog, conjuncts (which ignores "
-        "the order of clauses and the names of variables), or your own module:function (default: "
-        "the benchmark's official metric, or else exact)",
+        "how to decide whether an answer is right: exact, recogs, slog, okapi, conjuncts (which "
+        "ignores the order of clauses and the names of variables), or your own module:function "
+        "(default: the benchmark's official metric, or else exact)",
         Role.EVALUATION,
     )
     test_support: Support = setting(

@@ -18,7 +18,7 @@ from typing import Any
 
 from compjax.errors import InputError, did_you_mean
 from compjax.scoring.clauses import conjuncts
-from compjax.scoring.official import recogs, slog
+from compjax.scoring.official import okapi, recogs, slog
 
 Metric = Callable[[str, str], bool]
 _TRIED_TARGETS = 200  # A built-in metric is tried on at most this many targets before a run.
@@ -39,7 +39,7 @@ def exact(prediction: str, target: str) -> bool:
     return prediction.split() == target.split()
 
 
-METRICS: dict[str, Metric] = {each.__name__: each for each in (exact, recogs, slog, conjuncts)}
+METRICS: dict[str, Metric] = {x.__name__: x for x in (exact, recogs, slog, okapi, conjuncts)}
 
 
 def check_name(name: str) -> None:

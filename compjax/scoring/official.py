@@ -1,4 +1,4 @@
-"""The official metrics of ReCOGS and SLOG, written to give the verdicts of their own scripts."""
+"""The official metrics of ReCOGS, SLOG and Okapi, written to give the verdicts of their own scripts."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 _NUMBER = re.compile(r"\b(\d+)\b")
 _PREDICATE = re.compile(r"(\w+)\((\d+)(?:,(\d+))?\)")
+_OKAPI_KEYWORD = r"(?<!\S)(?=(?:GET|FILTER|SEARCH|ORDERBY|TOP|COUNT)(?!\S))"
 
 Conjunct = tuple[str, ...]
 """A conjunct's text, cut at its variables. The variables are the entries at odd positions."""
@@ -133,3 +134,27 @@ def _reformatted(form: str) -> list[str]:
         numbers.setdefault(token, str(len(numbers) + 1)) if token.isnumeric() else token
         for token in " ; ".join(parts).split()
     ]
+
+
+def okapi(prediction: str, target: str) -> bool:
+    """Returns the verdict that Lindemann, Koller and Titov 2023 use for their splits of Okapi.
+
+    The prediction is right if it has the target's set of clauses, in any order and any letter case.
+    A clause begins with `GET`, `FILTER`, `SEARCH`, `ORDERBY`, `TOP` or `COUNT`. These keywords must
+    be in capitals, unless the target has been lowercased.
+
+    Args:
+        prediction: An API call.
+        target: The right call.
+
+    Examples:
+        >>> from compjax import scoring
+        >>> scoring.okapi("GET event TOP 2 SEARCH lunch", "GET event SEARCH Lunch TOP 2")
+        True
+    """
+    keyword = re.compile(_OKAPI_KEYWORD, re.IGNORECASE if target.islower() else re.NOFLAG)
+    predicted, expected = (
+        {tuple(clause.lower().split()) for clause in keyword.split(call) if clause.strip()}
+        for call in (prediction, target)
+    )
+    return predicted == expected

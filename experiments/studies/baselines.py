@@ -18,7 +18,7 @@ GEOQUERY = {
 }
 OKAPI = {
     f"okapi-{domain}": {half: f"okapi/{domain}/{half}.tsv.gz" for half in ("train", "test")}
-    | {"tokenize": "words", "lowercase": True}
+    | {"tokenize": "words", "lowercase": True, "metric": "okapi"}
     for domain in ("calendar", "document")
 }
 NOISE = {f"mcd1-noise-{percent}": percent for percent in (2, 10)}

@@ -118,7 +118,7 @@ def test_conjuncts_tells_one_ring_from_two():
 
 @given(st.text("()[]{};,.&^ ANDx_?$012\\'\"", max_size=30), st.sampled_from([RECOGS, COGS]))
 def test_any_text_gets_a_verdict(text, target):
-    for metric in (scoring.exact, scoring.recogs, scoring.slog, scoring.conjuncts):
+    for metric in (scoring.exact, scoring.recogs, scoring.slog, scoring.okapi, scoring.conjuncts):
         assert metric(text, target) is False
 
 
@@ -189,3 +189,19 @@ def test_a_metric_that_rejects_the_targets_themselves_is_refused():
 def test_empty_answers_are_counted():
     notes = toy_run(TRAIN, TEST, learner=Constant(()))["notes"]
     assert "Test answers that were given up or left empty, and count as wrong: 2." in notes
+
+
+@pytest.mark.parametrize(
+    ("prediction", "is_right"),
+    [
+        ("GET event COUNT FILTER name eq  top floor FILTER day eq Monday", True),
+        ("GET event FILTER day eq monday COUNT COUNT FILTER name eq Top floor", True),
+        ("GET event FILTER name eq Monday FILTER day eq top floor COUNT", False),
+        ("GET event FILTER day eq Monday FILTER name eq top floor", False),
+        ("so GET event FILTER day eq Monday FILTER name eq top floor COUNT", False),
+    ],
+)
+def test_okapi_compares_sets_of_clauses_with_or_without_lowercasing(prediction, is_right):
+    target = "GET event FILTER day eq Monday FILTER name eq top floor COUNT"
+    assert scoring.okapi(prediction, target) == is_right
+    assert scoring.okapi(prediction.lower(), target.lower()) == is_right

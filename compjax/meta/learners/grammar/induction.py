@@ -22,6 +22,7 @@ from compjax.meta.alignment import Aligner, Link
 from compjax.meta.learners.grammar.categories import with_categories
 from compjax.meta.learners.grammar.cuts import find_brackets
 from compjax.meta.learners.grammar.exceptions import rederive
+from compjax.meta.learners.grammar.fillers import find_fillers, with_fillers, without_fillers
 from compjax.meta.learners.grammar.grammar import Grammar
 from compjax.meta.learners.grammar.reparsing import reparse
 from compjax.meta.learners.grammar.rules import PHRASE, SENTENCE, Node, Phrase, Rule, whole_command
@@ -47,7 +48,7 @@ def induce_grammar(
         pairs: The commands with their targets, each as a string or a sequence of words. If a
             command has several targets, only the commonest are used.
         phrases: Whether whole phrases may fill the slots of a rule. If not, only single words do.
-        skipping: Whether rules that differ only in their words may merge, and skip those words.
+        skipping: Whether filler words are skipped, and rules that differ only in their words merge.
         reparsing: Whether the pairs are parsed again, and get their likeliest derivations.
         exceptions: Whether a pair that contradicts the common rules may count as a mistake.
 
@@ -66,12 +67,16 @@ def induce_grammar(
     lines = sorted(set(with_commonest_targets(given)))
     host_progress.report("inducing a grammar, aligning words with tokens")
     aligner, known = Aligner.fit(lines), dict[Rule, Rule]()
+    links = {pair: aligner.links(pair) for pair in lines}
+    flat = {pair: _flat_derivation(pair, links[pair], known) for pair in lines}
+    fillers = find_fillers(flat.values()) if skipping else frozenset()
+    plain = {(x, y): (without_fillers(x, fillers), y) for x, y in lines}
     trusted, doubtful, produced = dict[Pair, Node](), dict[Pair, Node](), set[str]()
-    for pair in lines:
-        links = aligner.links(pair)
-        group = doubtful if exceptions and _is_guessed(links) else trusted
-        group[pair] = _flat_derivation(pair, links, known)
-        produced.update(link.tokens[0] for link in links if not link.tokens[1:])
+    for pair in dict.fromkeys(plain.values()):
+        own = links.get(pair) or aligner.links(pair)
+        group = doubtful if exceptions and _is_guessed(own) else trusted
+        group[pair] = flat.get(pair) or _flat_derivation(pair, own, known)
+        produced.update(link.tokens[0] for link in own if not link.tokens[1:])
     brackets = [x for x in find_brackets([y for _, y in lines]) if produced.isdisjoint(x[:2])]
 
     def shorten(roots: Sequence[Node]) -> None:
@@ -89,14 +94,14 @@ def induce_grammar(
     derivations = reparse(trusted | doubtful | better, int(reparsing))
     if exceptions:  # The first round has changed which rules are rare.
         derivations |= rederive(derivations, {})
-    mistakes = [(*x, y) for x in lines if (y := derivations[x].pair()[1]) != x[1]]
+    mistakes = [(*x, y) for x in lines if (y := derivations[plain[x]].pair()[1]) != x[1]]
     irregular = _irregular(list(derivations.values()))
-    if is_loose := irregular >= max(_IRREGULAR_PAIRS, _IRREGULAR_SHARE * len(lines)):
+    if is_loose := irregular >= max(_IRREGULAR_PAIRS, _IRREGULAR_SHARE * len(derivations)):
         # Where many pairs are irregular, a rare rule is no sign of a mistake.
-        overruled, mistakes = [each[:2] for each in mistakes], []
+        overruled, mistakes = dict.fromkeys(plain[x, y] for x, y, _ in mistakes), []
         shorten([doubtful[pair] for pair in overruled if pair in doubtful and pair in better])
         derivations |= {pair: trusted.get(pair) or doubtful[pair] for pair in overruled}
-    roots = [derivations[pair] for pair in lines]
+    roots = [with_fillers(derivations[plain[pair]], pair[0], fillers) for pair in lines]
     return Grammar.of(with_categories(roots), is_loose, mistakes)
 
 

@@ -1,0 +1,62 @@
+"""The first step of the pass `skipping`, which sets aside filler words such as "um" and "please".
+
+A filler can stand anywhere, so every rule would come in many versions, with the filler in different
+places. Induction therefore works on the commands without their fillers. At the end they are put
+back, as skipped words.
+"""
+
+from collections import Counter
+from collections.abc import Container, Iterable
+
+from compjax.datasets.text.pairs import Words
+from compjax.meta.learners.grammar.rules import Node, Phrase
+
+_MIN_LINES = 10  # A filler appears in at least this many pairs.
+_MIN_SHARE = 0.9  # At least this share of them have a shape that also occurs without it.
+
+
+def find_fillers(roots: Iterable[Node]) -> frozenset[str]:
+    """Returns the words that make no difference to the target, given the flat derivations.
+
+    Deleting such a word from a flat rule nearly always gives another flat rule.
+    """
+    shapes, lines, needless = Counter[Phrase](), Counter[str](), Counter[str]()
+    for root in roots:
+        shapes[root.rule.phrase] += 1
+        lines.update(set(root.pair(0)[0]))
+    for (command, target), count in shapes.items():
+        for word in {x for x in command if isinstance(x, str)}:
+            shorter = Phrase(tuple(x for x in command if x != word), target)
+            needless[word] += count * (shorter in shapes)
+    return frozenset(x for x, n in needless.items() if n >= max(_MIN_LINES, _MIN_SHARE * lines[x]))
+
+
+def without_fillers(command: Words, fillers: Container[str]) -> Words:
+    """Returns a command without its fillers, unless it has no other words."""
+    return tuple(word for word in command if word not in fillers) or command
+
+
+def with_fillers(root: Node, command: Words, fillers: Container[str]) -> Node:
+    """Returns a derivation of `command`, given one of that command without its fillers."""
+    if without_fillers(command, fillers) == command:
+        return root
+    copy = Node.from_walk((node.rule, node.skipped) for node in root.walk())
+    position, pending = 0, [(copy, iter(copy.children), list[Words]())]
+    while pending:
+        node, children, gaps = pending[-1]
+        symbols, index, start = node.rule.phrase.command, len(gaps), position
+        # Words at the edge of a phrase belong to a gap of the rule around it.
+        if node is copy or 0 < index < len(symbols):
+            skipped = len(node.skipped[index]) if node.skipped else 0
+            while position < len(command) and (skipped or command[position] in fillers):
+                skipped -= command[position] not in fillers
+                position += 1
+        gaps.append(command[start:position])
+        if index == len(symbols):
+            node.skipped = tuple(gaps) if any(gaps) else ()
+            pending.pop()
+        elif isinstance(symbols[index], str):
+            position += 1
+        else:
+            pending.append((child := next(children), iter(child.children), []))
+    return copy
