@@ -1,4 +1,4 @@
-"""The official metrics of ReCOGS, SLOG and Okapi, written to give the verdicts of their own scripts."""
+"""The official metrics of ReCOGS, SLOG and Okapi, which give the verdicts of their own scripts."""
 
 import re
 from collections import defaultdict

@@ -30,6 +30,12 @@ def _of_meta(run: Run) -> Iterator[Caveat]:
             "We designed `grammar` on GeoQuery's development sets, which share some questions with "
             "its test sets.",
         )
+    elif learner == "grammar" and (dataset or "okapi" in files):
+        yield Caveat(
+            "test score seen",
+            "We designed `grammar` on this benchmark's development set, but had seen its test "
+            "score before the last changes.",
+        )
     elif learner in ("align", "fit") and split:
         yield Caveat(NOT_BLIND, f"Not blind: we designed `{learner}` with SCAN in mind.")
     elif dataset == "cogs" and run.config.get("shared_embeddings"):

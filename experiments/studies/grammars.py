@@ -22,6 +22,8 @@ ABLATIONS: dict[str, tuple[dict[str, Any], list[str]]] = {
     "no recombined pairs": ({"recombined": 0}, ["geoquery-template"]),
     "no candidates": ({"candidates": 0}, ["geoquery-template"]),
 }
+# A cell is planned without its data, so this repeats the default that an exact grammar gives.
+_EXACT: dict[str, Any] = {"episodes": 1}
 
 
 def write_data() -> None:
@@ -48,6 +50,8 @@ def _cell(preset: str, benchmark: str, name: str = "grammar", **settings: Any) -
         settings["eval_samples"] = 400  # This exceeds the size of each test set.
     if benchmark in baselines.LOGICAL_FORMS:
         settings["dev_checks"] = 1
+    if benchmark not in baselines.GEOQUERY | baselines.OKAPI:
+        settings |= _EXACT
     return baselines.cell(preset, name, benchmark, learner="grammar", **settings)
 
 
@@ -64,6 +68,7 @@ def benchmarks(preset: str) -> list[cells.Cell]:
             preset,
             f"grammar-{language}",
             learner="grammar",
+            **_EXACT,
             **meta_learners.files(language),
         )._replace(seeds=3)
         for language in meta_learners.CONNECTIVES

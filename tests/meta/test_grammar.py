@@ -23,7 +23,7 @@ from compjax import InputError, datasets, meta
 from compjax.datasets.named import scan_splits
 from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.meta.learners.base import ANSWERERS
-from compjax.meta.learners.grammar import chart, estimation, reparsing
+from compjax.meta.learners.grammar import candidates, chart, estimation, fitting, reparsing
 from compjax.meta.learners.grammar.candidates import Proposer
 from compjax.meta.learners.grammar.chart import Parser
 from compjax.meta.learners.grammar.diagnosis import diagnose
@@ -56,8 +56,7 @@ def untrained(grammar):
 
 def trained(grammar, copies=False):
     start = distributions(grammar.init(jax.random.key(0)), grammar.table)
-    weights = estimation.estimate(estimation.Forest(grammar), *map(np.asarray, start))
-    return Proposer(grammar, *weights, copies)
+    return Proposer(grammar, *fitting.fit(grammar, *map(np.asarray, start)), copies)
 
 
 def accuracy(proposer, lines):
@@ -90,14 +89,7 @@ def test_many_pairs_are_reparsed_on_a_sample_first(monkeypatch):
     assert accuracy(trained(grammar), draw(languages.kinship, 20, range(5, 9), seed=1)) >= 0.9
 
 
-learns_the_depth = pytest.mark.xfail(
-    strict=True, reason="With about half of the seeds, the subcategories learn the depth."
-)
-
-
-@pytest.mark.parametrize(
-    "name", ["postfix", "kinship", "head_final", pytest.param("infix", marks=learns_the_depth)]
-)
+@pytest.mark.parametrize("name", ["postfix", "kinship", "head_final", "infix"])
 def test_recursion_holds_far_deeper_than_in_training(name):
     language = getattr(languages, name)
     train, test = draw(language, 600, range(4)), draw(language, 20, range(5, 9), seed=1)
@@ -138,7 +130,6 @@ def test_a_rule_is_not_nested_where_training_never_nested_it(unnested):
     assert found.target[-2:] == ("I_LOOK", "I_RUN") and found.target.count("I_RUN") == 1
 
 
-@pytest.mark.xfail(strict=True, reason="A word without a token, `turn`, joins the rule around it.")
 def test_induction_keeps_a_connective_outermost(unnested):
     nodes = [node for root in unnested.derivations for node in root.walk()]
     inner = [x for node in nodes if node.rule.phrase.command[1:] for x in node.children]
@@ -424,3 +415,52 @@ def test_settings_that_do_not_fit_are_refused():
         compjax.meta_config(learner="grammar", command_words="verbs")
     with pytest.raises(InputError, match="applies only to --learner grammar"):
         compjax.meta_config(subcategories=2)
+
+
+def with_um(lines, share, seed=0):
+    rng = random.Random(seed)
+    return [
+        (tuple(y for x in command for y in ["um"] * (rng.random() < share) + [x]), target)
+        for command, target in lines
+    ]
+
+
+@pytest.mark.parametrize("name", ["kinship", "postfix"])
+def test_a_filler_word_is_in_no_rule_and_may_stand_anywhere(name):
+    language = getattr(languages, name)
+    clean = draw(language, 400, range(4))
+    train = [*clean, *with_um(clean, 0.2), (("um",), ("UM",))]
+    grammar = meta.induce_grammar(train)
+    assert {root.pair() for root in grammar.derivations} == set(train)
+    assert not any("um" in x.phrase.command for x in grammar.rules if x.phrase.slots)
+    assert accuracy(trained(grammar), with_um(draw(language, 20, [4], seed=1), 0.2)) == 1
+
+
+@pytest.mark.parametrize(("name", "is_enough"), [("infix", True), ("wordy", False)])
+def test_spare_subcategories_stay_empty_if_few_translate_the_training_pairs(name, is_enough):
+    grammar = meta.induce_grammar(draw(getattr(languages, name), 300, range(4)))
+    start = distributions(grammar.init(jax.random.key(0)), grammar.table)
+    shares, transitions = fitting.fit(grammar, *map(np.asarray, start))
+    assert (shares.shape, transitions.shape) == (start.rules.shape, start.slots.shape)
+    assert np.count_nonzero(shares.any(axis=0)) == (8 if is_enough else 20)
+
+
+def test_a_negligible_rule_is_kept_only_if_it_has_a_word_of_its_own(monkeypatch):
+    monkeypatch.setattr(candidates, "_NEGLIGIBLE_SHARE", 0.1)
+    words = ["ka", "lo", "mi", "zu", "po"]
+    lines = [(f"{x} so {y}", f"{x} {y}".upper()) for x, y in itertools.permutations(words, 2)]
+    lines += [("ka wa lo", "LO KA"), ("so ka so lo", "LO KA")]
+    proposer = untrained(meta.induce_grammar(lines, exceptions=False, skipping=False))
+    assert proposer.candidates(("mi", "wa", "zu"), 1)[0].target == ("ZU", "MI")
+    assert proposer.candidates(("so", "mi", "so", "zu"), 1)[0].target == ("MI", "ZU")
+
+
+def test_parsing_does_not_depend_on_the_commands_before(monkeypatch):
+    grammar = meta.induce_grammar(draw(languages.wordy, 200, range(3)))
+    commands = [x for x, _ in draw(languages.wordy, 30, range(3), seed=1)]
+    scores = Scores(grammar, *one_subcategory(grammar), copies=False)
+    alone = [Parser(grammar, scores).chart(x).total for x in commands]
+    for numbers in (0, 10**6):
+        monkeypatch.setattr(chart, "_CACHED_NUMBERS", numbers)
+        parser = Parser(grammar, scores)
+        assert [parser.chart(x).total for x in commands] == alone

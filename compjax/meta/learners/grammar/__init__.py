@@ -4,7 +4,7 @@ The learner induces a grammar from the training pairs, trains weights for it, an
 by parsing it. Read `rules.py` first, because it defines the terms. The work then has three stages:
 
 1. `induction.py` induces the rules, on the host, by shortening a description of the training pairs.
-2. `weights.py` defines the probability of a derivation, which `learner.py` maximizes.
+2. `weights.py` defines the probability of a derivation, which `fitting.py` maximizes.
 3. `chart.py` finds the derivations of a new command, on the host, with the smoothed probabilities
    of `scores.py`. `candidates.py` turns them into answers.
 
@@ -42,7 +42,7 @@ class GrammarSettings(CopyingSeq2SeqSettings, ModelSettings):
         True, "take a training pair for a mistake if it contradicts the common rules"
     )
     subcategories: int = setting(
-        20, "the number of latent subcategories in each category", at_least=1, at_most=64
+        20, "the most latent subcategories in each category", at_least=1, at_most=64
     )
     recombined: int = setting(
         3_000,

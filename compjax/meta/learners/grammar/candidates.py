@@ -32,6 +32,9 @@ OMISSION_WEIGHT = 8.0
 _SAMPLES = 8  # This many derivations are sampled for each candidate that is asked for.
 _UNDERIVED_SCORE = -5.0  # This is the first term for an answer that only the network gives.
 _CACHED_COMMANDS = 20_000
+# Induction leaves many rules that only a few pairs of a large training set use, and they would take
+# most of the parser's time. It leaves out those with at most this many uses for each pair.
+_NEGLIGIBLE_SHARE = 1e-4
 # After an ill-formed answer, this many derivations are sampled, in which this share of each slot's
 # probability ignores the subcategory of the parent.
 _RELAXED_SAMPLES, _RELAXED_SHARE = 32, 0.3
@@ -65,7 +68,9 @@ class Proposer:
     ) -> None:
         """Takes the two arrays that `weights.distributions` returns, as `Scores` does."""
         self._grammar, self._weights, self._copies = grammar, (shares, transitions), copies
-        self._parser = Parser(grammar, Scores(grammar, shares, transitions, copies))
+        self._parser = Parser(
+            grammar, Scores(grammar, shares, transitions, copies), _needed_rules(grammar)
+        )
         self._is_well_formed = None if grammar.is_loose else is_well_formed
         self.candidates = functools.lru_cache(_CACHED_COMMANDS)(self._candidates)
         # These count how often each word began a translation with each token, or had none.
@@ -95,7 +100,8 @@ class Proposer:
         mean = transitions.mean(axis=1, keepdims=True)
         mixed = _RELAXED_SHARE * mean + (1 - _RELAXED_SHARE) * transitions
         scores = Scores(self._grammar, shares, mixed, self._copies)
-        return Parser(self._grammar, scores, RARE_SHARE * len(self._grammar.steps))
+        common = self._grammar.common_rules(RARE_SHARE * len(self._grammar.steps))
+        return Parser(self._grammar, scores, common)
 
     def _chart(self, command: Words) -> Chart | None:
         return self._parser.chart(command) or self._coarse_parser.chart(command)
@@ -135,6 +141,14 @@ class Proposer:
             else:
                 total += log_untranslated(word)
         return total
+
+
+def _needed_rules(grammar: Grammar) -> list[int]:
+    """Returns the numbers of the common rules, and of any rule with a word that those lack."""
+    common = grammar.common_rules(_NEGLIGIBLE_SHARE * len(grammar.steps))
+    words = [{x for x in rule.phrase.command if isinstance(x, str)} for rule in grammar.rules]
+    known = set().union(*(words[number] for number in common))
+    return sorted({*common, *(number for number, own in enumerate(words) if own - known)})
 
 
 def _sampled(chart: Chart, samples: int) -> list[Candidate]:

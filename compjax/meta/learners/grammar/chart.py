@@ -1,8 +1,7 @@
 """The chart, which sums over all derivations of a command, and reads derivations back off.
 
-It runs the inside algorithm from the shortest spans to the longest, in NumPy. A rule is matched one
-symbol at a time, and the chart has a *column* for each symbol of each rule in each of the rule's
-subcategories. For a span and a column, it holds two sums:
+It runs the inside algorithm from the shortest spans to the longest, in NumPy. For a span and
+a column, which stands for one symbol of a rule (`columns.py`), the chart holds two sums:
 
 - `ready`: the symbols before this one match the span, perhaps followed by skipped words.
 - `done`: the symbols up to and including this one match the span.
@@ -11,71 +10,40 @@ The command gets a marker at each end, and the rules for whole commands read tho
 can skip words at both ends, as other rules can skip words between their symbols.
 """
 
-import itertools
-from collections.abc import Container
-from typing import TYPE_CHECKING, Any, NamedTuple
+import bisect
+import math
+from collections.abc import Callable, Container, Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from compjax.datasets.text.pairs import Words
-from compjax.meta.learners.grammar.rules import SENTENCE, Node, Rule
+from compjax.meta.learners.grammar.columns import MARKER, Columns, Layout, columns_of
+from compjax.meta.learners.grammar.rules import Node, Rule
 from compjax.meta.learners.grammar.scores import Scores
 
 if TYPE_CHECKING:
     from compjax.meta.learners.grammar.grammar import Grammar
 
-_MIN_SHARE = 0.01  # A rule has no columns for the subcategories that it is in more rarely.
 _MAX_CELLS = 60_000_000  # A chart has at most this many spans times columns, which take about 1 GB.
-_MARKER = " "  # No real word contains a space.
-
-
-class _Columns(NamedTuple):
-    """The columns of a chart. The columns of one rule in one subcategory are adjacent."""
-
-    rule: np.ndarray
-    word: np.ndarray  # the id of the word to read, or -1 for a slot
-    gap: np.ndarray  # the gap before the symbol, or -1 for the first symbol
-    weight: np.ndarray  # the rule's probability in its first column, and otherwise 0
-    state: np.ndarray  # the rule's state in its last column, -2 if that is a root, and otherwise -1
-    slot: np.ndarray  # for a slot, its index into the weights
-    fillers: np.ndarray  # for a slot, the probability of each state of its filler
+_CACHED_NUMBERS = 20_000_000  # The layouts that a parser keeps hold about this many weights.
 
 
 class Parser:
     """A grammar with fixed weights, which makes a chart for each command."""
 
-    def __init__(self, grammar: "Grammar", scores: Scores, rare: float = 0) -> None:
-        """Leaves out the rules that have at most `rare` uses, unless they only read words."""
+    def __init__(
+        self, grammar: "Grammar", scores: Scores, rules: Iterable[int] | None = None
+    ) -> None:
+        """Uses the rules with these numbers, or else all, and every rule that only reads words."""
         self.grammar, self.scores = grammar, scores
-        self.ids, rows = {_MARKER: 0}, []
-        self._words: dict[int, set[str]] = {}
-        in_slots = {x for rule in grammar.rules for x in rule.phrase.slots}
-        uses = np.asarray(grammar.table.uses)
-        no_filler = np.zeros(scores.fillers.shape[2])
-        for number, (category, (command, _)) in enumerate(grammar.rules):
-            forms = [(_MARKER, *command, _MARKER)] if category == SENTENCE else []
-            if category in in_slots and command[1:] and grammar.slots[number]:
-                forms.append(command)
-            if uses[number] <= rare or not forms:
-                continue
-            self._words[number] = {x for x in command if isinstance(x, str)}
-            likely = np.flatnonzero(scores.shares[number] >= _MIN_SHARE)
-            for symbols, k in itertools.product(forms, likely):
-                is_root, slots = symbols[0] == _MARKER, iter(grammar.slots[number])
-                weight = scores.rules[number, k] * (scores.root[k] if is_root else 1)
-                state = -2 if is_root else scores.states[number] + k
-                for n, symbol in enumerate(symbols):
-                    is_word = isinstance(symbol, str)
-                    rows.append((
-                        number,
-                        self.ids.setdefault(symbol, len(self.ids)) if is_word else -1,  # type: ignore[arg-type]
-                        scores.gaps[number] + n - is_root if n else -1,
-                        0 if n else weight,
-                        state if n == len(symbols) - 1 else -1,
-                        slot := 0 if is_word else next(slots),
-                        no_filler if is_word else scores.fillers[slot, k],
-                    ))  # fmt: skip
-        self._columns = _Columns(*map(np.array, zip(*rows, strict=True))) if rows else None
+        numbers = range(len(grammar.rules)) if rules is None else rules
+        self._columns, self.ids = columns_of(grammar, scores, numbers)
+        self._words = {
+            number: {x for x in grammar.rules[number].phrase.command if isinstance(x, str)}
+            for number in (np.unique(self._columns.rule) if self._columns else ())
+        }
+        self._layouts: dict[frozenset[str], Layout] = {}  # The latest one used comes last.
         self.longest_leaf = max(map(len, scores.leaves), default=1)
 
     def chart(self, command: Words, tokens: Container[str] | None = None) -> "Chart | None":
@@ -85,12 +53,25 @@ class Parser:
         """
         if self._columns is None:
             return None
-        usable, present = np.zeros(len(self.grammar.rules), bool), set(command)
-        usable[[rule for rule, words in self._words.items() if words <= present]] = True
-        kept = np.flatnonzero(usable[self._columns.rule])
-        if not 0 < len(kept) * (len(command) + 3) ** 2 <= _MAX_CELLS:
+        present = frozenset(filter(self.ids.__contains__, command))
+        layout = self._layouts.get(present)
+        if layout:
+            columns = layout.columns
+        else:
+            usable = np.zeros(len(self.grammar.rules), bool)
+            usable[[rule for rule, words in self._words.items() if words <= present]] = True
+            kept = usable[self._columns.rule]
+            columns = Columns(*(x[kept] for x in self._columns))
+        if not 0 < len(columns.rule) * (len(command) + 3) ** 2 <= _MAX_CELLS:
             return None
-        chart = Chart(self, _Columns(*(x[kept] for x in self._columns)), command, tokens)
+        if not layout:
+            layout = Layout(columns, self.scores)
+            held = sum(x.size for x in self._layouts.values())
+            while self._layouts and held + layout.size > _CACHED_NUMBERS:
+                held -= self._layouts.pop(next(iter(self._layouts))).size
+        self._layouts.pop(present, None)
+        self._layouts[present] = layout
+        chart = Chart(self, layout, command, tokens)
         return chart if chart.total > 0 else None
 
 
@@ -105,26 +86,21 @@ class Chart:
     """
 
     def __init__(
-        self, parser: Parser, columns: _Columns, command: Words, tokens: Container[str] | None
+        self, parser: Parser, layout: Layout, command: Words, tokens: Container[str] | None
     ) -> None:
-        self._parser, self._columns, self._tokens = parser, columns, tokens
-        self._words = words = (_MARKER, *command, _MARKER)
-        size, (rule, word, gap, weight, state, slot, fillers) = len(words), columns
+        self._parser, self._layout, self._tokens = parser, layout, tokens
+        self._words = words = (MARKER, *command, MARKER)
+        size, (_, word, gap, weight, *_) = len(words), layout.columns
         self._matches = np.equal.outer([parser.ids.get(x, -2) for x in words], word)
-        self._skips = np.array([parser.scores.skip(x)[gap] * (gap >= 0) for x in words])
+        self._skips = np.array([parser.scores.skip(x)[gap] for x in words]) * (gap >= 0)
         self._skips[[0, -1]] = 0
         # The slots that begin a rule need no sum over the ways to split a span, so they come last.
-        later, first = (np.flatnonzero((word < 0) & x) for x in (gap >= 0, gap < 0))
-        slots, count = np.concatenate([later, first]), len(later)
-        self._slot_of = np.zeros(len(word), int)
-        self._slot_of[slots] = range(len(slots))
-        self._fillers, self._last = fillers, last = fillers[slots].T, np.flatnonzero(state >= 0)
-        self._novelty = novelty = parser.scores.novelty[slot[slots]].T
-        self._to_slots = to_slots = fillers[state[last]] * novelty[parser.scores.kinds[rule[last]]]
+        later, first, last, to_slots = layout.later, layout.first, layout.last, layout.to_slots
+        count = len(later)
 
         self._ready = ready = np.empty((size + 1, size, len(word)))
         self._done = done = np.empty_like(ready)
-        self._filled = filled = np.empty((size + 1, size + 1, len(slots)))
+        self._filled = filled = np.empty((size + 1, size + 1, count + len(first)))
         waiting = np.empty((size + 1, size, count))
         ready[0], done[0] = weight, 0
         self._leaves = self._find_leaves()
@@ -141,7 +117,7 @@ class Chart:
             )
             filled[width, width:] = now[:, last] @ to_slots
             for start in range(spans) if width <= parser.longest_leaf else ():
-                for _, weights in self._leaf_weights(start, width, slice(None)):
+                for _, weights in self._leaf_weights(start, width):
                     filled[width, start + width] += weights
             now[:, first] = weight[first] * filled[width, width:, count:]
             np.multiply(before, skipping[width - 1 :], out=ready[width, :spans])
@@ -156,8 +132,8 @@ class Chart:
                     for sums in (ready, done, waiting):
                         sums[shorter, : size - shorter + 1] *= factor**shorter
                     filled[shorter, shorter:] *= factor**shorter
-        self._roots = done[size, 0] * (state == -2)
-        self.total = float(self._roots.sum())
+        self.total = float(self._root_weights().sum())
+        self._choices: dict[tuple, tuple[int, np.ndarray]] = {}
 
     def _find_leaves(self) -> dict[tuple[int, int], list[tuple[Rule, np.ndarray]]]:
         """Returns the rules without slots that match each span, by its start and its width."""
@@ -172,22 +148,11 @@ class Chart:
                     leaves[start, width] = found
         return leaves
 
-    def _leaf_weights(self, start: int, width: int, slots: int | slice) -> list[tuple[Rule, Any]]:
-        """Returns each rule without slots that matches a span, and its weight in these slots."""
-        scale, first_kind = (
-            self._scales[start : start + width].prod(),
-            len(self._parser.grammar.rules),
-        )
-        return [
-            (
-                x,
-                scale
-                * states
-                @ self._fillers[:, slots]
-                * self._novelty[first_kind + x.category, slots],
-            )
-            for x, states in self._leaves.get((start, width), ())
-        ]
+    def _leaf_weights(self, start: int, width: int) -> list[tuple[Rule, np.ndarray]]:
+        """Returns each rule without slots that matches a span, and its weight in each slot."""
+        found = self._leaves.get((start, width), ())
+        scale = math.prod(self._scales[start : start + width]) if found else 0
+        return [(rule, scale * self._layout.leaf(rule, states)) for rule, states in found]
 
     def _find_scales(self) -> np.ndarray:
         best = np.where(self._matches.any(axis=1), 0.1, self._skips.max(axis=1, initial=1e-30))
@@ -199,29 +164,28 @@ class Chart:
     def derivation(self, rng: np.random.Generator | None = None) -> Node:
         """Samples a derivation by its probability. Without `rng`, each choice is the likeliest."""
 
-        def choose(weights: np.ndarray) -> int:
-            if rng is None:
-                return int(weights.argmax())
-            totals = weights.cumsum()
-            return int(totals.searchsorted(rng.random() * totals[-1], side="right"))
+        def choose(weights: Callable[..., np.ndarray], *place: int) -> int:
+            """Picks one of `weights(*place)`, which all samples from this chart compute once."""
+            if (key := (weights, *place)) not in self._choices:
+                options = weights(self, *place)
+                self._choices[key] = int(options.argmax()), options.cumsum()
+            best, totals = self._choices[key]
+            return best if rng is None else bisect.bisect(totals, rng.random() * totals[-1])
 
-        columns, last, preorder = self._columns, self._last, []
-        pending: list[tuple[int, int, int]] = []
-        column, start, width = choose(self._roots), 0, len(self._words)
+        (rules, words, gaps_before, _, states, *_), last = self._layout.columns, self._layout.last
+        preorder, pending = [], list[tuple[int, int, int]]()
+        column, start, width = choose(Chart._root_weights), 0, len(self._words)
         while True:
-            rule = self._parser.grammar.rules[columns.rule[column]]
-            is_root, gaps = columns.state[column] == -2, list[Words]()
+            rule = self._parser.grammar.rules[rules[column]]
+            is_root, gaps = states[column] == -2, list[Words]()
             # This loop retraces the rule's symbols from right to left.
             while True:
-                taken = 1
-                if columns.word[column] < 0:
-                    taken = width
-                    if columns.gap[column] >= 0:
-                        filled = self._filled[1:width, start + width, self._slot_of[column]]
-                        taken = 1 + choose(filled * self._ready[width - 1 : 0 : -1, start, column])
+                taken, is_first = 1, gaps_before[column] < 0
+                if words[column] < 0:
+                    taken = width if is_first else 1 + choose(Chart._splits, column, start, width)
                     pending.append((column, start + width - taken, taken))
                 width -= taken
-                if columns.gap[column] < 0:
+                if is_first:
                     break
                 stop = start + width
                 while width > 1 and self._skips_last(column, start, width, rng):
@@ -234,15 +198,27 @@ class Chart:
                 if not pending:
                     return Node.from_walk(preorder)
                 column, start, width = pending.pop()
-                slot = self._slot_of[column]
-                weights, leaves = self._done[width, start, last] * self._to_slots[:, slot], []
-                if (start, width) in self._leaves:
-                    leaves = self._leaf_weights(start, width, slot)
-                    weights = np.append(weights, [weight for _, weight in leaves])
-                if (choice := choose(weights)) < len(last):
+                if (choice := choose(Chart._fillers, column, start, width)) < len(last):
                     column = int(last[choice])
                     break
-                preorder.append((leaves[choice - len(last)][0], ()))
+                preorder.append((self._leaves[start, width][choice - len(last)][0], ()))
+
+    def _root_weights(self) -> np.ndarray:
+        """Returns the weight of each column as the end of the whole command."""
+        return self._done[-1, 0] * (self._layout.columns.state == -2)
+
+    def _splits(self, column: int, start: int, width: int) -> np.ndarray:
+        """Returns the weight of each number of words, from 1, that a slot takes at a span's end."""
+        filled = self._filled[1:width, start + width, self._layout.slot_of[column]]
+        return filled * self._ready[width - 1 : 0 : -1, start, column]
+
+    def _fillers(self, column: int, start: int, width: int) -> np.ndarray:
+        """Returns the weight in a slot of each phrase over a span. Those without slots are last."""
+        layout, slot = self._layout, self._layout.slot_of[column]
+        weights = self._done[width, start][layout.last] * layout.to_slots[:, slot]
+        if leaves := self._leaf_weights(start, width):
+            return np.concatenate([weights, [each[slot] for _, each in leaves]])
+        return weights
 
     def _skips_last(
         self, column: int, start: int, width: int, rng: np.random.Generator | None

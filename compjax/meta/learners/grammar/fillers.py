@@ -6,29 +6,31 @@ back, as skipped words.
 """
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container
 
 from compjax.datasets.text.pairs import Words
 from compjax.meta.learners.grammar.rules import Node, Phrase
 
-_MIN_LINES = 10  # A filler appears in at least this many pairs.
-_MIN_SHARE = 0.9  # At least this share of them have a shape that also occurs without it.
+_MIN_RULES = 10  # A filler appears in at least this many flat rules.
 
 
-def find_fillers(roots: Iterable[Node]) -> frozenset[str]:
+def find_fillers(roots: Collection[Node]) -> frozenset[str]:
     """Returns the words that make no difference to the target, given the flat derivations.
 
-    Deleting such a word from a flat rule nearly always gives another flat rule.
+    Deleting such a word turns most of the flat rules that have it into other flat rules. Each time
+    that it is aligned with a token counts against it.
     """
-    shapes, lines, needless = Counter[Phrase](), Counter[str](), Counter[str]()
-    for root in roots:
-        shapes[root.rule.phrase] += 1
-        lines.update(set(root.pair(0)[0]))
-    for (command, target), count in shapes.items():
+    phrases, having, needless = {x.rule.phrase for x in roots}, Counter[str](), Counter[str]()
+    for command, target in phrases:
         for word in {x for x in command if isinstance(x, str)}:
-            shorter = Phrase(tuple(x for x in command if x != word), target)
-            needless[word] += count * (shorter in shapes)
-    return frozenset(x for x, n in needless.items() if n >= max(_MIN_LINES, _MIN_SHARE * lines[x]))
+            having[word] += 1
+            needless[word] += Phrase(tuple(x for x in command if x != word), target) in phrases
+    aligned = Counter(x for root in roots for y in root.children for x in y.rule.phrase.command)
+    return frozenset(
+        word
+        for word, count in having.items()
+        if count >= _MIN_RULES and 2 * needless[word] > count + aligned[word]
+    )
 
 
 def without_fillers(command: Words, fillers: Container[str]) -> Words:

@@ -143,10 +143,11 @@ class Grammar:
     @functools.cached_property
     def derivations(self) -> list[Node]:
         """The derivations of the training pairs, as trees."""
-        return [
-            Node.from_walk((self.rules[rule], tuple(map(tuple, gaps))) for rule, *gaps in steps)
-            for steps in self.steps
-        ]
+        return list(map(self.derivation, self.steps))
+
+    def derivation(self, steps: Sequence[Any]) -> Node:
+        """Returns one entry of `steps` as a tree."""
+        return Node.from_walk((self.rules[rule], tuple(map(tuple, gaps))) for rule, *gaps in steps)
 
     @functools.cached_property
     def table(self) -> RuleTable:
@@ -216,6 +217,10 @@ class Grammar:
     def slot_count(self) -> int:
         """The number of slots that have weights, including the root."""
         return 1 + max(max(indices, default=0) for indices in self.slots)
+
+    def common_rules(self, rare: float) -> list[int]:
+        """Returns the numbers of the rules that have more than `rare` uses."""
+        return np.flatnonzero(np.asarray(self.table.uses) > rare).tolist()
 
     def init(self, key: PRNGKeyArray, subcategories: int = 20) -> Weights:
         """Returns random initial weights, which `inside` takes."""

@@ -12,8 +12,10 @@ description: `phrases` (`splitting.py`), `skipping`, `reparsing` and `exceptions
 `categories.py` groups the phrases that can replace each other.
 """
 
+import contextlib
+import gc
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from compjax import host_progress
 from compjax.datasets.text.conflicts import with_commonest_targets
@@ -34,6 +36,19 @@ _IRREGULAR_SHARE, _IRREGULAR_PAIRS = 0.1, 20
 _REPARSING_ROUNDS = 3  # These come before any pair is taken for a mistake, and one more after.
 
 
+@contextlib.contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Pauses Python's search for cycles, which takes a third of the time among so many nodes."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_collection()
 def induce_grammar(
     pairs: Iterable[tuple[Text, Text]],
     *,

@@ -23,7 +23,7 @@ from compjax.errors import InputError
 from compjax.meta.learners.base import ANSWERERS, Prediction, with_attributes
 from compjax.meta.learners.grammar.candidates import Candidate, Check, Proposer
 from compjax.meta.learners.grammar.diagnosis import Diagnosis, diagnose
-from compjax.meta.learners.grammar.estimation import Forest, estimate
+from compjax.meta.learners.grammar.fitting import fit
 from compjax.meta.learners.grammar.grammar import Grammar
 from compjax.meta.learners.grammar.rules import Node
 from compjax.meta.learners.grammar.weights import (
@@ -78,7 +78,7 @@ class GrammarLearner:
         target_vocabulary: The tokens of targets, numbered in the same way.
         network: An optional learner that has the method `logits` or `log_probability`. Without it,
             a command with no derivation gets an empty answer.
-        subcategories: The number of latent subcategories in each category of the grammar.
+        subcategories: The largest number of latent subcategories in each category of the grammar.
         candidates: The largest number of answers that an approximate grammar proposes.
         trees: The training derivations, if you want to pass them as traced arrays. The default is
             `grammar.trees`, which becomes a constant of the compiled program.
@@ -207,7 +207,7 @@ class GrammarLearner:
 
     def _fit(self, start: Weights) -> Weights:
         shares, transitions = (np.asarray(x, float) for x in start)
-        fitted = estimate(Forest(self.grammar), shares, transitions)
+        fitted = fit(self.grammar, shares, transitions)
         return jax.tree.map(lambda x, like: x.astype(like.dtype), Weights(*fitted), start)  # type: ignore[arg-type]
 
     def _proposer(self, weights: Weights) -> Proposer:

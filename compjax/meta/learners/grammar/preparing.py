@@ -51,9 +51,9 @@ def prepare(
     else:
         grammar = _induced(tuple(train), **passes)
     if not grammar.is_loose:
-        # The weights are fitted before the first step, so further checks would only cost time.
-        checks = {"dev_checks": 1} if config.has_dev and grammar.is_complete else {}
-        return Preparation(train, grammar.to_arrays(), hints, checks)
+        # The weights are fitted before the first step, and the noise of further steps harms them.
+        brief = {"episodes": 1} | ({"dev_checks": 1} if config.has_dev else {})
+        return Preparation(train, grammar.to_arrays(), hints, brief if grammar.is_complete else {})
     added = recombine(grammar.derivations, train, config.recombined)
     repeats = max(1, len(added) // len(train))  # About half the lines, or more, stay real.
     is_large = own_count > config.episodes

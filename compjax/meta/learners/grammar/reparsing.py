@@ -7,6 +7,7 @@ hard expectation maximization, and the rules that no pair needs any more disappe
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ from compjax.meta.learners.grammar.scores import Scores
 
 _COMMON_SHARE = 0.05  # A rule is common if it has more than this many uses for each pair.
 _SAMPLES = 8  # If the likeliest derivation has another target, this many more are tried.
+_TRIES = 2  # If this many derivations of one shape stay as they are, so do all others.
 _SUBCATEGORIES, _ROUNDS = 8, 15  # These size the weights that propose the derivations.
 # The pass ends if it changes fewer than this share of the first so many pairs that it tries.
 _SETTLED_SHARE, _PROBED_PAIRS = 0.01, 500
@@ -40,14 +42,51 @@ def reparse(derivations: Mapping[Pair, Node], rounds: int) -> dict[Pair, Node]:
     for _ in range(rounds if pairs else 0):
         roots = [current[pair] for pair in sample]
         parser = fitted_parser(roots, max(2, _COMMON_SHARE * len(sample)), rng)
-        changed = 0
+        changed, finder = 0, _Finder(parser, rng)
         for count, index in enumerate(rng.permutation(len(pairs)).tolist(), start=1):
             host_progress.report(f"inducing a grammar, parsing line {count:,} of {len(pairs):,}")
-            if root := _likelier(parser, current[pairs[index]], rng):
+            if root := finder(current[pairs[index]], pairs[index]):
                 current[pairs[index]], changed = root, changed + 1
             if count == min(_PROBED_PAIRS, len(pairs)) and changed < _SETTLED_SHARE * count:
                 return current
     return current
+
+
+class _Finder:
+    """Finds likelier derivations, and parses only a few of the pairs that differ in single words.
+
+    The *shape* of a derivation is its rules, without those for words that have only one rule.
+    """
+
+    def __init__(self, parser: Parser, rng: np.random.Generator) -> None:
+        self._parser, self._rng = parser, rng
+        self._unchanged = Counter[tuple]()
+        self._changed: dict[tuple, Node] = {}
+
+    def __call__(self, own: Node, pair: Pair) -> Node | None:
+        nodes, known = list(own.walk()), self._parser.scores.leaves
+        leaves = [x.rule for x in nodes if not x.children]
+        shape = tuple(
+            (x.rule, x.skipped)
+            if x.children or len(known.get(x.rule.phrase.command, ())) != 1
+            else None
+            for x in nodes
+        )
+        if like := self._changed.get(shape):
+            each = iter(leaves)
+            root = Node.from_walk(
+                (x.rule if x.children else next(each), x.skipped) for x in like.walk()
+            )
+            if root.pair(MAX_LENGTH + 1) == pair:
+                return root
+        elif self._unchanged[shape] >= _TRIES:
+            return None
+        found = _likelier(self._parser, own, self._rng)
+        if not found:
+            self._unchanged[shape] += 1
+        elif [x.rule for x in found.walk() if not x.children] == leaves:
+            self._changed[shape] = found
+        return found
 
 
 def _likelier(parser: Parser, own: Node, rng: np.random.Generator) -> Node | None:
@@ -68,4 +107,4 @@ def fitted_parser(roots: Sequence[Node], rare: float, rng: np.random.Generator) 
     shapes = (len(grammar.rules),), (grammar.slot_count, _SUBCATEGORIES)
     shares, transitions = (normalized(1 + rng.random((*x, _SUBCATEGORIES))) for x in shapes)
     weights = estimate(Forest(grammar), shares, transitions, _ROUNDS, stretch=1)
-    return Parser(grammar, Scores(grammar, *weights, copies=False), rare)
+    return Parser(grammar, Scores(grammar, *weights, copies=False), grammar.common_rules(rare))

@@ -33,6 +33,11 @@ PHRASE = 1
 """The category of everything else, until the last step of induction divides it."""
 
 
+@functools.lru_cache(10_000)  # Induction asks this of the same few rules millions of times.
+def _slots(command: Symbols) -> tuple[int, ...]:
+    return tuple(symbol for symbol in command if isinstance(symbol, int))
+
+
 class Phrase(NamedTuple):
     """A piece of a command with its translation, in which integers stand for slots.
 
@@ -47,7 +52,7 @@ class Phrase(NamedTuple):
     @property
     def slots(self) -> tuple[int, ...]:
         """The category of each slot."""
-        return tuple(symbol for symbol in self.command if isinstance(symbol, int))
+        return _slots(self.command)
 
     @property
     def size(self) -> int:

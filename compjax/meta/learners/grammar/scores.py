@@ -7,7 +7,6 @@ cost. For example, a noun with a prepositional phrase may have appeared only as 
 still be a subject, because plain nouns have appeared as both.
 """
 
-import functools
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, cast
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from compjax.meta.learners.grammar.grammar import Grammar
 
 _FLOOR = 1e-3  # Any two states are at least about this similar.
+_CACHED_WORDS = 10_000
 _SPREAD = 0.1  # This share of the smoothing goes one step further, to the next similar states.
 
 
@@ -38,8 +38,8 @@ class Scores:
         kinds: The kind of each rule. A rule with slots is a kind of its own, and the other rules of
             a category share one kind, which is the number of rules plus that category.
         novelty: The factor by which each slot penalizes each kind of filler that it never had.
+        prior: The share of all phrases that each state has.
         gaps: For each rule, the index of the gap before its first symbol.
-        skip: A function from a word to the probability that each gap skips it next.
     """
 
     def __init__(
@@ -66,12 +66,13 @@ class Scores:
         similar = _similarity(self._shared_rules(counts, own, transitions), filled)
         self.fillers = _smooth_fillers(filled, similar, own[owners])
         totals = counts.sum(axis=0) + 1
+        self.prior = normalized(totals)
         self.rules = np.take_along_axis(counts / totals, own, axis=1)
         self._smooth_leaves(counts, similar, totals, copies)
         self._count_gaps(uses)
         self.kinds = np.where(self._is_leaf, len(uses) + categories, np.arange(len(uses)))
         self.novelty = self._novelty(len(transitions))
-        self.skip = functools.lru_cache(10_000)(self._skip)
+        self._skip_cache: dict[str, np.ndarray] = {}
 
     def _shared_rules(
         self, counts: np.ndarray, own: np.ndarray, transitions: np.ndarray
@@ -112,16 +113,17 @@ class Scores:
     def _novelty(self, slot_count: int) -> np.ndarray:
         """Penalizes a new filler less if the slot takes many kinds, or if similar slots take it."""
         rules, _, slots = (np.asarray(x)[:, 1:].ravel() for x in self._grammar.trees)
+        by_rule = np.zeros((slot_count, len(self.kinds)))
+        np.add.at(by_rule, (slots[rules >= 0], rules[rules >= 0]), 1)
         seen = np.zeros((slot_count, len(self.kinds) + len(self._copy) // len(self.root)))
-        np.add.at(seen, (slots[rules >= 0], self.kinds[rules[rules >= 0]]), 1)
-        alike = normalized(seen) @ normalized(seen.T) @ normalized(seen)
+        np.add.at(seen.T, self.kinds, by_rule.T)
+        # Slots are similar if the same words and rules have filled them.
+        alike = normalized(by_rule) @ normalized(by_rule.T) @ normalized(seen)
         uses = seen.sum(axis=1, keepdims=True)
         openness = ((seen > 0).sum(axis=1, keepdims=True) + 1) / (uses + 1)
         # A filler may be missing by chance, if it and the slot are both rare.
         by_chance = np.exp(-uses * normalized(seen.sum(axis=0)))
-        return np.where(
-            seen > 0, 1, np.maximum(np.sqrt(openness) * (alike + 1e-4) ** 1.5, by_chance)
-        )
+        return np.where(seen > 0, 1, np.maximum(np.sqrt(openness) * (alike + 1e-4), by_chance))
 
     def _count_gaps(self, uses: np.ndarray) -> None:
         sizes = [len(rule.phrase.command) + 1 for rule in self._grammar.rules]
@@ -140,6 +142,15 @@ class Scores:
         ending = np.where(is_open, (ends + GAP_PSEUDOCOUNT * (1 - self._rate)) / self._totals, 1)
         self.rules *= np.multiply.reduceat(ending, self.gaps[:-1])[:, None]
         self._rare_skips = 1 + sum(gaps.total() == 1 for gaps in self._skipped.values())
+
+    def skip(self, word: str) -> np.ndarray:
+        """Returns the probability that each gap skips a word next."""
+        word = word if word in self._grammar.words else ""  # All unknown words are alike.
+        if word not in self._skip_cache:
+            if len(self._skip_cache) == _CACHED_WORDS:
+                self._skip_cache.clear()
+            self._skip_cache[word] = self._skip(word)
+        return self._skip_cache[word]
 
     def _skip(self, word: str) -> np.ndarray:
         gaps, words = self._skipped.get(word, Counter()), self._grammar.words

@@ -9,8 +9,8 @@ Miyao and Tsujii 2005. The weights describe two distributions:
   slot's rule has the subcategory `k`.
 
 Induction has already fixed the derivation of each training pair, and only the subcategories of its
-nodes are hidden. `inside` sums over them. That sum is maximized first by expectation maximization
-(`estimation.py`), and then by gradient descent.
+nodes are hidden. `inside` sums over them. That sum is maximized by expectation maximization
+(`estimation.py`), and gradient descent can continue from there.
 """
 
 from typing import NamedTuple
