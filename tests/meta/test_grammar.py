@@ -23,7 +23,14 @@ from compjax import InputError, datasets, meta
 from compjax.datasets.named import scan_splits
 from compjax.datasets.text.conflicts import with_commonest_targets
 from compjax.meta.learners.base import ANSWERERS
-from compjax.meta.learners.grammar import candidates, chart, estimation, fitting, reparsing
+from compjax.meta.learners.grammar import (
+    candidates,
+    chart,
+    estimation,
+    fitting,
+    plausibility,
+    reparsing,
+)
 from compjax.meta.learners.grammar.candidates import Proposer
 from compjax.meta.learners.grammar.chart import Parser
 from compjax.meta.learners.grammar.diagnosis import diagnose
@@ -464,3 +471,22 @@ def test_parsing_does_not_depend_on_the_commands_before(monkeypatch):
         monkeypatch.setattr(chart, "_CACHED_NUMBERS", numbers)
         parser = Parser(grammar, scores)
         assert [parser.chart(x).total for x in commands] == alone
+
+
+@pytest.mark.parametrize(
+    ("answer", "oddities", "omits"),
+    [
+        ("GET BY ann lee", 0, False),
+        ("GET", 1, True),
+        ("BY ann lee", 3, False),
+        ("GET BY ann BY lee", 3, False),
+    ],
+)
+def test_an_answer_pays_for_a_missing_name_and_for_patterns_that_no_target_has(
+    answer, oddities, omits
+):
+    lines = [(f"files by n{x}", f"GET BY n{x}") for x in range(200)] + [("files", "GET")]
+    grammar, command = meta.induce_grammar(lines), ("files", "by", "ann", "lee")
+    score = plausibility.Plausibility(grammar, copies=True)(command, tuple(answer.split()))
+    omissions = 2 * omits * plausibility.OMISSION_WEIGHT * np.log(1 / 201)
+    assert score == pytest.approx(omissions - plausibility.ODDITY_PRICE * oddities, abs=0.1)

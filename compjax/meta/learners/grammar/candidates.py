@@ -5,16 +5,15 @@ several, and the network's own answer competes with them. Each answer `y` then h
 which `GrammarLearner` adds the network's log-probability:
 
 ```
-log p_grammar(y | command) + OMISSION_WEIGHT * sum_w log p(w has no token of its own)
+log p_grammar(y | command) + the penalties of `plausibility.py`
 ```
 
-The first term is estimated from samples. The sum runs over the words `w` of the command that have
-no token in `y`. It penalizes an answer for ignoring a word that usually produces a token.
+The first term is estimated from samples.
 """
 
 import functools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,12 +24,12 @@ from compjax.meta.learners.grammar.chart import Chart, Parser
 from compjax.meta.learners.grammar.estimation import normalized
 from compjax.meta.learners.grammar.exceptions import RARE_SHARE
 from compjax.meta.learners.grammar.grammar import Grammar
+from compjax.meta.learners.grammar.plausibility import Plausibility
 from compjax.meta.learners.grammar.rules import Node
 from compjax.meta.learners.grammar.scores import Scores
 
-OMISSION_WEIGHT = 8.0
-_SAMPLES = 8  # This many derivations are sampled for each candidate that is asked for.
-_UNDERIVED_SCORE = -5.0  # This is the first term for an answer that only the network gives.
+_SAMPLES = 32  # This many derivations are sampled for each candidate that is asked for.
+_UNDERIVED_SCORE = -10.0  # This is the first term for an answer that only the network gives.
 _CACHED_COMMANDS = 20_000
 # Induction leaves many rules that only a few pairs of a large training set use, and they would take
 # most of the parser's time. It leaves out those with at most this many uses for each pair.
@@ -68,22 +67,16 @@ class Proposer:
     ) -> None:
         """Takes the two arrays that `weights.distributions` returns, as `Scores` does."""
         self._grammar, self._weights, self._copies = grammar, (shares, transitions), copies
-        self._parser = Parser(
-            grammar, Scores(grammar, shares, transitions, copies), _needed_rules(grammar)
-        )
+        # The penalty for ignoring a word can only choose among samples, so it guides them too.
+        ignored = self._plausibility.ignored if grammar.is_loose else lambda word: 1.0
+        scores = Scores(grammar, shares, transitions, copies, lambda word: ignored(word) ** 2)
+        self._parser = Parser(grammar, scores, _needed_rules(grammar))
         self._is_well_formed = None if grammar.is_loose else is_well_formed
         self.candidates = functools.lru_cache(_CACHED_COMMANDS)(self._candidates)
-        # These count how often each word began a translation with each token, or had none.
-        self._translated: dict[str, Counter[str]] = defaultdict(Counter)
-        self._untranslated = Counter[str]()
-        for (_, phrase), uses in grammar.listed():
-            for word in (x for x in phrase.command if isinstance(x, str)):
-                if phrase.slots or phrase.command[1:]:
-                    self._untranslated[word] += uses
-                else:
-                    self._translated[word][str(phrase.target[0])] += uses
-        for (*_, word), count in grammar.skipped.items():
-            self._untranslated[word] += count
+
+    @functools.cached_property
+    def _plausibility(self) -> Plausibility:
+        return Plausibility(self._grammar, self._copies)
 
     @functools.cached_property
     def _coarse_parser(self) -> Parser:
@@ -110,8 +103,10 @@ class Proposer:
         """Returns up to `count` candidates with different targets, the best first."""
         if not (count and (chart := self._chart(command))):
             return []
-        found = _sampled(chart, _SAMPLES * (count - 1))[:count]
-        check = self._is_well_formed
+        found, check = _sampled(chart, _SAMPLES * (count - 1)), self._is_well_formed
+        if self._grammar.is_loose:
+            found = sorted((self._penalized(command, x) for x in found), key=lambda x: -x.score)
+        found = found[:count]
         if not check or check(command, found[0].target):
             return found
         relaxed = self._relaxed_parser.chart(command)
@@ -119,28 +114,15 @@ class Proposer:
         return next(([each] for each in others if check(command, each.target)), found)
 
     def with_network_answer(self, answer: Words, command: Words, count: int) -> list[Candidate]:
-        """Returns the network's answer and up to `count` others, penalized for ignored words."""
+        """Returns the network's answer and up to `count` others, with their penalties."""
         derived = {each.target: each for each in self.candidates(command, count)}
-        first = derived.pop(answer, Candidate(answer, _UNDERIVED_SCORE))
-        return [
-            x._replace(score=x.score + OMISSION_WEIGHT * self._omission_score(command, x.target))
-            for x in (first, *derived.values())
-        ]
+        first = derived.pop(answer, None)
+        first = first or self._penalized(command, Candidate(answer, _UNDERIVED_SCORE))
+        return [first, *derived.values()]
 
-    def _omission_score(self, command: Words, target: Words) -> float:
-        """Returns the log-probability that the words without a token in the target need none."""
-
-        def log_untranslated(word: str) -> float:
-            untranslated = self._untranslated[word] + 0.2
-            return math.log(untranslated / (untranslated + self._translated[word].total()))
-
-        left, total = Counter(target), 0.0
-        for word in sorted(filter(self._translated.__contains__, command), key=log_untranslated):
-            if tokens := [x for x, _ in self._translated[word].most_common() if left[x]]:
-                left[tokens[0]] -= 1
-            else:
-                total += log_untranslated(word)
-        return total
+    def _penalized(self, command: Words, candidate: Candidate) -> Candidate:
+        penalty = self._plausibility(command, candidate.target)
+        return candidate._replace(score=candidate.score + penalty)
 
 
 def _needed_rules(grammar: Grammar) -> list[int]:

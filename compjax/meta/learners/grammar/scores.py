@@ -8,6 +8,7 @@ still be a subject, because plain nouns have appeared as both.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -43,9 +44,18 @@ class Scores:
     """
 
     def __init__(
-        self, grammar: "Grammar", shares: np.ndarray, transitions: np.ndarray, copies: bool
+        self,
+        grammar: "Grammar",
+        shares: np.ndarray,
+        transitions: np.ndarray,
+        copies: bool,
+        skip_factor: Callable[[str], float] = lambda word: 1.0,
     ) -> None:
-        """Takes `q(k | rule)` and the transitions, and whether new words may be copied."""
+        """Takes `q(k | rule)` and the transitions, and whether new words may be copied.
+
+        The probability of skipping a word is multiplied by its `skip_factor`.
+        """
+        self._skip_factor = skip_factor
         self._grammar, self.shares, size = grammar, shares.astype(float), shares.shape[1]
         categories, uses, _ = map(np.asarray, grammar.table)
         self._is_leaf = np.array([not slots for slots in grammar.slots])
@@ -149,7 +159,7 @@ class Scores:
         if word not in self._skip_cache:
             if len(self._skip_cache) == _CACHED_WORDS:
                 self._skip_cache.clear()
-            self._skip_cache[word] = self._skip(word)
+            self._skip_cache[word] = self._skip(word) * self._skip_factor(word)
         return self._skip_cache[word]
 
     def _skip(self, word: str) -> np.ndarray:
