@@ -89,7 +89,11 @@ def computation(job, name):
 
 
 def differ(first, second):
-    return any(computation(first, name) != computation(second, name) for name in ("step", "score"))
+    """Tracing is slow, so this starts with the program that the settings more likely change."""
+    names = (
+        ("score", "step") if first.config.training == second.config.training else ("step", "score")
+    )
+    return any(computation(first, name) != computation(second, name) for name in names)
 
 
 def wrongly_handled(make, given, job_of):

@@ -66,6 +66,7 @@ def tables() -> dict[str, str]:
         "benchmark": _timings(report),
         "command-line": _timings(read("command-line.json")),
         "encoding": _timings(read("encoding.json")),
+        "t5": _timings(read("t5.json")),
         "photographs": _photographs(),
         "grammar-cost": _grammar_cost(),
         "launches": benchmark_tables.launches(read("launches.json")),

@@ -43,7 +43,7 @@ class Parser:
             number: {x for x in grammar.rules[number].phrase.command if isinstance(x, str)}
             for number in (np.unique(self._columns.rule) if self._columns else ())
         }
-        self._layouts: dict[frozenset[str], Layout] = {}  # The latest one used comes last.
+        self._layouts: dict[frozenset[str], Layout] = {}  # The newest comes first.
         self.longest_leaf = max(map(len, scores.leaves), default=1)
 
     def chart(self, command: Words, tokens: Container[str] | None = None) -> "Chart | None":
@@ -66,11 +66,12 @@ class Parser:
             return None
         if not layout:
             layout = Layout(columns, self.scores)
-            held = sum(x.size for x in self._layouts.values())
-            while self._layouts and held + layout.size > _CACHED_NUMBERS:
-                held -= self._layouts.pop(next(iter(self._layouts))).size
-        self._layouts.pop(present, None)
-        self._layouts[present] = layout
+            # Threads may share a parser, so the dictionary is replaced and never changed.
+            kept_layouts, held = {present: layout}, layout.size
+            for words, other in self._layouts.items():
+                if (held := held + other.size) <= _CACHED_NUMBERS:
+                    kept_layouts[words] = other
+            self._layouts = kept_layouts
         chart = Chart(self, layout, command, tokens)
         return chart if chart.total > 0 else None
 

@@ -156,11 +156,11 @@ class Scores:
     def skip(self, word: str) -> np.ndarray:
         """Returns the probability that each gap skips a word next."""
         word = word if word in self._grammar.words else ""  # All unknown words are alike.
-        if word not in self._skip_cache:
-            if len(self._skip_cache) == _CACHED_WORDS:
+        if (found := self._skip_cache.get(word)) is None:
+            if len(self._skip_cache) >= _CACHED_WORDS:
                 self._skip_cache.clear()
-            self._skip_cache[word] = self._skip(word) * self._skip_factor(word)
-        return self._skip_cache[word]
+            self._skip_cache[word] = found = self._skip(word) * self._skip_factor(word)
+        return found
 
     def _skip(self, word: str) -> np.ndarray:
         gaps, words = self._skipped.get(word, Counter()), self._grammar.words
