@@ -30,7 +30,7 @@ from compjax.meta.learners.grammar.scores import Scores
 
 _SAMPLES = 32  # This many derivations are sampled for each candidate that is asked for.
 _UNDERIVED_SCORE = -10.0  # This is the first term for an answer that only the network gives.
-_CACHED_COMMANDS = 20_000
+_CACHED_COMMANDS = 50_000  # A run asks for its development lines again after its test lines.
 # Induction leaves many rules that only a few pairs of a large training set use, and they would take
 # most of the parser's time. It leaves out those with at most this many uses for each pair.
 _NEGLIGIBLE_SHARE = 1e-4
