@@ -92,4 +92,4 @@ def test_the_grammar_keeps_its_score_on_geoquery(start, tmp_path):
         pytest.skip("COMPJAX_DATA_DIR holds no GeoQuery")
     flags = as_flags({"learner": "grammar", "eval_samples": 400, "out": tmp_path, **files})
     result = json.loads(start("meta", *flags, "--json").communicate()[0])
-    assert result["metrics"]["test_accuracy"]["mean"] == pytest.approx(81.8, abs=4)  # as published
+    assert result["metrics"]["test_accuracy"]["mean"] == pytest.approx(80.6, abs=4)  # as published

@@ -20,7 +20,7 @@ def fit(
     """Returns `q(k | rule)` and the transitions, fitted from these. An unused `k` gets zeros."""
     forest, spare = Forest(grammar), shares.shape[1] - _FEW
     if spare > 0 and not grammar.is_loose:
-        start = map(normalized, (shares[:, :_FEW], transitions[:, :_FEW, :_FEW]))
+        start = normalized(shares[:, :_FEW]), normalized(transitions[:, :_FEW, :_FEW])
         few = estimate(forest, *start)
         if _translates_training_pairs(grammar, Proposer(grammar, *few, copies=False)):
             padding = (0, 0), (0, spare), (0, spare)

@@ -60,17 +60,15 @@ class _Finder:
 
     def __init__(self, parser: Parser, rng: np.random.Generator) -> None:
         self._parser, self._rng = parser, rng
+        self._sure = {words for words, rules in parser.scores.leaves.items() if len(rules) == 1}
         self._unchanged = Counter[tuple]()
         self._changed: dict[tuple, Node] = {}
 
     def __call__(self, own: Node, pair: Pair) -> Node | None:
-        nodes, known = list(own.walk()), self._parser.scores.leaves
+        nodes = list(own.walk())
         leaves = [x.rule for x in nodes if not x.children]
         shape = tuple(
-            (x.rule, x.skipped)
-            if x.children or len(known.get(x.rule.phrase.command, ())) != 1
-            else None
-            for x in nodes
+            None if x.rule.phrase.command in self._sure else (x.rule, x.skipped) for x in nodes
         )
         if like := self._changed.get(shape):
             each = iter(leaves)
