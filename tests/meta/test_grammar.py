@@ -443,13 +443,19 @@ def test_a_filler_word_is_in_no_rule_and_may_stand_anywhere(name):
     assert accuracy(trained(grammar), with_um(draw(language, 20, [4], seed=1), 0.2)) == 1
 
 
-@pytest.mark.parametrize(("name", "is_enough"), [("infix", True), ("wordy", False)])
-def test_spare_subcategories_stay_empty_if_few_translate_the_training_pairs(name, is_enough):
+@pytest.mark.parametrize(
+    ("name", "few", "used"), [("infix", 8, 8), ("wordy", 8, 20), ("unaccusative", 1, 20)]
+)
+def test_spare_subcategories_stay_empty_if_few_translate_the_training_pairs(
+    name, few, used, monkeypatch
+):
+    monkeypatch.setattr(fitting, "_FEW", few)
     grammar = meta.induce_grammar(draw(getattr(languages, name), 300, range(4)))
+    assert grammar.is_loose == (name == "wordy")
     start = distributions(grammar.init(jax.random.key(0)), grammar.table)
     shares, transitions = fitting.fit(grammar, *map(np.asarray, start))
     assert (shares.shape, transitions.shape) == (start.rules.shape, start.slots.shape)
-    assert np.count_nonzero(shares.any(axis=0)) == (8 if is_enough else 20)
+    assert np.count_nonzero(shares.any(axis=0)) == used
 
 
 def test_a_negligible_rule_is_kept_only_if_it_has_a_word_of_its_own(monkeypatch):

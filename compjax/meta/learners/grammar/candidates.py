@@ -68,8 +68,8 @@ class Proposer:
         """Takes the two arrays that `weights.distributions` returns, as `Scores` does."""
         self._grammar, self._weights, self._copies = grammar, (shares, transitions), copies
         # The penalty for ignoring a word can only choose among samples, so it guides them too.
-        ignored = self._plausibility.ignored if grammar.is_loose else lambda word: 1.0
-        scores = Scores(grammar, shares, transitions, copies, lambda word: ignored(word) ** 2)
+        ignored = self._plausibility.ignored if grammar.is_loose else None
+        scores = Scores(grammar, shares, transitions, copies, ignored)
         self._parser = Parser(grammar, scores, _needed_rules(grammar))
         self._is_well_formed = None if grammar.is_loose else is_well_formed
         self.candidates = functools.lru_cache(_CACHED_COMMANDS)(self._candidates)
@@ -128,7 +128,7 @@ class Proposer:
 def _needed_rules(grammar: Grammar) -> list[int]:
     """Returns the numbers of the common rules, and of any rule with a word that those lack."""
     common = grammar.common_rules(_NEGLIGIBLE_SHARE * len(grammar.steps))
-    words = [{x for x in rule.phrase.command if isinstance(x, str)} for rule in grammar.rules]
+    words = [rule.phrase.words for rule in grammar.rules]
     known = set().union(*(words[number] for number in common))
     return sorted({*common, *(number for number, own in enumerate(words) if own - known)})
 

@@ -40,7 +40,7 @@ class Parser:
         numbers = range(len(grammar.rules)) if rules is None else rules
         self._columns, self.ids = columns_of(grammar, scores, numbers)
         self._words = {
-            number: {x for x in grammar.rules[number].phrase.command if isinstance(x, str)}
+            number: grammar.rules[number].phrase.words
             for number in (np.unique(self._columns.rule) if self._columns else ())
         }
         self._layouts: dict[frozenset[str], Layout] = {}  # The newest comes first.
@@ -96,8 +96,7 @@ class Chart:
         self._skips = np.array([parser.scores.skip(x)[gap] for x in words]) * (gap >= 0)
         self._skips[[0, -1]] = 0
         # The slots that begin a rule need no sum over the ways to split a span, so they come last.
-        later, first, last, to_slots = layout.later, layout.first, layout.last, layout.to_slots
-        count = len(later)
+        later, first, count = layout.later, layout.first, len(layout.later)
 
         self._ready = ready = np.empty((size + 1, size, len(word)))
         self._done = done = np.empty_like(ready)
@@ -116,7 +115,7 @@ class Chart:
             now[:, later] = np.einsum(
                 "mic,mic->ic", waiting[1:width, :spans], filled[width - 1 : 0 : -1, width:, :count]
             )
-            filled[width, width:] = now[:, last] @ to_slots
+            filled[width, width:] = layout.in_slots(now)
             for start in range(spans) if width <= parser.longest_leaf else ():
                 for _, weights in self._leaf_weights(start, width):
                     filled[width, start + width] += weights

@@ -83,18 +83,32 @@ class Layout:
         self.slot_of[slots] = range(len(slots))
         self.last = last = np.flatnonzero(state >= 0)
         self._fillers = scores.fillers[slot[slots], subcategory[slots]].T.copy()
-        novelty = scores.novelty[slot[slots]].T
-        self._leaf_novelty = novelty[len(scores.kinds) :].copy()
+        self._leaf_novelty = scores.novelty[slot[slots], len(scores.kinds) :].T.copy()
         self._leaves: dict[int, np.ndarray] = {}
         # A slot's weights say little about a kind of phrase that it never had. So such a phrase
         # gets the geometric mean of its state's weight in the slot and its state's frequency.
-        flatter = np.sqrt(self._fillers * scores.prior[:, None])[state[last]]
-        novelty = novelty[scores.kinds[rule[last]]]
-        self.to_slots = np.where(novelty < 1, flatter, self._fillers[state[last]]) * novelty
+        kinds, kind_of = np.unique(scores.kinds[rule[last]], return_inverse=True)
+        novelty = scores.novelty[:, kinds].T[:, slot[slots]]
+        usual = self._fillers[state[last]]
+        self.to_slots = np.sqrt(usual * scores.prior[state[last], None])
+        self.to_slots *= (novelty * (novelty < 1))[kind_of]
+        usual *= (novelty >= 1)[kind_of]
+        self.to_slots += usual
         self.size = len(slots) * (len(last) + len(scores.prior) + len(scores.leaves))
+
+    def in_slots(self, done: np.ndarray) -> np.ndarray:
+        """Returns each span's weight in each slot, given its weight in each column.
+
+        This product takes much of a large grammar's time, so it is computed in single precision.
+        Each span is scaled by its largest weight, which keeps it within that range.
+        """
+        finished = done[:, self.last]
+        peaks = finished.max(axis=1, keepdims=True, initial=1e-300)
+        return (finished / peaks).astype(np.float32) @ self.to_slots * peaks
 
     def leaf(self, rule: Rule, states: np.ndarray) -> np.ndarray:
         """Returns the weight in each slot of a rule without slots, as `Scores` lists it."""
         if id(states) not in self._leaves:
-            self._leaves[id(states)] = states @ self._fillers * self._leaf_novelty[rule.category]
+            weights = states.astype(np.float32) @ self._fillers
+            self._leaves[id(states)] = weights.astype(float) * self._leaf_novelty[rule.category]
         return self._leaves[id(states)]

@@ -21,10 +21,11 @@ def find_fillers(roots: Collection[Node]) -> frozenset[str]:
     that it is aligned with a token counts against it.
     """
     phrases, having, needless = {x.rule.phrase for x in roots}, Counter[str](), Counter[str]()
-    for command, target in phrases:
-        for word in {x for x in command if isinstance(x, str)}:
+    for phrase in phrases:
+        for word in phrase.words:
             having[word] += 1
-            needless[word] += Phrase(tuple(x for x in command if x != word), target) in phrases
+            shorter = tuple(x for x in phrase.command if x != word)
+            needless[word] += Phrase(shorter, phrase.target) in phrases
     aligned = Counter(x for root in roots for y in root.children for x in y.rule.phrase.command)
     return frozenset(
         word

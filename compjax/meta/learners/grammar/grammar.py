@@ -113,11 +113,11 @@ class Grammar:
         if self.is_loose:
             return (
                 f"{size} It is approximate, because many training commands have a wording of their "
-                "own. An LSTM chooses between the grammar's answers and its own."
+                "own. A network chooses between the grammar's answers and its own."
             )
         if self.is_complete:
             return f"{size} It should cover nearly all new commands, so no network is trained."
-        return f"{size} An LSTM answers the commands that it cannot parse."
+        return f"{size} A network answers the commands that it cannot parse."
 
     @property
     def steps(self) -> list[list[Any]]:

@@ -13,6 +13,7 @@ description: `phrases` (`splitting.py`), `skipping`, `reparsing` and `exceptions
 """
 
 import contextlib
+import functools
 import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -82,16 +83,20 @@ def induce_grammar(
     lines = sorted(set(with_commonest_targets(given)))
     host_progress.report("inducing a grammar, aligning words with tokens")
     aligner, known = Aligner.fit(lines), dict[Rule, Rule]()
-    links = {pair: aligner.links(pair) for pair in lines}
-    flat = {pair: _flat_derivation(pair, links[pair], known) for pair in lines}
-    fillers = find_fillers(flat.values()) if skipping else frozenset()
+
+    @functools.cache
+    def aligned(pair: Pair) -> tuple[Sequence[Link], Node]:
+        links = aligner.links(pair)
+        return links, _flat_derivation(pair, links, known)
+
+    fillers = find_fillers([aligned(pair)[1] for pair in lines]) if skipping else frozenset()
     plain = {(x, y): (without_fillers(x, fillers), y) for x, y in lines}
     trusted, doubtful, produced = dict[Pair, Node](), dict[Pair, Node](), set[str]()
     for pair in dict.fromkeys(plain.values()):
-        own = links.get(pair) or aligner.links(pair)
-        group = doubtful if exceptions and _is_guessed(own) else trusted
-        group[pair] = flat.get(pair) or _flat_derivation(pair, own, known)
-        produced.update(link.tokens[0] for link in own if not link.tokens[1:])
+        links, root = aligned(pair)
+        (doubtful if exceptions and _is_guessed(links) else trusted)[pair] = root
+        produced.update(link.tokens[0] for link in links if not link.tokens[1:])
+    aligned.cache_clear()
     brackets = [x for x in find_brackets([y for _, y in lines]) if produced.isdisjoint(x[:2])]
 
     def shorten(roots: Sequence[Node]) -> None:

@@ -59,6 +59,10 @@ class Phrase(NamedTuple):
         return len(self.command) + len(self.target)
 
     @property
+    def words(self) -> frozenset[str]:
+        return frozenset(symbol for symbol in self.command if isinstance(symbol, str))
+
+    @property
     def has_words(self) -> bool:
         return any(isinstance(symbol, str) for symbol in self.command)
 

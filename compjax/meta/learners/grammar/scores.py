@@ -49,13 +49,14 @@ class Scores:
         shares: np.ndarray,
         transitions: np.ndarray,
         copies: bool,
-        skip_factor: Callable[[str], float] = lambda word: 1.0,
+        ignored: Callable[[str], float] | None = None,
     ) -> None:
         """Takes `q(k | rule)` and the transitions, and whether new words may be copied.
 
-        The probability of skipping a word is multiplied by its `skip_factor`.
+        `ignored` gives the probability that a word has no token of its own. If it is passed, the
+        probability of skipping a word is multiplied by its square.
         """
-        self._skip_factor = skip_factor
+        self._ignored = ignored
         self._grammar, self.shares, size = grammar, shares.astype(float), shares.shape[1]
         categories, uses, _ = map(np.asarray, grammar.table)
         self._is_leaf = np.array([not slots for slots in grammar.slots])
@@ -74,14 +75,14 @@ class Scores:
                 filled[slot, :, category * size : (category + 1) * size] += expected
 
         similar = _similarity(self._shared_rules(counts, own, transitions), filled)
-        self.fillers = _smooth_fillers(filled, similar, own[owners])
+        self.fillers = _smooth_fillers(filled, similar, own[owners]).astype(np.float32)
         totals = counts.sum(axis=0) + 1
-        self.prior = normalized(totals)
+        self.prior = normalized(totals).astype(np.float32)
         self.rules = np.take_along_axis(counts / totals, own, axis=1)
         self._smooth_leaves(counts, similar, totals, copies)
         self._count_gaps(uses)
         self.kinds = np.where(self._is_leaf, len(uses) + categories, np.arange(len(uses)))
-        self.novelty = self._novelty(len(transitions))
+        self.novelty = self._novelty(len(transitions)).astype(np.float32)
         self._skip_cache: dict[str, np.ndarray] = {}
 
     def _shared_rules(
@@ -159,7 +160,8 @@ class Scores:
         if (found := self._skip_cache.get(word)) is None:
             if len(self._skip_cache) >= _CACHED_WORDS:
                 self._skip_cache.clear()
-            self._skip_cache[word] = found = self._skip(word) * self._skip_factor(word)
+            factor = self._ignored(word) ** 2 if self._ignored else 1
+            self._skip_cache[word] = found = self._skip(word) * factor
         return found
 
     def _skip(self, word: str) -> np.ndarray:
