@@ -142,8 +142,8 @@ class MetaRun(StoredRun):
         """Returns the predicted target of each command. A blank command gets a blank answer.
 
         Commands are tokenized as in training, and answers are written in the style of the training
-        targets. A warning is logged for a word that never appeared in training, and for an answer
-        that does not end.
+        targets. A warning is logged for a word that never appeared in training, unless the answer
+        copies it, and for an answer that does not end.
 
         Args:
             commands: The commands, each as one string.
@@ -165,8 +165,6 @@ class MetaRun(StoredRun):
             raise InputError("`commands` must be a list of commands, not one string.")
         asked = {index: self._tokenize(text) for index, text in enumerate(commands) if text.strip()}
         context = self._context(support, list(asked.values()))
-        if not self.config.model:  # A pretrained model can read any word.
-            self._warn_of_unknown_words(asked, context.support_words)
         # Unknown words get ids beyond the end of the vocabulary.
         unknown = sorted(set(pairs.vocabulary(asked.values())) - set(context.words))
         context = context._replace(words=(*context.words, *unknown))
@@ -188,6 +186,8 @@ class MetaRun(StoredRun):
                     _log.warning(
                         "Answer %d did not end, and is cut at %d tokens.", index + 1, len(row)
                     )
+        if not self.config.model:  # A pretrained model can read any word.
+            self._warn_of_unknown_words(asked, answers, context.support_words)
         return [(asked.get(index, ()), answer) for index, answer in enumerate(answers)]
 
     def _context(
@@ -218,11 +218,14 @@ class MetaRun(StoredRun):
         examples = make_examples(lines, words, tokens)
         return _Context(examples, words, tokens, set(pairs.vocabulary(commands)), tokens_per_word)
 
-    def _warn_of_unknown_words(self, asked: Mapping[int, Words], support_words: set[str]) -> None:
+    def _warn_of_unknown_words(
+        self, asked: Mapping[int, Words], answers: Sequence[Words], support_words: set[str]
+    ) -> None:
         line_counts = np.diff(self._pool.offsets)[1:]
         trained = set(itertools.compress(self.command_vocabulary, line_counts))
         for index, command in asked.items():
-            if unknown := sorted(set(command) - trained - support_words):
+            copied = set(answers[index]) - set(self.target_vocabulary)
+            if unknown := sorted(set(command) - trained - support_words - copied):
                 _log.warning(
                     "Command %d has words not seen in training (%s), so its answer is a guess.%s",
                     index + 1,

@@ -57,7 +57,7 @@ def test_explain_names_the_unknown_word_and_the_mistaken_line(run, cli):
 
 
 @pytest.mark.slow
-def test_a_network_learns_the_view_and_copies_a_new_word_into_it(tmp_path):
+def test_a_network_learns_the_view_and_copies_a_new_word_into_it(tmp_path, caplog):
     shallow = [line for line in TRAIN if "near" not in line[0]][:10]
     test = [tuple(x.replace(line[0].split()[1], "gnu") for x in line) for line in shallow]
     settings = {"tree_view": True, "copy": True, "episodes": 500, "width": 32, "eval_samples": 40}
@@ -67,5 +67,6 @@ def test_a_network_learns_the_view_and_copies_a_new_word_into_it(tmp_path):
     assert result["metrics"]["test_accuracy"]["mean"] >= 70
     stored = [row["prediction"] for row in compjax.read_predictions(tmp_path)]
     assert compjax.load_run(tmp_path).predict([x for x, _ in test]) == stored
+    assert caplog.text.count("not seen in training (gnu)") == sum("gnu" not in x for x in stored)
     with pytest.raises(InputError, match="has no grammar"):
         compjax.explain(tmp_path)
