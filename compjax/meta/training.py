@@ -41,11 +41,11 @@ from compjax.meta.tasks.episodes import (
 from compjax.meta.tasks.families import Family
 from compjax.meta.tasks.kinds import Support
 from compjax.meta.tasks.replayed_exposure import Catalogues, make_catalogues, replay
-from compjax.ops.batching import map_over, sum_sequentially
+from compjax.ops.batching import even_size, map_over, sum_sequentially
 from compjax.ops.host import call_on_host
 
 # If the support cannot differ between test lines, this many lines are decoded together.
-_SHARED_SUPPORT_GROUP = 128
+TEST_GROUP = 128
 # An accelerator decodes up to this many padded tokens of queries and supports at once. For SCAN
 # with the preset `paper`, they take about 2 GB for each seed.
 _PARALLEL_TOKENS = 250_000
@@ -361,7 +361,7 @@ class MetaExperiment(Experiment, kw_only=True):
             # Here the grouping cannot change a prediction. Lines of similar length finish decoding
             # together, so grouping them saves most of the decoding steps.
             order = jnp.argsort(lines.targets.lengths)
-            group_size = min(_SHARED_SUPPORT_GROUP, lines.size)
+            group_size = even_size(lines.size, TEST_GROUP)
         items, finite = evaluation.score_lines(
             functools.partial(self._predict, params),
             functools.partial(self._test_support, key, support_size),

@@ -4,6 +4,7 @@ On a CPU, a large batch is faster in small pieces, because their activations sta
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import jax
@@ -17,6 +18,11 @@ def map_over(f: Callable[..., PyTree], *batches: PyTree) -> PyTree:
     if len(jax.tree.leaves(batches)[0]) > 1:
         return jax.vmap(f)(*batches)
     return jax.tree.map(lambda y: jnp.asarray(y)[None], f(*jax.tree.map(lambda x: x[0], batches)))
+
+
+def even_size(count: int, most: int) -> int:
+    """Returns the least size that divides `count` samples into as few groups as `most` does."""
+    return math.ceil(count / math.ceil(count / most))
 
 
 def sum_sequentially(f: Callable[..., PyTree], *batches: Array) -> PyTree:

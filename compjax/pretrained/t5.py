@@ -9,14 +9,17 @@ Two kinds of optional entry extend a pretrained model:
 """
 
 import dataclasses
+import functools
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, UInt32
 
 from compjax.ops.dropout import dropout, scramble
@@ -67,10 +70,34 @@ class _Dropout(NamedTuple):
 _NO_DROPOUT = _Dropout()
 
 
+@jax.custom_jvp
+def _matmul(x: Array, kernel: Array) -> Array:
+    """Returns `x @ kernel`, and keeps the transpose of `x` for the kernel's gradient.
+
+    On a CPU, XLA would fold that transpose into the product, and then choose a routine that is
+    about 1.7 times slower. A barrier keeps the two apart.
+    """
+    return x @ kernel
+
+
+@functools.partial(_matmul.defjvp, symbolic_zeros=True)
+def _matmul_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+    (x, kernel), (x_change, kernel_change) = primals, tangents
+    terms = [] if isinstance(x_change, SymbolicZero) else [x_change @ kernel]
+    if not isinstance(kernel_change, SymbolicZero):
+        transposed = lax.platform_dependent(x, cpu=_transposed_apart, default=jnp.transpose)
+        terms.append(transposed.T @ kernel_change)
+    return x @ kernel, functools.reduce(jnp.add, terms)
+
+
+def _transposed_apart(x: Array) -> Array:
+    return lax.optimization_barrier(lax.optimization_barrier(x).T)
+
+
 def linear(weights: Weights, name: str, x: Array) -> Array:
     """Applies a dense layer, and its adapter if it has one."""
     flat = x.reshape(-1, x.shape[-1])
-    y = flat @ weights[name]
+    y = _matmul(flat, weights[name])
     if f"{name}/down" in weights:
         y += flat @ weights[f"{name}/down"] @ weights[f"{name}/up"]
     return y.reshape(*x.shape[:-1], -1)
@@ -293,7 +320,7 @@ class T5:
 
     def _norm(self, scale: Array, x: Array) -> Array:
         mean_square = (x * x).mean(axis=-1, keepdims=True)
-        return x * jax.lax.rsqrt(mean_square + self.epsilon) * jnp.broadcast_to(scale, x.shape)
+        return x * lax.rsqrt(mean_square + self.epsilon) * jnp.broadcast_to(scale, x.shape)
 
     @property
     def _output_name(self) -> str:

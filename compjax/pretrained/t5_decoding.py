@@ -1,6 +1,7 @@
 """Greedy decoding with T5, which spends little work on padding and on answers that have ended."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,10 +11,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int, PyTree
 
+from compjax.ops.batching import even_size
 from compjax.ops.packing import round_up, shared_max
 from compjax.pretrained.t5 import END, MASKED, START, T5, Rows, Weights
 
 _BLOCK = 32  # `by_length` handles this many lines together.
+# The encoder packs short sources into rows of about this many tokens, and reads about this many
+# tokens at a time.
+_ROW_TOKENS, _BLOCK_TOKENS = 100, 250
 _POSITIONS = 8  # Self-attention reads the cache this many positions at a time.
 _SMALLEST_BATCH = 12  # Below this size, a step's time goes into reading the weights.
 
@@ -37,7 +42,7 @@ def by_length(
     must have the same shape for all widths.
     """
     count = len(lengths)
-    size, order = -(-count // -(-count // _BLOCK)), jnp.argsort(lengths)
+    size, order = even_size(count, _BLOCK), jnp.argsort(lengths)
     blocks = jnp.pad(order, (0, -count % size), mode="edge").reshape(-1, size)
     branches = [lambda block, width=width: f(block, width) for width in widths]
 
@@ -55,7 +60,8 @@ def greedy(
 ) -> tuple[Int[Array, "rows limit"], Bool[Array, ""]]:
     """Writes an answer to each source, by always choosing the likeliest next token.
 
-    Keys and values are cached, and the batch shrinks by half whenever enough answers have ended.
+    The encoder reads the sources without their padding. The decoder caches its keys and values, and
+    its batch shrinks by half whenever enough answers have ended.
 
     Args:
         model: The architecture.
@@ -111,22 +117,47 @@ def greedy(
 
 def _start(model: T5, weights: Weights, sources: Rows, limit: int) -> _Decoding:
     """Encodes the sources, and projects them to each layer's keys and values once."""
-    (batch, time), layers = np.shape(sources.ids), range(model.decoder_layers)
+    layers = range(model.decoder_layers)
+    (batch, time), is_real = np.shape(sources.ids), jnp.asarray(sources.segments) > 0
     names = [f"decoder/{layer}/{{}}/{kind}" for layer in layers for kind in ("key", "value")]
+    places, blocks = _packed_places(is_real)
 
-    def project(block: Rows, width: int) -> dict[str, Array]:
-        encoded = model.encode(weights, jax.tree.map(lambda x: x[:, :width], block))
-        padding = (0, 0), (0, time - width), (0, 0), (0, 0)
-        cross = (name.format("cross") for name in names)
-        return {x: jnp.pad(model.split_heads(weights, x, encoded), padding) for x in cross}
+    def add_block(block: Array, memory: dict[str, Array]) -> dict[str, Array]:
+        lines, positions = jnp.divmod(places[block], time)
+        ids = jnp.asarray(sources.ids).at[lines, positions].get(mode="fill", fill_value=START)
+        encoded = model.encode(weights, Rows(ids, jnp.where(lines < batch, lines + 1, 0)))
+        return {
+            name: x.at[lines, positions].set(model.split_heads(weights, name, encoded), mode="drop")
+            for name, x in memory.items()
+        }
 
-    is_real = jnp.asarray(sources.segments) > 0
-    widths = [time] if batch <= _BLOCK else sorted({-(-time * x // 10) for x in (4, 6, 10)})
-    memory = by_length(project, sources, is_real.sum(axis=1), widths)
+    empty = jnp.zeros((batch, time, model.heads, model.head_width))
+    memory = lax.fori_loop(0, blocks, add_block, {name.format("cross"): empty for name in names})
     empty = jnp.zeros((round_up(limit, _POSITIONS), batch, model.heads, model.head_width))
     cache = {name.format("self"): empty for name in names}
     bias = jnp.where(is_real, 0.0, MASKED)
     return _Decoding(jnp.arange(batch), jnp.full(batch, START), bias, memory, cache)
+
+
+def _packed_places(is_real: Bool[Array, "batch time"]) -> tuple[Int[Array, "_ rows width"], Array]:
+    """Lays the sources one after another into blocks of rows, and counts the blocks that they fill.
+
+    Each entry is the index of a token in the flattened sources, or their size on padding.
+    """
+    batch, time = is_real.shape
+    per_row = max(1, min(batch, _ROW_TOKENS // time))
+    width, most_rows = per_row * time, math.ceil(batch / per_row)
+    rows = even_size(most_rows, math.ceil(_BLOCK_TOKENS / width))
+
+    def append(end: Array, length: Array) -> tuple[Array, Array]:
+        start = jnp.where(end % width + length > width, end + -end % width, end)
+        return start + length, start
+
+    end, starts = lax.scan(append, jnp.array(0), is_real.sum(axis=1))
+    places = jnp.full(round_up(most_rows, rows) * width, is_real.size)
+    targets = jnp.where(is_real, starts[:, None] + jnp.arange(time)[None], len(places))
+    places = places.at[targets.ravel()].set(jnp.arange(is_real.size), mode="drop")
+    return places.reshape(-1, rows, width), shared_max(-(-end // (rows * width)))
 
 
 def _next_logits(

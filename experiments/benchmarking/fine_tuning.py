@@ -55,14 +55,17 @@ def _our_decoding(seeds: range, steps: int) -> Work:
     import jax
 
     import compjax
+    from compjax.meta.training import TEST_GROUP
+    from compjax.ops.batching import even_size
     from compjax.runner.execution import devices
 
     compjax.setup()
     model, weights, tokenizer, *_ = compjax.pretrained.load_t5(MODEL)
     questions, batch = _questions(), devices.SeedBatch.plan(len(seeds), None)
-    # A run also decodes 128 lines at a time, and fills up the last group with repeats.
-    questions += questions[-1:] * (-len(questions) % 128)
-    groups = jax.tree.map(lambda x: x.reshape(-1, 128, x.shape[1]), tokenizer.rows(questions))
+    # A run also decodes groups of this size, and fills up the last one with repeats.
+    size = even_size(len(questions), TEST_GROUP)
+    questions += questions[-1:] * (-len(questions) % size)
+    groups = jax.tree.map(lambda x: x.reshape(-1, size, x.shape[1]), tokenizer.rows(questions))
 
     def decode(arrays: Any) -> Any:
         weights, groups = arrays

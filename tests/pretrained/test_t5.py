@@ -1,6 +1,7 @@
 """T5 computes what `transformers` does, and its packing and decoding change no value."""
 
 import dataclasses
+import itertools
 import re
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from toy_models import write_t5
 
 from compjax import InputError, pretrained
-from compjax.pretrained import Rows, model_files, t5
+from compjax.pretrained import Rows, model_files, t5, t5_decoding
 from compjax.pretrained.t5_weights import stored_name
 
 SOURCES = [
@@ -122,6 +123,23 @@ def test_lines_that_share_a_row_do_not_affect_each_other(tiny):
 
     packed = jax.jit(jax.value_and_grad(lambda x: model.token_losses(x, *together).sum()))
     assert_close(packed(weights), jax.jit(jax.value_and_grad(by_logits))(weights))
+
+
+def test_a_dense_layer_has_the_derivatives_of_a_plain_product():
+    x, kernel = np.random.default_rng(0).normal(size=(2, 5, 5)).astype("f")
+    for derivative, arguments in itertools.product([jax.jacfwd, jax.jacrev], [0, 1, (0, 1)]):
+        ours = derivative(lambda x, y: t5.linear({"layer": y}, "layer", x), arguments)
+        assert_close(ours(x, kernel), derivative(lambda x, y: x @ y, arguments)(x, kernel))
+
+
+@pytest.mark.parametrize(("batch", "time"), [(1, 3), (70, 9), (7, 130)])
+def test_packing_gives_each_source_one_run_of_places_within_a_row(batch, time):
+    for lengths in (np.random.default_rng(0).integers(1, time + 1, batch), np.full(batch, time)):
+        is_real = np.arange(time) < lengths[:, None]
+        places, blocks = jax.jit(t5_decoding._packed_places)(is_real)
+        rows = np.asarray(places)[:blocks].reshape(-1, places.shape[2])
+        assert rows[rows < is_real.size].tolist() == np.flatnonzero(is_real).tolist()
+        assert all(row[0] % time == 0 for row in rows)
 
 
 def test_new_adapters_change_no_output(tiny):
