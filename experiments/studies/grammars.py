@@ -14,7 +14,7 @@ from studies import baselines, meta_learners
 ABLATIONS: dict[str, tuple[dict[str, Any], list[str]]] = {
     "no phrases": ({"phrases": False}, ["mcd1", "geoquery-template"]),
     "no skipping": ({"skipping": False}, ["geoquery-template"]),
-    "no reparsing": ({"reparsing": False}, ["mcd1", "cogs"]),
+    "no reparsing": ({"reparsing": False}, ["mcd1", "cogs", "recogs", "geoquery-template"]),
     "no exceptions": ({"exceptions": False}, ["mcd1-noise-2"]),
     "no subcategories": ({"subcategories": 1}, ["mcd1", "cogs-variable-free"]),
     "no tree view": ({"tree_view": False}, ["okapi-calendar"]),
