@@ -123,6 +123,8 @@ def launches(report: Mapping[str, Any]) -> str:
         "temporary_mb": "Temporary MB",
         "decoding_loops": "Decoding loops in scoring",
     }
+    counted = {key for found in report["counts"].values() for key in found}
+    columns = {key: title for key, title in columns.items() if key in counted}
     rows = (
         [name, *(f"{found[key]:,}" if key in found else "" for key in columns)]
         for name, found in report["counts"].items()

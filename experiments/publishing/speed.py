@@ -70,6 +70,7 @@ def tables() -> dict[str, str]:
         "photographs": _photographs(),
         "grammar-cost": _grammar_cost(),
         "launches": benchmark_tables.launches(read("launches.json")),
+        "launches-t5": benchmark_tables.launches(read("launches-t5.json")),
         "accelerator": _accelerator(),
         "memory": _memory(),
         "data-size": _data_size(),
