@@ -30,6 +30,8 @@ def _of_meta(run: Run) -> Iterator[Caveat]:
             "We designed `grammar` on GeoQuery's development sets, which share some questions with "
             "its test sets.",
         )
+        if run.config.get("model") and "template" in files:
+            yield Caveat("test score seen", "We saw a test score before we chose T5's weight.")
     elif learner == "grammar" and "okapi/document" in files:
         yield Caveat(NOT_BLIND, "Not blind: a low test score here led us to change `grammar`.")
     elif learner == "grammar" and (dataset or "okapi" in files):

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _SHOWN_RULES = 30
 
+_PRETRAINED_WEIGHT = 2.0  # A pretrained network's log-probability counts this much in reranking.
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class GrammarSettings(CopyingSeq2SeqSettings, ModelSettings):
@@ -110,9 +112,10 @@ class GrammarSpec(LearnerSpec):
         sizes = config.subcategories, config.candidates
         notation = Views.from_arrays(arrays).notation
         check = notation.is_well_formed if notation else None
-        return GrammarLearner(
-            grammar, commands, targets, network, *sizes, copy=config.copy, is_well_formed=check
-        )
+        options: dict[str, Any] = {"copy": config.copy, "is_well_formed": check}
+        if config.model:
+            options["network_weight"] = _PRETRAINED_WEIGHT
+        return GrammarLearner(grammar, commands, targets, network, *sizes, **options)
 
     def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
         network = {"network": PretrainedSpec().leaves(config, arrays)} if "model" in arrays else {}

@@ -87,6 +87,7 @@ class GrammarLearner:
             position `p`. A network must then have a pointer.
         is_well_formed: A function of a command and an answer, such as that method of a `Notation`.
             If it rejects an exact grammar's best answer, the parser looks for one that it accepts.
+        network_weight: The factor on the network's log-probability, when it chooses among answers.
 
     Examples:
         >>> import compjax, jax
@@ -108,6 +109,7 @@ class GrammarLearner:
     trees: Trees | None = dataclasses.field(default=None, compare=False, repr=False)
     copy: bool = False
     is_well_formed: Check | None = None
+    network_weight: float = 1.0
 
     def init(self, key: PRNGKeyArray, episode: Episode) -> PyTree:
         """Returns the weights under the key `grammar`, and those of any network under `network`.
@@ -164,7 +166,7 @@ class GrammarLearner:
         )
         if self._reranks:
             log_p = functools.partial(self._log_probability, params, support, commands)
-            scores += lax.map(log_p, targets)
+            scores += self.network_weight * lax.map(log_p, targets)
         chosen = scores.argmax(axis=0), jnp.arange(len(commands.tokens))
         finite = (
             by_network.finite
