@@ -362,7 +362,7 @@ def test_the_network_reranks_and_is_penalized_for_ignoring_words(wordy):
     assert found.tokens[:, 0].tolist() == [right, short]
     assert (found.derivation[:, 0, 0] >= 0).tolist() == [True, False]
     assert [ANSWERERS[x] for x in found.answered_by[:, 0]] == ["grammar", "network"]
-    learner = learner.with_attributes({"network_weight": 100.0})
+    learner = dataclasses.replace(learner, network_weight=100.0)
     assert predict(1.0).tokens[0].tolist() == short
 
 
