@@ -105,7 +105,9 @@ class Run:
         if not self.config["preset"]:
             return []
         naming = [*config.naming, "preset"]
-        defaults = config.resolve(**{k: self.config[k] for k in naming if self.config[k]}).to_json()
+        # A pretrained model has no default, and some defaults depend on it. It is always listed.
+        given = {name: x for name in [*naming, "model"] if (x := self.config.get(name))}
+        defaults = config.resolve(**given).to_json() | {"model": None}
         skipped = {*naming, *config.unused()}
         choices = [f"preset {config.preset}"]
         for name in config.names(Role.TRAINING, Role.EVALUATION):

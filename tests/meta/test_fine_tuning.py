@@ -18,6 +18,7 @@ from compjax.datasets.text import pairs
 from compjax.keys import seed_data
 from compjax.meta.learners.fine_tuning.line_groups import balanced_groups
 from compjax.meta.outputs import copied_words, output_ids
+from compjax.report.runs import Run
 from compjax.runner.execution import devices
 from compjax.runner.execution.sharded_seed import ShardedSeed
 
@@ -92,6 +93,8 @@ def test_a_run_learns_to_write_characters_that_the_model_lacks(model, tmp_path, 
     assert any(note.endswith("the model lacks: < { }") for note in result["notes"])
     answers = compjax.load_run(tmp_path).predict([command for command, _ in test])
     assert answers == [row["prediction"] for row in rows]
+    assert compjax.compare(tmp_path, tmp_path)["comparisons"][0]["difference"] == 0
+    assert any(choice.startswith("--model ") for choice in Run(tmp_path, "T5").choices)
 
 
 @pytest.mark.slow
