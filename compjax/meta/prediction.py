@@ -223,8 +223,9 @@ class MetaRun(StoredRun):
     ) -> None:
         line_counts = np.diff(self._pool.offsets)[1:]
         trained = set(itertools.compress(self.command_vocabulary, line_counts))
+        tokens = set(self.target_vocabulary)
         for index, command in asked.items():
-            copied = set(answers[index]) - set(self.target_vocabulary)
+            copied = set(answers[index]) - tokens
             if unknown := sorted(set(command) - trained - support_words - copied):
                 _log.warning(
                     "Command %d has words not seen in training (%s), so its answer is a guess.%s",

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from compjax.meta.learners.grammar.grammar import Grammar
 
 _SHOWN_RULES = 30
-
 _PRETRAINED_WEIGHT = 2.0  # A pretrained network's log-probability counts this much in reranking.
 
 
@@ -112,10 +111,16 @@ class GrammarSpec(LearnerSpec):
         sizes = config.subcategories, config.candidates
         notation = Views.from_arrays(arrays).notation
         check = notation.is_well_formed if notation else None
-        options: dict[str, Any] = {"copy": config.copy, "is_well_formed": check}
-        if config.model:
-            options["network_weight"] = _PRETRAINED_WEIGHT
-        return GrammarLearner(grammar, commands, targets, network, *sizes, **options)
+        return GrammarLearner(
+            grammar,
+            commands,
+            targets,
+            network,
+            *sizes,
+            copy=config.copy,
+            is_well_formed=check,
+            network_weight=_PRETRAINED_WEIGHT if config.model else 1.0,
+        )
 
     def leaves(self, config: Any, arrays: Arrays) -> dict[str, Any]:
         network = {"network": PretrainedSpec().leaves(config, arrays)} if "model" in arrays else {}
