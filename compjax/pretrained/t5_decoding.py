@@ -2,20 +2,18 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Int, PyTree
+from jaxtyping import Array, Bool, Int
 
 from compjax.ops.batching import even_size
 from compjax.ops.packing import round_up, shared_max
 from compjax.pretrained.t5 import END, MASKED, START, T5, Rows, Weights
 
-_BLOCK = 32  # `by_length` handles this many lines together.
 # The encoder packs short sources into rows of about this many tokens, and reads about this many
 # tokens at a time.
 _ROW_TOKENS, _BLOCK_TOKENS = 100, 250
@@ -31,27 +29,6 @@ class _Decoding(NamedTuple):
     bias: Array  # the mask of each source's padding
     memory: dict[str, Array]  # the keys and values of the sources, of shape (batch, time, heads, _)
     cache: dict[str, Array]  # those of the answers so far, of shape (time, batch, heads, _)
-
-
-def by_length(
-    f: Callable[[PyTree, int], PyTree], lines: PyTree, lengths: Array, widths: list[int]
-) -> PyTree:
-    """Maps `f(block, width)` over blocks of lines of similar length, and keeps the lines' order.
-
-    Each block gets the first of the ascending `widths` that fits it, or else the last. The results
-    must have the same shape for all widths.
-    """
-    count = len(lengths)
-    size, order = even_size(count, _BLOCK), jnp.argsort(lengths)
-    blocks = jnp.pad(order, (0, -count % size), mode="edge").reshape(-1, size)
-    branches = [lambda block, width=width: f(block, width) for width in widths]
-
-    def on_block(chosen: Array) -> PyTree:
-        index = shared_max((lengths[chosen].max() > np.array(widths)).sum())
-        return lax.switch(index, branches, jax.tree.map(lambda x: x[chosen], lines))
-
-    places = jnp.argsort(order)
-    return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[places], lax.map(on_block, blocks))
 
 
 @functools.partial(jax.jit, static_argnames=["model", "limit", "kernels"])

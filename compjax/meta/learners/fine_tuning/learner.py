@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from compjax import host_progress
@@ -20,16 +21,18 @@ from compjax.meta.learners.fine_tuning.line_groups import cheapest_groups
 from compjax.meta.outputs import copied_words, output_ids
 from compjax.meta.tasks.episodes import Episode
 from compjax.ops import sharding
-from compjax.ops.batching import sum_with_gradient
+from compjax.ops.batching import even_size, sum_with_gradient
 from compjax.ops.host import call_on_host
 from compjax.ops.kernels import choose_kernels
+from compjax.ops.packing import shared_max
 from compjax.pretrained import t5
 from compjax.pretrained.t5 import T5, Rows
-from compjax.pretrained.t5_decoding import by_length, greedy
+from compjax.pretrained.t5_decoding import greedy
 from compjax.pretrained.t5_tokenizer import T5Tokenizer
 
 _CUT_OFF = "…"  # This is the last word of an answer that did not end.
 _IMPOSSIBLE = -1e4  # This is the log-probability of an empty candidate, or of one that is too long.
+_BLOCK = 32  # `_by_length` handles this many lines together.
 
 
 class _Table(NamedTuple):
@@ -67,6 +70,27 @@ def _table(tokenizer: T5Tokenizer, words: Words) -> _Table:
     pieces = np.zeros((len(listed), counts.max()), np.int32)
     pieces[np.arange(counts.max()) < counts[:, None]] = np.concatenate(listed)
     return _Table(pieces, counts)
+
+
+def _by_length(
+    f: Callable[[PyTree, int], PyTree], lines: PyTree, lengths: Array, widths: list[int]
+) -> PyTree:
+    """Maps `f(block, width)` over blocks of lines of similar length, and keeps the lines' order.
+
+    Each block gets the first of the ascending `widths` that fits it, or else the last. The results
+    must have the same shape for all widths.
+    """
+    count = len(lengths)
+    size, order = even_size(count, _BLOCK), jnp.argsort(lengths)
+    blocks = jnp.pad(order, (0, -count % size), mode="edge").reshape(-1, size)
+    branches = [lambda block, width=width: f(block, width) for width in widths]
+
+    def on_block(chosen: Array) -> PyTree:
+        index = shared_max((lengths[chosen].max() > np.array(widths)).sum())
+        return lax.switch(index, branches, jax.tree.map(lambda x: x[chosen], lines))
+
+    places = jnp.argsort(order)
+    return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[places], lax.map(on_block, blocks))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,7 +194,7 @@ class T5Learner:
 
         lengths = (ids != t5.START).sum(axis=1)
         widths = sorted({-(-width * eighths // 8) for eighths in (0, 2, 4, 8)})
-        return jnp.where(lengths, by_length(score, (sources, ids), lengths, widths), _IMPOSSIBLE)
+        return jnp.where(lengths, _by_length(score, (sources, ids), lengths, widths), _IMPOSSIBLE)
 
     def with_attributes(self, attributes: Mapping[str, Any]) -> Self:
         """Returns a copy in which these attributes are replaced. They may be traced."""
