@@ -138,7 +138,8 @@ def t5(rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
     Each core has one seed, so neither library loses time to threads.
     """
     on_cpu = machine["device_kind"] == "cpu"
-    seeds, steps = range(min(machine["cores"], len(SEEDS)) if on_cpu else 1), 6 if on_cpu else 24
+    seeds = range(min(machine["cores"], len(SEEDS)) if on_cpu else 1)
+    steps = 10  # A run also takes this many steps in each call.
 
     def ours(work: str, steps: int, seeds: range = seeds, **options: Any) -> Contender:
         return Contender("fine_tuning", f"our {work}", [seeds], steps, options)

@@ -422,7 +422,7 @@ class MetaExperiment(Experiment, kw_only=True):
         )
         # The schedule is read here, at the state's step, so the optimizer needs no step counter.
         rate = schedule(step)
-        return optax.chain(optax.clip_by_global_norm(self.clip_norm), self.optimizer(rate))
+        return optax.chain(_clipping(self.clip_norm), self.optimizer(rate))
 
     def _test_support(
         self, key: PRNGKeyArray, size: int, group: Array, commands: Array
@@ -458,3 +458,18 @@ class MetaExperiment(Experiment, kw_only=True):
             for kind, chosen in [("exposed", exposed), ("unexposed", ~exposed)]:
                 shares[f"accuracy_on_{kind}_{name}"] = (right & chosen).sum(), chosen.sum()
         return shares
+
+
+def _clipping(largest_norm: Scalar) -> optax.GradientTransformation:
+    """Does what `optax.clip_by_global_norm` does, with one division in all.
+
+    Optax divides every element. XLA will not repeat a division in both of Adam's moments, and so it
+    would write all the gradients to memory once more.
+    """
+
+    def clip(grads: PyTree, params: PyTree) -> PyTree:
+        norm = optax.tree.norm(grads)
+        factor = jnp.where(norm < largest_norm, 1, largest_norm / norm)
+        return jax.tree.map(lambda x: x * factor.astype(x.dtype), grads)
+
+    return optax.stateless(clip)

@@ -18,6 +18,7 @@ from compjax.pretrained.t5 import END, MASKED, START, T5, Rows, Weights
 # tokens at a time.
 _ROW_TOKENS, _BLOCK_TOKENS = 100, 250
 _POSITIONS = 8  # Self-attention reads the cache this many positions at a time.
+_TOKENS = 128  # `_argmax` divides the vocabulary into blocks of this size.
 _SMALLEST_BATCH = 12  # Below this size, a step's time goes into reading the weights.
 
 
@@ -70,7 +71,7 @@ def greedy(
         now, step, answers, finite = carry
         logits, cache = _next_logits(model, weights, now, step)
         has_ended = now.token == END
-        token = jnp.where(has_ended, END, logits.argmax(axis=1))
+        token = jnp.where(has_ended, END, _argmax(logits))
         answers = answers.at[now.lines, step].set(jnp.where(has_ended, START, token))
         finite &= jnp.isfinite(logits.sum())
         return now._replace(token=token, cache=cache), step + 1, answers, finite
@@ -86,10 +87,24 @@ def greedy(
             is_needed, advance, (now, step, answers, finite)
         )
         kept = jnp.argsort(now.token == END)[:batch]
-        cache = {name: x[:, kept] for name, x in now.cache.items()}
+        cache = {name: _take_lines(x, kept) for name, x in now.cache.items()}
         now = jax.tree.map(lambda x, kept=kept: x[kept], now._replace(cache={}))
         now = now._replace(cache=cache)
     return answers, finite
+
+
+def _argmax(logits: Array) -> Int[Array, " batch"]:
+    """Returns `logits.argmax(axis=1)`. It finds the best block first, because `max` is faster."""
+    padding = (0, 0), (0, -logits.shape[1] % _TOKENS)
+    blocks = jnp.pad(logits, padding, constant_values=-jnp.inf).reshape(len(logits), -1, _TOKENS)
+    best = blocks.max(axis=2).argmax(axis=1)
+    return best * _TOKENS + blocks[jnp.arange(len(blocks)), best].argmax(axis=1)
+
+
+def _take_lines(cache: Array, lines: Array) -> Array:
+    """Returns `cache[:, lines]` by gathering whole rows, so that XLA transposes nothing."""
+    time, batch, *heads = cache.shape
+    return cache.reshape(-1, *heads)[jnp.arange(time)[:, None] * batch + lines[None]]
 
 
 def _start(model: T5, weights: Weights, sources: Rows, limit: int) -> _Decoding:

@@ -9,13 +9,14 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from helpers import EXAMPLES, assert_close, job_of, random_like, tiny_meta
 
 import compjax
 from compjax import Episode, Examples, Sequences
 from compjax.datasets.text.pairs import END
-from compjax.meta import exact_match
+from compjax.meta import exact_match, training
 
 KEY = jax.random.key(0)
 
@@ -214,3 +215,11 @@ def test_meta_seq2seq_learns_new_uses_of_a_word(optimized, tmp_path, monkeypatch
     metrics = compjax.run(config, progress=False)["metrics"]
     assert metrics["train_accuracy"]["mean"] > 90
     assert metrics["test_accuracy"]["mean"] > 90
+
+
+@pytest.mark.parametrize("scale", [0.0, 0.1, 100.0])
+def test_gradients_are_clipped_as_optax_clips_them(scale):
+    grads = {"a": scale * jnp.array([3.0, -4.0]), "b": scale * jnp.ones((2, 3))}
+    ours, theirs = training._clipping(2.0), optax.clip_by_global_norm(2.0)
+    assert ours.init(grads) == theirs.init(grads)
+    assert_close(*(each.update(grads, each.init(grads))[0] for each in (ours, theirs)), 1e-6)

@@ -142,6 +142,12 @@ def test_packing_gives_each_source_one_run_of_places_within_a_row(batch, time):
         assert all(row[0] % time == 0 for row in rows)
 
 
+@pytest.mark.parametrize("tokens", [5, 128, 300])
+def test_the_search_by_blocks_finds_the_first_largest_logit(tokens):
+    logits = np.random.default_rng(0).integers(-200, 0, (40, tokens)).astype("f")
+    np.testing.assert_array_equal(jax.jit(t5_decoding._argmax)(logits), logits.argmax(axis=1))
+
+
 def test_new_adapters_change_no_output(tiny):
     rows, logits = tiny.tokenizer.rows(["dax fep"]), jax.jit(tiny.model.logits)
     adapted = tiny.weights | tiny.model.adapters(jax.random.key(0), 2)
