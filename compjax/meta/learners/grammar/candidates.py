@@ -128,7 +128,7 @@ class Proposer:
 def _needed_rules(grammar: Grammar) -> list[int]:
     """Returns the numbers of the common rules, and of any rule with a word that those lack."""
     common = grammar.common_rules(_NEGLIGIBLE_SHARE * len(grammar.steps))
-    words = [rule.phrase.words for rule in grammar.rules]
+    words = [set(rule.phrase.words) for rule in grammar.rules]
     known = set().union(*(words[number] for number in common))
     return sorted({*common, *(number for number, own in enumerate(words) if own - known)})
 

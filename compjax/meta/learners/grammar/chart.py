@@ -40,7 +40,7 @@ class Parser:
         numbers = range(len(grammar.rules)) if rules is None else rules
         self._columns, self.ids = columns_of(grammar, scores, numbers)
         self._words = {
-            number: grammar.rules[number].phrase.words
+            number: frozenset(grammar.rules[number].phrase.words)
             for number in (np.unique(self._columns.rule) if self._columns else ())
         }
         self._layouts: dict[frozenset[str], Layout] = {}  # The newest comes first.

@@ -210,7 +210,7 @@ class Grammar:
         """Each word of the training commands, with the number of times that a rule has read it."""
         counts = Counter(dict.fromkeys((word for *_, word in self.skipped), 0))
         for (_, phrase), uses in self.listed():
-            counts.update({x: uses for x in phrase.command if isinstance(x, str)})
+            counts.update(dict.fromkeys(phrase.words, uses))
         return dict(counts)
 
     @property

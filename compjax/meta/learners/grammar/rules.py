@@ -59,8 +59,9 @@ class Phrase(NamedTuple):
         return len(self.command) + len(self.target)
 
     @property
-    def words(self) -> frozenset[str]:
-        return frozenset(symbol for symbol in self.command if isinstance(symbol, str))
+    def words(self) -> tuple[str, ...]:
+        """The distinct words of the command, in their order."""
+        return tuple(dict.fromkeys(symbol for symbol in self.command if isinstance(symbol, str)))
 
     @property
     def has_words(self) -> bool:

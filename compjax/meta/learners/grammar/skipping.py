@@ -26,7 +26,7 @@ def skip_words(roots: Sequence[Node]) -> None:
     uses = Counter(node.rule for root in roots for node in root.walk() if node.children)
     groups, words = defaultdict(list), Counter[str]()
     for rule, count in uses.items():
-        words.update({x: count for x in rule.phrase.command if isinstance(x, str)})
+        words.update(dict.fromkeys(rule.phrase.words, count))
         bare = Rule(rule.category, Phrase(rule.phrase.slots, rule.phrase.target))
         if bare.phrase.command[1:] or bare.category == SENTENCE or bare == _VACUOUS:
             groups[bare].append(rule)
