@@ -31,7 +31,10 @@ def _of_meta(run: Run) -> Iterator[Caveat]:
             "its test sets.",
         )
         if run.config.get("model") and "template" in files:
-            yield Caveat("test score seen", "We saw a test score before we chose T5's weight.")
+            yield Caveat(
+                "test score of `grammar` + T5 seen",
+                "We saw a test score before we chose T5's weight.",
+            )
     elif learner == "grammar" and "okapi/document" in files:
         yield Caveat(NOT_BLIND, "Not blind: a low test score here led us to change `grammar`.")
     elif learner == "grammar" and (dataset or "okapi" in files):
