@@ -74,7 +74,7 @@ def _our_decoding(seeds: range, steps: int) -> Work:
     placed = batch.stack([(weights, groups)])
     program = jax.jit(
         batch.on_devices(lambda _, arrays: devices.map_over(decode, arrays)),
-        compiler_options=devices.compiler_options(batch.mesh.size),
+        compiler_options=devices.compiler_options(batch.mesh.size, jax.default_backend()),
     )
     return lambda: jax.block_until_ready(program(None, placed))
 

@@ -13,8 +13,9 @@ import time
 from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+Name = TypeVar("Name")
 MIB = 2**20
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # ru_maxrss counts units of this many bytes.
 
@@ -72,10 +73,10 @@ def _ask(pipes: Sequence[Connection], go: bool) -> tuple[float, list[Any]]:
     return time.perf_counter() - start, answers
 
 
-def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict[str, Any]]:
+def race(contenders: Mapping[Name, Contender], rounds: int) -> dict[Name, dict[str, Any]]:
     """Runs a warm-up round and then `rounds` timed rounds, in which the contenders take turns."""
     context = multiprocessing.get_context("spawn")
-    pipes: dict[str, list[Connection]] = {name: [] for name in contenders}
+    pipes: dict[Name, list[Connection]] = {name: [] for name in contenders}
     for name, contender in contenders.items():
         for seeds in contender.shares:
             ours, theirs = context.Pipe()
@@ -84,11 +85,11 @@ def race(contenders: Mapping[str, Contender], rounds: int) -> dict[str, dict[str
             pipes[name].append(ours)
     for pipe in (pipe for each in pipes.values() for pipe in each):
         pipe.recv()
-    timings: dict[str, list[tuple[float, list[Any]]]] = {name: [] for name in contenders}
+    timings: dict[Name, list[tuple[float, list[Any]]]] = {name: [] for name in contenders}
     for number, (name, contender) in itertools.product(range(rounds + 1), contenders.items()):
         if number <= contender.most_rounds:
             timings[name].append(_ask(pipes[name], True))
-    results: dict[str, dict[str, Any]] = {}
+    results: dict[Name, dict[str, Any]] = {}
     for name, contender in contenders.items():
         first, *seconds = (timing[0] for timing in timings[name])
         host, device = zip(*_ask(pipes[name], False)[1], strict=True)

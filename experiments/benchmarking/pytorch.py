@@ -203,11 +203,12 @@ def overlap_search(seed: int, micro_batch: int | None) -> Step:
 
 
 def prepare(
-    work: str, seeds: range, steps: int, threads: int, micro_batch: int | None
+    work: str, seeds: range, steps: int, threads: int, micro_batch: int | None, tf32: bool = False
 ) -> Callable[[], float]:
     """Returns a function that advances each seed by `steps` steps, one seed after another."""
     torch.set_num_threads(threads)
-    torch.backends.cudnn.allow_tf32 = False  # compjax also computes in float32.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
+    torch.backends.cudnn.benchmark = True
     work, *preset = work.split("_at_")
     make: Any = {f.__name__: f for f in (meta_training, overlap_training, overlap_search)}[work]
     trainings = [make(seed, micro_batch, *preset) for seed in seeds]

@@ -1,9 +1,8 @@
 """Formats the benchmark's results as Markdown."""
 
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-
-from compjax.report.text import mean_std
 
 WORKS = {
     "meta_training": "meta training, one episode",
@@ -136,31 +135,38 @@ def launches(report: Mapping[str, Any]) -> str:
 
 def accelerator(report: Mapping[str, Any]) -> str:
     """Formats the result of `accelerator.py`, which may have stopped early."""
+
+    def case(row: Mapping[str, Any]) -> list[str]:
+        return [WORKS[row["work"]], row["kernels"], row["precision"]]
+
+    def accuracy(values: Sequence[float]) -> str:
+        return f"{statistics.mean(values):.1f} ({', '.join(f'{x:.1f}' for x in values)})"
+
     errors = (
-        [WORKS[work], form, f"{found['loss_error']:.0e}", f"{found['gradient_error']:.0e}"]
-        for work, forms in report["agreement"].items()
-        for form, found in forms.items()
+        [*case(row), f"{row['loss_error']:.0e}", f"{row['gradient_error']:.0e}"]
+        for row in report["agreement"]
     )
     times = (
-        [WORKS[work], form, seeds, "out of memory" if x is None else f"{1000 * x / int(seeds):.2f}"]
-        for work, forms in report.get("seconds_per_step", {}).items()
-        for form, by_seeds in forms.items()
-        for seeds, x in by_seeds.items()
+        [*case(row), row["seeds"], _spread(row["seconds_per_step"], 1000, digits=2)]
+        for row in sorted(report.get("timings", []), key=lambda row: row["work"])
     )
     trainings = (
         [
-            found["config"]["method"],
-            f"{found['seconds']:.0f}",
-            mean_std(found["metrics"]["test_accuracy"]),
+            *(row["config"]["method"], row["precision"], f"{row['seconds']:.0f}"),
+            *(accuracy(row["per_seed"][f"{x}_accuracy"]) for x in ("train", "test")),
         ]
-        for found in report.get("trainings", {}).values()
+        for row in report.get("trainings", [])
     )
+    environment, first = report["environment"], ["Work", "Kernels", "Precision"]
     return "\n\n".join(
         [
-            f"Measured on one {report['environment']['device_kind']}.",
-            markdown(["Against the CPU", "Kernels", "Loss error", "Gradient error"], errors),
-            markdown(["Work", "Kernels", "Seeds", "ms for each seed"], times),
-            markdown(["Training", "Seconds", "Its test accuracy"], trainings),
+            f"Measured on one {environment['device_kind']}, with JAX "
+            f"{environment['versions']['jax']} and PyTorch {report['torch']}.",
+            markdown([*first, "Loss error", "Gradient error"], errors),
+            markdown([*first, "Seeds", "ms for each seed"], times),
+            markdown(
+                ["Method", "Precision", "Seconds", "Train accuracy", "Test accuracy"], trainings
+            ),
         ]
     )
 

@@ -30,6 +30,6 @@ def test_launches_multiply_through_loops():
 def test_the_rehearsal_fills_a_result_file(real_mnist, tmp_path):
     accelerator.main(["--rehearse", "--out", str(tmp_path / "result.json")])
     report = read_json(tmp_path / "result.json")
-    assert 0 < report["agreement"]["meta_training"]["fused"]["gradient_error"] < 1e-3
+    assert all(0 < row["gradient_error"] < 1e-3 for row in report["agreement"])
     text = tables.accelerator(report)
-    assert all(word in text for word in ("fused", "tuned", "pytorch", "test accuracy"))
+    assert all(word in text for word in ("fused", "float32", "pytorch", "Test accuracy"))

@@ -202,13 +202,14 @@ def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
         return sharded(placed.shared, (placed.varying, *per_seed))
 
-    return jax.jit(spread, compiler_options=compiler_options(len(seeds.mesh.local_devices)))
+    local = seeds.mesh.local_devices
+    return jax.jit(spread, compiler_options=compiler_options(len(local), local[0].platform))
 
 
-def compiler_options(devices: int) -> dict[str, Any]:
+def compiler_options(devices: int, platform: str) -> dict[str, Any]:
     """Returns XLA's options for this many local devices, except any that `XLA_FLAGS` sets."""
     options: dict[str, Any] = {}
-    if jax.default_backend() == "cpu":
+    if platform == "cpu":
         # LLVM's higher levels take 50% longer to compile, and do not make these kernels faster.
         options["xla_backend_optimization_level"] = 1
         # Use 512-bit vectors if the processor has them, as the matmuls already do.
@@ -217,7 +218,7 @@ def compiler_options(devices: int) -> dict[str, Any]:
             # Every core is busy with a seed, so handing work to other threads only delays it.
             options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
             options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
-    elif jax.default_backend() == "gpu" and jax.process_count() > 1:
+    elif platform == "gpu" and jax.process_count() > 1:
         # Only process 0 writes the compilation cache. If it alone finds a program there, it skips
         # compiling, and the others would wait in vain for its share of the autotuning.
         options["xla_gpu_shard_autotuning"] = False
