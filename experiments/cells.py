@@ -28,6 +28,7 @@ from compjax.report.runs import Run
 from compjax.runner import methods
 from compjax.runner.derived_configs import default_path
 from compjax.runner.store.configs import config_from_json
+from compjax.runner.store.formats import read_json, write_json
 from compjax.settings import Role
 from compjax.transfer.config import TransferConfig
 
@@ -222,6 +223,14 @@ def _carry_out_seeds(
             span: dict[str, Any] = {"first_seed": wanted[0], "seeds": wanted[-1] - wanted[0] + 1}
             compjax.run(training, out=home, **span)
             compjax.evaluate(home, out=results / cell.folder, **span, **_scoring(cell.config))
+            drop_unlicensed_examples(results / cell.folder / "result.json")
+
+
+def drop_unlicensed_examples(path: Path) -> None:
+    """Removes the quoted lines from a result on Okapi, which has no licence to publish them."""
+    result = read_json(path)
+    if result and result["config"].get("metric") == "okapi":
+        write_json(path, result | {"examples": [[] for _ in result["seeds"]]})
 
 
 def parser(about: str | None, preset: str = "paper") -> argparse.ArgumentParser:
