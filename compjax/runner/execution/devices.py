@@ -202,8 +202,8 @@ def _spread(seeds: SeedBatch, function: Callable[..., Any], *static: Hashable) -
     def spread(placed: Placed, *per_seed: Any) -> PyTree:
         return sharded(placed.shared, (placed.varying, *per_seed))
 
-    local = seeds.mesh.local_devices
-    return jax.jit(spread, compiler_options=compiler_options(len(local), local[0].platform))
+    options = compiler_options(len(seeds.mesh.local_devices), seeds.mesh.devices.flat[0].platform)
+    return jax.jit(spread, compiler_options=options)
 
 
 def compiler_options(devices: int, platform: str) -> dict[str, Any]:
