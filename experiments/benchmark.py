@@ -10,7 +10,6 @@ needs no GPU. Add --only t5 to count those of T5 on two GPUs.
 
 import argparse
 import json
-import operator
 import subprocess
 import sys
 from importlib import metadata
@@ -19,7 +18,7 @@ from typing import Any
 
 import numpy as np
 from benchmarking import command_line, fine_tuning, launches, tables
-from benchmarking.harness import Contender, race, spread
+from benchmarking.harness import Contender, race, speed_up
 
 from compjax import meta_config, transfer_config
 
@@ -91,10 +90,9 @@ def compare(work: str, rounds: int, machine: dict[str, Any]) -> dict[str, Any]:
         )
     results = race(contenders, rounds)
     peak, flops = results.pop("matmul")["gflops"], useful_flops(work)
-    baseline = results["pytorch"]["seconds_per_step"]["rounds"]
     for result in results.values():
         seconds = result["seconds_per_step"]
-        result["speedup"] = spread(list(map(operator.truediv, baseline, seconds["rounds"])))
+        result["speedup"] = speed_up(results["pytorch"], result)
         result["share_of_peak"] = flops / 1e9 / seconds["median"] / peak["median"]
     return {"useful_gflop_per_step": flops / 1e9, "matmul_gflops": peak, "contenders": results}
 

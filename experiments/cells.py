@@ -150,9 +150,9 @@ def _scoring(config: Config) -> dict[str, Any]:
 def _minutes(config: Config) -> tuple[float, float]:
     """Estimates the minutes that one CPU core takes to train a seed, and to score it."""
     if isinstance(config, MetaConfig):
-        seconds = {"align": 0.027, "fit": 0.045, "transformer": 0.04}.get(str(config.learner), 0.01)
         if config.model:  # These are the times of T5-small.
             return config.episodes * 2 / 60, 3
+        seconds = {"align": 0.027, "fit": 0.045, "transformer": 0.04}.get(str(config.learner), 0.01)
         return config.episodes * seconds * (18 if config.preset == "paper" else 1) / 60, 0.2
     assert isinstance(config, TransferConfig)
     if config.task == "words" or config.data or config.encoder or config.classifier != "network":

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import multiprocessing
+import operator
 import os
 import resource
 import statistics
@@ -48,6 +49,12 @@ def spread(values: Sequence[float]) -> dict[str, Any]:
         "max": max(values),
         "rounds": list(values),
     }
+
+
+def speed_up(baseline: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """Summarizes how many times faster `other` was than `baseline`, within each round of a race."""
+    rounds = (each["seconds_per_step"]["rounds"] for each in (baseline, other))
+    return spread(list(map(operator.truediv, *rounds)))
 
 
 def _serve(pipe: Connection, contender: Contender, seeds: range) -> None:

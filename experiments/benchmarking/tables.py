@@ -1,11 +1,10 @@
 """Formats the benchmark's results as Markdown."""
 
-import operator
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from benchmarking.harness import spread
+from benchmarking.harness import speed_up
 
 WORKS = {
     "meta_training": "meta training, one episode",
@@ -76,16 +75,13 @@ def _encoding(timed: Mapping[str, Any]) -> str:
 def _t5(timed: Mapping[str, Any]) -> str:
     titles = {"training": "a step of fine-tuning", "decoding": "decoding", "lora": "a step of LoRA"}
 
-    def speed_up(theirs: Mapping[str, Any], ours: Mapping[str, Any] | None) -> str:
-        if ours is None or ours is theirs:
-            return ""
-        rounds = (each["seconds_per_step"]["rounds"] for each in (theirs, ours))
-        return _spread(spread(list(map(operator.truediv, *rounds))), digits=2)
+    def ratio(theirs: Mapping[str, Any], ours: Mapping[str, Any] | None) -> str:
+        return "" if ours is None or ours is theirs else _spread(speed_up(theirs, ours), digits=2)
 
     rows = (
         [
             *(titles[work], name, _spread(x["seconds_per_step"], digits=2)),
-            *(speed_up(x, contenders.get("compjax")), f"{x['peak_memory_mib']:,}"),
+            *(ratio(x, contenders.get("compjax")), f"{x['peak_memory_mib']:,}"),
         ]
         for work, contenders in timed["works"].items()
         for name, x in contenders.items()
